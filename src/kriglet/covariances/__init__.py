@@ -1,0 +1,1 @@
+"""Covariance families and the look-up table through which solvers evaluate them."""

@@ -1,0 +1,1 @@
+"""Where sites live, and how far apart they are."""

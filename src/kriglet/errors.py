@@ -1,0 +1,9 @@
+"""What kriglet raises and warns with."""
+
+
+class InputError(ValueError):
+    """The data, formula, options or file cannot be used; the message names the cause."""
+
+
+class KrigletWarning(UserWarning):
+    """A result was computed, but probably not the one that was meant."""

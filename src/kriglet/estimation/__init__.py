@@ -1,0 +1,1 @@
+"""The model, its likelihood and the inference that follows from it."""

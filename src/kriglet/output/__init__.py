@@ -1,0 +1,1 @@
+"""What leaves kriglet: summaries and saved models."""

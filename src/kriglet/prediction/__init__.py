@@ -1,0 +1,1 @@
+"""Values at sites that were not measured."""

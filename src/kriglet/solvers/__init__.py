@@ -1,0 +1,1 @@
+"""Ways to compute with a large covariance matrix, behind one interface."""

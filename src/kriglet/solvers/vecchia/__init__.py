@@ -1,0 +1,1 @@
+"""Vecchia's approximation: each site is conditioned on a few earlier neighbours."""
