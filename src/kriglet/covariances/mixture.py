@@ -1,0 +1,73 @@
+"""Functions of distance h as mixtures of the Gaussians exp(-h^2 / (4 width)), on a fixed ladder of widths.
+
+A Matérn correlation is such a mixture with gamma weights. In this form derivatives, sums and the heat
+kernel act on the weights alone, and a whole look-up table is one small matrix product.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from kriglet.arrays import Floats
+from kriglet.covariances import table
+
+_STEPS_PER_OCTAVE = 4  # the trapezoid rule in log(width) is then exact to rounding, up to smoothness 10
+_STEP = np.log(2) / _STEPS_PER_OCTAVE
+# A Gaussian is 0 at squared distances 8 octaves above its width, and 1 at 56 octaves below.
+_NARROWER, _WIDER = 8, 56
+_WINDOW = (_NARROWER + _WIDER) * _STEPS_PER_OCTAVE
+LOG_WIDTHS = _STEP * np.arange(
+    (table.OCTAVES.start - _NARROWER) * _STEPS_PER_OCTAVE, (table.OCTAVES.stop + _WIDER) * _STEPS_PER_OCTAVE
+)
+
+
+def matern_weights(range_: float, smoothness: float) -> dict[str, Floats]:
+    """Weights of the correlation ("variance") and of its derivatives in log range and log smoothness."""
+    log_ratio = LOG_WIDTHS - 2 * np.log(range_)
+    ratio = np.exp(log_ratio)
+    log_weights = smoothness * log_ratio - ratio - special.gammaln(smoothness)
+    weights = np.where(log_weights > -80, _STEP * np.exp(np.maximum(log_weights, -80)), 0.0)
+    by_name = {
+        "variance": weights,
+        "range": weights * 2 * (ratio - smoothness),
+        "smoothness": weights * smoothness * (log_ratio - special.digamma(smoothness)),
+    }
+    # A rough field has weight below the ladder. It shows only at distance zero, as the narrowest rung does.
+    for name, each in by_name.items():
+        each[0] += (name == "variance") - each.sum()
+    return by_name
+
+
+def blur(weights: Floats, time: float, dimension: int) -> Floats:
+    """Apply exp(time * Laplacian): each Gaussian widens by `time` and keeps its integral."""
+    if time == 0:
+        return weights
+    log_widths = np.logaddexp(LOG_WIDTHS, np.log(time))
+    moved = weights * np.exp(dimension / 2 * (LOG_WIDTHS - log_widths))
+    # The new widths fall between rungs; a Gaussian is smooth in log(width), so interpolate it from those near.
+    rung, fraction = np.divmod((log_widths[moved != 0] - LOG_WIDTHS[0]) / _STEP, 1)
+    stencil = np.arange(-5, 7)
+    barycentric = (-1.0) ** stencil * special.binom(len(stencil) - 1, np.arange(len(stencil)))
+    shares = barycentric / (fraction.clip(1e-30)[:, None] - stencil)
+    shares *= (moved[moved != 0] / shares.sum(axis=1))[:, None]
+    rungs = (rung.astype(int)[:, None] + stencil).clip(0, len(weights) - 1)
+    return np.bincount(rungs.ravel(), shares.ravel(), len(weights))
+
+
+@cache
+def _gaussian_coefficients() -> Floats:
+    """One octave of the table of each Gaussian in the window. Every octave looks alike, shifted along the ladder."""
+    widths = np.exp2(np.arange(_WINDOW) / _STEPS_PER_OCTAVE - _NARROWER)
+    values = np.exp(-table.nodes(np.zeros(1)) / (4 * widths[:, None, None]))
+    return table.interpolate(values).reshape(_WINDOW, -1)
+
+
+def tabulate(weights: Floats) -> Floats:
+    """Look-up tables of the mixtures in the rows of `weights`."""
+    starts = np.arange(len(table.OCTAVES)) * _STEPS_PER_OCTAVE
+    windows = np.lib.stride_tricks.sliding_window_view(weights, _WINDOW, axis=1)[:, starts]
+    coefficients = np.ascontiguousarray(windows) @ _gaussian_coefficients()
+    tails = np.cumsum(weights[:, ::-1], axis=1)[:, ::-1]
+    coefficients[..., :: table.TERMS] += tails[:, starts + _WINDOW, None]
+    return table.assemble(coefficients, at_zero=tails[:, 0])

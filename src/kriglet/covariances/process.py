@@ -1,0 +1,66 @@
+"""A Gaussian process with every parameter set: what solvers compute with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.covariances import mixture
+from kriglet.covariances.pairs import PairFunctions
+
+
+@dataclass(frozen=True)
+class Process:
+    """A Matérn field plus independent noise.
+
+    Derivatives are taken in the `free` parameters: in the nugget itself, which may be zero, and in the
+    logarithm of each other one. `jitter` is extra noise, as a share of the field's variance.
+    """
+
+    values: Mapping[str, float]
+    dimension: int
+    free: tuple[str, ...] = ()
+    jitter: float = 0.0
+
+    @property
+    def variance(self) -> float:
+        return self.values["variance"]
+
+    @property
+    def noise(self) -> float:
+        return self.values["nugget"] + self.jitter * self.variance
+
+    @cached_property
+    def functions(self) -> PairFunctions:
+        """The field's covariance, then its derivative in each free parameter of its shape."""
+        return self._tabulate([self._weights[name] for name in ("variance", *self._shape_parameters)])
+
+    @property
+    def chain(self) -> Floats:
+        """Each free parameter's derivative as a combination of those that solvers take.
+
+        Solvers differentiate along the later `functions`, then the field's covariance itself, then the identity.
+        """
+        directions = [*self._shape_parameters, "variance", "nugget"]
+        chain = np.eye(len(directions))
+        chain[-2, -1] = self.jitter * self.variance
+        return chain[[directions.index(name) for name in self.free]]
+
+    def blurred(self, times: Floats, dimension: int) -> PairFunctions:
+        """The field's covariance with its own image under the heat kernel, for each time."""
+        weights, unit = self._weights["variance"], self.values["range"]
+        return self._tabulate([mixture.blur(weights, time / unit**2, dimension) for time in times])
+
+    @property
+    def _shape_parameters(self) -> list[str]:
+        return [name for name in self.free if name not in ("variance", "nugget")]
+
+    @cached_property
+    def _weights(self) -> dict[str, Floats]:
+        return mixture.matern_weights(1.0, self.values["smoothness"])
+
+    def _tabulate(self, weights: list[Floats]) -> PairFunctions:
+        metric = np.eye(self.dimension) / self.values["range"]
+        return PairFunctions(mixture.tabulate(self.variance * np.array(weights)), metric)

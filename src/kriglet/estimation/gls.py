@@ -1,0 +1,133 @@
+"""Estimate the covariance parameters by likelihood, and the coefficients by generalised least squares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.covariances.process import Process
+from kriglet.errors import InputError
+from kriglet.estimation.likelihood import Method, Regression, likelihood
+from kriglet.estimation.optimiser import Optimum, Point, maximise
+from kriglet.estimation.search_space import SearchSpace
+from kriglet.runtime.progress import progress
+from kriglet.solvers.seam import Detail
+from kriglet.solvers.system import System
+
+# Noise, as a share of the field's variance, that keeps a very smooth field factorisable.
+JITTER = 1e-10
+_ROUGH_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted model. Slopes and information are in the process's free parameters."""
+
+    process: Process
+    loglik: float
+    converged: bool
+    at_bounds: Mapping[str, str]
+    coefficients: Floats
+    covariance_root: Floats  # the coefficients' covariance is root @ root.T; its square may lose half the digits
+    relative_slopes: Floats  # the covariance's derivatives are root @ slope @ root.T
+    information: Floats
+
+
+def estimate(
+    system: System,
+    regression: Regression,
+    given: Mapping[str, float | None],
+    method: Method,
+    *,
+    start: Mapping[str, float] | None = None,
+    tolerance: float | None = None,
+) -> Estimate:
+    """Maximise the likelihood over the parameters that are None in `given`, to within `tolerance`."""
+    space = SearchSpace(given, system.spacing, system.extent, regression.residual_variance)
+    if tolerance is None:
+        # A gain of 1e-4 is a step of 1.4% of a standard error. Small fits can afford all the digits.
+        tolerance = float(np.clip(1e-11 * (regression.rows / 200) ** 4, 1e-11, 1e-4))
+    with progress("fitting", "steps") as advance:
+        search = _Search(system, regression, space, method, advance)
+        # A nugget fixed by the user gets jitter only if the fit cannot do without.
+        if "nugget" in space.fixed:
+            optimum = search.run(start, tolerance)
+        if "nugget" not in space.fixed or search.met_singularity:
+            search.jitter = JITTER
+            optimum = search.run(start, tolerance)
+    if optimum is None:
+        raise InputError("The covariance is singular for these sites. Let the nugget be estimated, or fix it above 0.")
+
+    fitted, position = optimum.point.likelihood, optimum.point.position
+    assert fitted.covariance_slopes is not None and fitted.information is not None
+    root = np.linalg.cholesky(fitted.covariance)
+    inverse_root = np.linalg.inv(root)
+    return Estimate(
+        process=search.process(position),
+        loglik=float(fitted.value),
+        converged=bool(optimum.converged),
+        at_bounds=space.at_bounds(position),
+        coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
+        covariance_root=np.linalg.solve(regression.triangle, root),
+        relative_slopes=inverse_root @ fitted.covariance_slopes @ inverse_root.T,
+        information=fitted.information,
+    )
+
+
+class _Search:
+    def __init__(
+        self, system: System, regression: Regression, space: SearchSpace, method: Method, advance: Callable
+    ) -> None:
+        self._system, self._regression, self._space, self._method = system, regression, space, method
+        self._advance, self._columns = advance, system.split(regression.columns)
+        self._rescale = space.is_linear if space.has_free_scale and not system.has_error_variance else None
+        self.jitter, self.met_singularity = 0.0, False
+
+    def process(self, position: Floats) -> Process:
+        return Process(self._space.values(position), self._system.dimension, self._space.names, self.jitter)
+
+    def run(self, start: Mapping[str, float] | None, tolerance: float) -> Optimum | None:
+        space, system = self._space, self._system
+        if not space.names:
+            point = self._evaluate(system, np.empty(0), Detail.INFORMATION)
+            return point and Optimum(point, np.empty((0, 0)), converged=True)
+
+        if start is None:
+            tried = [self._evaluate(system.rough or system, each, Detail.VALUE) for each in space.starts()]
+            if not any(tried):
+                return None
+            position = max(filter(None, tried), key=lambda point: point.likelihood.value).position
+        else:
+            position = space.position(start)
+        optimum = None
+        if system.rough is not None:
+            optimum = self._climb(system.rough, position, None, _ROUGH_TOLERANCE)
+        if optimum is None:
+            optimum = self._climb(system, position, None, tolerance)
+        else:
+            optimum = self._climb(system, optimum.point.position, optimum.curvature, tolerance)
+        if optimum is None or optimum.point.likelihood.information is not None:
+            return optimum
+        point = self._evaluate(system, optimum.point.position, Detail.INFORMATION)
+        return point and replace(optimum, point=point)
+
+    def _climb(self, system: System, position: Floats, curvature: Floats | None, tolerance: float) -> Optimum | None:
+        def evaluate(position: Floats, detail: Detail) -> Point | None:
+            return self._evaluate(system, position, detail)
+
+        start = evaluate(position, Detail.INFORMATION if curvature is None else Detail.GRADIENT)
+        if start is None:
+            return None
+        fresh = start.likelihood.information
+        return maximise(evaluate, start, self._space, tolerance, curvature if fresh is None else fresh)
+
+    def _evaluate(self, system: System, position: Floats, detail: Detail) -> Point | None:
+        self._advance(1)
+        try:
+            sums = system.sums(self.process(position), self._columns, detail)
+            found = likelihood(sums, self._regression, self._method, self._rescale)
+        except np.linalg.LinAlgError:
+            self.met_singularity = True
+            return None
+        return Point(self._space.rescaled(position, found.scale), found)

@@ -1,0 +1,39 @@
+"""Numba compilation: on first use, cached on disk, and announced."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a kernel that Python calls. It releases the interpreter lock, so threads can share its work."""
+    return numba.njit(cache=True, **_OPTIONS)(function)
+
+
+def compiled_part(function: Function) -> Function:
+    """Compile a function that only kernels call; it is cached as a part of them."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+class _CompilingNotice(event.Listener):
+    """Explains the one slow run. Loading from the cache raises no event."""
+
+    shown = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.shown and compilation.data["dispatcher"].py_func.__module__.startswith("kriglet."):
+            self.shown = True
+            print("kriglet: compiling for this processor; later runs reuse the result.", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())

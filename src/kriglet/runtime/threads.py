@@ -1,0 +1,43 @@
+"""Parallel work whose result does not depend on the number of threads.
+
+Work is cut into pieces of a fixed size, and each piece runs on one thread with a single-threaded BLAS.
+The calling thread only waits, so Ctrl-C takes effect as soon as the running pieces end.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+_controller = cache(ThreadpoolController)
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """Apply `work` to each piece on NUMBA_NUM_THREADS threads. A nested call stays on its own thread."""
+    threads = min(numba.config.NUMBA_NUM_THREADS, len(pieces))
+    if threads <= 1 or getattr(_this_thread, "is_worker", False):
+        return [work(piece) for piece in pieces]
+    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool:
+        return list(pool.map(work, pieces))
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS from starting threads of its own, which would fight ours and reorder its sums."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield

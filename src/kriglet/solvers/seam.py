@@ -1,0 +1,92 @@
+"""What every solver offers. Estimation, prediction and the scale check use nothing else.
+
+Columns have the shape (sites, replicates, count): replicates at the same sites share one factorisation.
+V stands for the covariance of one replicate's observations, as the solver approximates it.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.process import Process
+
+# A conditional variance below this share of the field's variance is mostly rounding error.
+SMALLEST_PIVOT = 1e-12
+
+
+class SingularCovariance(np.linalg.LinAlgError):
+    """Some observation is determined by the others, to rounding."""
+
+
+class Detail(IntEnum):
+    """How much `sums` must return. A solver may return more when that costs nothing."""
+
+    VALUE = 0
+    GRADIENT = 1
+    INFORMATION = 2
+
+
+@dataclass(frozen=True)
+class Sums:
+    """All that a likelihood needs. Sums add over replicates and shards."""
+
+    log_det: float
+    gram: Floats  # columns' V^-1 columns
+    log_det_slopes: Floats | None = None  # derivatives, by direction first
+    gram_slopes: Floats | None = None
+    information: Floats | None = None  # tr(V^-1 dV V^-1 dV) / 2
+
+    def __add__(self, other: "Sums") -> "Sums":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Sums(*(None if a is None or b is None else a + b for a, b in pairs))  # type: ignore[arg-type]
+
+    def along(self, chain: Floats) -> "Sums":
+        """Take the derivatives along the combinations in the rows of `chain`."""
+        if self.log_det_slopes is None or self.gram_slopes is None:
+            return self
+        information = None if self.information is None else chain @ self.information @ chain.T
+        gram_slopes = np.tensordot(chain, self.gram_slopes, 1)
+        return Sums(self.log_det, self.gram, chain @ self.log_det_slopes, gram_slopes, information)
+
+
+class Factor(Protocol):
+    """V at fixed parameters. Its columns have the shape (sites, count)."""
+
+    def whiten(self, columns: Floats) -> Floats:
+        """W columns, where W'W = V^-1."""
+
+    def solve(self, columns: Floats) -> Floats:
+        """V^-1 columns."""
+
+    def inverse_diagonal(self) -> Floats:
+        """The diagonal of V^-1."""
+
+
+class Kriging(Protocol):
+    def __call__(self, targets: Floats) -> tuple[Floats, Floats]:
+        """c' V^-1 columns as (targets, functions, count), and c' V^-1 c for the first function."""
+
+
+class SiteSolver(Protocol):
+    """A solver set up for one set of sites, with a known error variance at each."""
+
+    def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
+        """Derivatives are along the directions that `Process.chain` describes."""
+
+    def factor(self, process: Process) -> Factor: ...
+
+    def rough(self) -> "SiteSolver":
+        """A much cheaper solver for the first steps of an optimisation, or this one."""
+
+    def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
+        """Condition on columns of shape (sites, count); `cross` gives c, a target's covariance with the sites."""
+
+
+class Solver(Protocol):
+    """A choice of approximation: the value that users pass as `solver=`."""
+
+    def set_up(self, points: Floats, error_variance: Floats) -> SiteSolver: ...
