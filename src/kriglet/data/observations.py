@@ -1,0 +1,123 @@
+"""From a formula and a source of data to the checked arrays that a fit works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from kriglet.arrays import Floats, Integers
+from kriglet.data.design import Term, build_design
+from kriglet.data.evaluation import Evaluator, Learned
+from kriglet.data.formula import parse_formula
+from kriglet.data.functions import Transforms
+from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
+from kriglet.data.identifiability import check_identifiable
+from kriglet.data.levels import find_levels
+from kriglet.data.naming import describe_rows, listing
+from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
+from kriglet.data.tables import as_table
+from kriglet.errors import InputError
+
+__all__ = ["NewSites", "Observations", "Recipe", "Term", "read_observations"]
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The complete rows of the data, in their original order."""
+
+    recipe: Recipe
+    response: Floats
+    design: Floats
+    coordinates: Floats
+    replicate: Integers
+    error_variance: Floats
+    rows: pd.Index
+    dropped: dict[str, int]
+    """For each column with missing values, how many rows lack it."""
+    dropped_count: int
+    geographic: bool | None
+    """Whether the geometry's reference system is longitude and latitude, if there is one."""
+    table: pd.DataFrame
+
+    def describe_rows(self, positions: ArrayLike) -> str:
+        """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
+        return describe_rows(self.rows, positions)
+
+
+def read_observations(
+    formula: str,
+    source: Any,
+    *,
+    coords: str | Sequence[str] | None,
+    replicate: str | None = None,
+    error_variance: str | None = None,
+    transforms: Transforms = MappingProxyType({}),
+) -> Observations:
+    parsed = parse_formula(formula, transforms)
+    axes = _coordinate_names(coords, source)
+    for option, name in (("replicate", replicate), ("error_variance", error_variance)):
+        if not isinstance(name, str | None) or name == "":
+            raise InputError(f"{option} must be the name of a column.")
+    needed = distinct_names(*parsed.columns, *axes, replicate, error_variance)
+    labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
+    whole = as_table(source, needed, labels=labels - {*axes, error_variance})
+
+    missing = whole.isna().to_numpy()
+    dropped = {name: int(count) for name, count in zip(whole.columns, missing.sum(axis=0), strict=True) if count}
+    table = whole[~missing.any(axis=1)] if dropped else whole
+    if table.empty:
+        lacking = listing(f"{count:,} lack {name!r}" for name, count in dropped.items())
+        raise InputError(
+            f"None of the {len(whole):,} rows is complete: {lacking}." if dropped else "The data has no rows."
+        )
+
+    replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
+    rows = locate_rows(table, axes, replicate, replicate_labels)
+    evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
+    response = evaluator.numbers(parsed.response).copy()
+    design = build_design(parsed, evaluator)
+    check_identifiable(design.matrix, design.column_names, response, parsed.response.text)
+
+    crs = reference_system(source) if axes == GEOMETRY_COLUMNS else None
+    recipe = Recipe(
+        formula=formula,
+        column_names=design.column_names,
+        terms=design.terms,
+        coords=axes,
+        replicate=replicate,
+        replicate_labels=replicate_labels,
+        error_variance=error_variance,
+        crs=None if crs is None else str(crs),
+        parsed=parsed,
+        learned=evaluator.learned,
+    )
+    return Observations(
+        recipe=recipe,
+        response=response,
+        design=design.matrix,
+        coordinates=rows.coordinates,
+        replicate=rows.replicate,
+        error_variance=error_variances(table[error_variance]) if error_variance else np.zeros(len(table)),
+        rows=table.index,
+        dropped=dropped,
+        dropped_count=len(whole) - len(table),
+        geographic=None if crs is None else bool(crs.is_geographic),
+        table=table,
+    )
+
+
+def _coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
+    if coords is None:
+        if not has_geometry(source):
+            raise InputError("Name the coordinate columns, as in coords=('x', 'y'): the data has no point geometry.")
+        return GEOMETRY_COLUMNS
+    names = tuple(coords) if isinstance(coords, list | tuple | pd.Index | np.ndarray) else (coords,)
+    if not 1 <= len(names) <= 3 or not all(isinstance(name, str) for name in names):
+        raise InputError("coords must be the names of one to three columns, as in coords=('x', 'y').")
+    if len(set(names)) < len(names):
+        raise InputError(f"coords names the same column twice: {listing(map(repr, names))}.")
+    return tuple(map(str, names))

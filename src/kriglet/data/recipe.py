@@ -1,0 +1,176 @@
+"""How a fit turned its table into arrays, so that new sites are treated the same way."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats, Integers, Mask
+from kriglet.data.cells import as_numbers
+from kriglet.data.design import Term, TermKind, build_design
+from kriglet.data.evaluation import EVALUATION_ERRORS, Evaluator, Learned
+from kriglet.data.expressions import columns_of
+from kriglet.data.formula import Formula, parse_formula
+from kriglet.data.functions import Rows, Transforms
+from kriglet.data.geometry import reference_system
+from kriglet.data.levels import Level, level_codes
+from kriglet.data.naming import describe_rows
+from kriglet.data.state import pack, unpack
+from kriglet.data.tables import as_table
+from kriglet.errors import InputError, KrigletWarning
+
+
+@dataclass(frozen=True, eq=False)
+class NewSites:
+    """A table to predict at. The arrays after `complete` hold the complete rows only."""
+
+    index: pd.Index
+    complete: Mask
+    design: Floats
+    coordinates: Floats
+    replicate: Integers
+    """-1 for a label that the fit did not see."""
+    error_variance: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    formula: str
+    column_names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    coords: tuple[str, ...]
+    replicate: str | None
+    replicate_labels: tuple[Level, ...]
+    error_variance: str | None
+    crs: str | None
+    """The reference system, if the coordinates came from a geometry that had one."""
+    parsed: Formula = field(repr=False)
+    learned: Learned = field(repr=False)
+
+    @property
+    def response_name(self) -> str:
+        return self.parsed.response.text
+
+    @property
+    def response_log(self) -> tuple[float, float] | None:
+        """(a, shift) such that the original column is exp(a * response) - shift, for a logarithmic response."""
+        return self.parsed.response_log
+
+    @property
+    def new_columns(self) -> tuple[str, ...]:
+        """The columns that new sites must have."""
+        return distinct_names(*self.coords, *self.parsed.prediction_columns, self.replicate)
+
+    @property
+    def optional_columns(self) -> tuple[str, ...]:
+        """The columns of new sites that are used if they are there."""
+        names = distinct_names(*columns_of(*self.parsed.factors), self.error_variance)
+        return tuple(name for name in names if name not in self.new_columns)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns that hold labels, which a reader should leave as they are spelt."""
+        return distinct_names(*self.parsed.categorical_columns, *self.learned.levels, self.replicate)
+
+    def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
+        table = as_table(source, self.new_columns, optional=self.optional_columns, labels=self.label_columns)
+        crs = reference_system(source)
+        if self.crs and crs is not None and str(crs) != self.crs:
+            message = f"The new sites are in {crs}, but the fit was in {self.crs}. Convert them with to_crs()."
+            warnings.warn(message, KrigletWarning, stacklevel=2)
+        variance = self.error_variance if self.error_variance in table else None
+        complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
+        kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
+        rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels)
+        design = build_design(self.parsed, Evaluator(kept, rows, transforms, self.learned, fitting=False))
+        variances = error_variances(kept[variance]) if variance else None
+        return NewSites(table.index, complete, design.matrix, rows.coordinates, rows.replicate, variances)
+
+    def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Strict JSON, and the arrays that it refers to by name."""
+        arrays: dict[str, np.ndarray] = {}
+        state = {
+            "formula": self.formula,
+            "column_names": list(self.column_names),
+            "term_kinds": [term.kind for term in self.terms],
+            "coords": list(self.coords),
+            "replicate": self.replicate,
+            "replicate_labels": list(self.replicate_labels),
+            "error_variance": self.error_variance,
+            "crs": self.crs,
+            "levels": {text: list(levels) for text, levels in self.learned.levels.items()},
+            "transforms": {text: pack(state, arrays) for text, state in self.learned.states.items()},
+        }
+        return state, arrays
+
+    @classmethod
+    def from_state(cls, state: Any, arrays: Mapping[str, np.ndarray], transforms: Transforms) -> "Recipe":
+        try:
+            return cls._from_state(state, arrays, transforms)
+        except (RecursionError, RuntimeError, *EVALUATION_ERRORS) as error:
+            reason = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"The saved formula cannot be used: {reason}") from error
+
+    @classmethod
+    def _from_state(cls, state: Any, arrays: Mapping[str, np.ndarray], transforms: Transforms) -> "Recipe":
+        coords, replicate, variance, crs = (state[key] for key in ("coords", "replicate", "error_variance", "crs"))
+        if not (isinstance(coords, list) and 1 <= len(coords) <= 3 and all(isinstance(name, str) for name in coords)):
+            raise ValueError("the coordinates are not one to three names")
+        if not all(isinstance(name, str | None) for name in (replicate, variance, crs)):
+            raise ValueError("a name is not text")
+        labels = _checked_levels(state["replicate_labels"])
+        if bool(labels) != bool(replicate):
+            raise ValueError("the replicates and their labels disagree")
+        parsed = parse_formula(state["formula"], transforms)
+        learned = Learned(
+            levels={text: _checked_levels(levels) for text, levels in state["levels"].items()},
+            states={text: {**unpack(packed, arrays)} for text, packed in state["transforms"].items()},
+        )
+        # Building the design for no rows proves that the parts fit together, and recovers the terms.
+        empty = pd.DataFrame({name: np.empty(0) for name in parsed.columns})
+        nowhere = Rows(np.empty((0, len(coords))), np.empty(0, dtype=np.intp))
+        evaluator = Evaluator(empty, nowhere, transforms, learned, fitting=False)
+        evaluator.numbers(parsed.response)
+        design = build_design(parsed, evaluator)
+        kinds = state["term_kinds"]
+        if list(design.column_names) != state["column_names"] or not set(kinds) <= set(get_args(TermKind)):
+            raise ValueError("it does not give the saved terms")
+        return cls(
+            formula=state["formula"],
+            column_names=design.column_names,
+            terms=tuple(replace(term, kind=kind) for term, kind in zip(design.terms, kinds, strict=True)),
+            coords=tuple(coords),
+            replicate=replicate,
+            replicate_labels=tuple(labels),
+            error_variance=variance,
+            crs=crs,
+            parsed=parsed,
+            learned=learned,
+        )
+
+
+def distinct_names(*names: str | None) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys(names) if name is not None)
+
+
+def locate_rows(table: pd.DataFrame, coords: Sequence[str], replicate: str | None, labels: Sequence[Level]) -> Rows:
+    coordinates = np.column_stack([as_numbers(table[name]) for name in coords])
+    return Rows(
+        coordinates, level_codes(table[replicate], labels) if replicate else np.zeros(len(table), dtype=np.intp)
+    )
+
+
+def error_variances(column: pd.Series) -> Floats:
+    variances = as_numbers(column)
+    if (negative := variances < 0).any():
+        raise InputError(f"The error variance {column.name!r} is negative in {describe_rows(column.index, negative)}.")
+    return variances.copy()
+
+
+def _checked_levels(levels: Any) -> list[Level]:
+    if not isinstance(levels, list) or len({level for level in levels if isinstance(level, Level)}) != len(levels):
+        raise ValueError("the levels are not distinct labels")
+    return levels

@@ -1,0 +1,95 @@
+"""Any source of data as a pandas table of the columns that were asked for."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kriglet.data.cells import clean_labels, interpret_text, is_text
+from kriglet.data.delimited import read_delimited
+from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, point_columns
+from kriglet.data.naming import listing, locate_columns
+from kriglet.errors import InputError
+
+Reader = Callable[[Path, Sequence[str], Sequence[str], Collection[str], bool], pd.DataFrame]
+
+READERS: dict[str, Reader] = dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ""), read_delimited)
+
+
+def as_table(
+    source: Any,
+    columns: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    keep_others: bool = False,
+    labels: Collection[str] = (),
+) -> pd.DataFrame:
+    """The named columns of a frame, a mapping or a file, under the spelling that was asked for.
+
+    A frame keeps its index; a file's index is its line numbers. Text that spells numbers becomes numbers, except in
+    the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's order.
+    """
+    if isinstance(source, str | os.PathLike):
+        return _read_file(Path(source).expanduser(), columns, optional, labels, keep_others)
+    frame = _as_pandas(source)
+    if set(GEOMETRY_COLUMNS) & set(columns) and has_geometry(frame):
+        frame = pd.DataFrame(frame).assign(**point_columns(frame))
+    positions = locate_columns(list(frame.columns), columns, optional)
+    table = {}
+    for name, position in positions.items():
+        column = frame.iloc[:, position].rename(name)
+        if is_text(column):
+            column = clean_labels(column) if name in labels else interpret_text(column)
+        table[name] = column.array
+    if not keep_others:
+        return pd.DataFrame(table, index=frame.index)
+    whole = pd.DataFrame(frame).copy()
+    names = {position: name for name, position in positions.items()}
+    whole.columns = [names.get(i, name) for i, name in enumerate(frame.columns)]
+    for name, values in table.items():
+        whole[name] = values
+    return whole
+
+
+def _read_file(
+    path: Path, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
+) -> pd.DataFrame:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in READERS:
+        known = listing(filter(None, READERS), limit=len(READERS))
+        raise InputError(f"{path}: {suffix} files cannot be read, only {known}. Save it as CSV.")
+    try:
+        return READERS[suffix](path, columns, optional, labels, keep_others)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _as_pandas(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if hasattr(source, "get_columns"):
+        return pd.DataFrame({column.name: _from_polars(column) for column in source.get_columns()})
+    if not isinstance(source, Mapping):
+        raise InputError(
+            f"The data must be a pandas or polars frame, a mapping of columns or a path, not {type(source).__name__}."
+        )
+    try:
+        return pd.DataFrame(dict(source))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The columns must be sequences of one length ({error}).") from error
+
+
+def _from_polars(column: Any) -> Any:
+    # polars' own to_pandas needs pyarrow.
+    kind = type(column.dtype).__name__
+    if kind in ("Enum", "Categorical"):
+        return pd.Categorical(
+            column.to_list(), categories=column.dtype.categories.to_list() if kind == "Enum" else None
+        )
+    if kind in ("Array", "Struct", "Int128", "UInt128"):
+        return pd.Series(column.to_list(), dtype=object)
+    return column.to_numpy()

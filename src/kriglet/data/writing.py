@@ -1,0 +1,125 @@
+"""Writing files so that a failure leaves the earlier file whole."""
+
+import errno
+import gzip
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from kriglet.data.cells import is_number
+from kriglet.errors import InputError
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", "": ","}
+_ROWS_PER_BLOCK = 50_000
+_FORMULA_START = re.compile(r"\s*[-+=@].|[\t\r]", re.DOTALL)
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse, before any long work, a path that `atomic_write` would refuse after it."""
+    target = Path(path).expanduser()
+    with _reported(path):
+        if target.is_dir():
+            raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(errno.EACCES, "the file is read-only")
+        if _is_stream(target):
+            return
+        folder = Path(os.path.realpath(target)).parent
+        if not folder.is_dir():
+            raise InputError(f"Cannot write {path}: the folder {folder} does not exist.")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise PermissionError(errno.EACCES, f"the folder {folder} is read-only")
+
+
+def check_table_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `write_table` would refuse."""
+    _delimiter_for(path)
+    check_writable(path)
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only once the block has finished."""
+    check_writable(path)
+    target = Path(path).expanduser()
+    with _reported(path):
+        if _is_stream(target):
+            with target.open("wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(target))
+        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
+        try:
+            with draft.open("xb") as file:
+                with suppress(OSError):  # There may be no earlier file, or no permissions on this file system.
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write the columns, without the index, as UTF-8 CSV or TSV; gzipped if the name ends in .gz."""
+    blocks = _text_blocks(frame, _delimiter_for(path))
+    with atomic_write(path) as file:
+        if Path(path).suffix.lower() == ".gz":
+            with gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=1, mtime=0) as compressed:
+                compressed.writelines(blocks)
+        else:
+            file.writelines(blocks)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/stdout, which must be written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def _reported(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _delimiter_for(path: str | os.PathLike[str]) -> str:
+    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if suffix not in _DELIMITERS:
+        raise InputError(f"Cannot write {path}: end the name in .csv or .tsv, with .gz to compress it.")
+    return _DELIMITERS[suffix]
+
+
+def _text_blocks(frame: pd.DataFrame, delimiter: str) -> Iterator[bytes]:
+    # Joining strings is about twice as fast as DataFrame.to_csv.
+    yield (delimiter.join(_escaped(str(name)) for name in frame.columns) + "\n").encode()
+    for start in range(0, len(frame), _ROWS_PER_BLOCK):
+        columns = [_cells(column) for _, column in frame.iloc[start : start + _ROWS_PER_BLOCK].items()]
+        lines = (line or '""' for line in map(delimiter.join, zip(*columns, strict=True)))
+        yield ("\n".join(lines) + "\n").encode()
+
+
+def _cells(column: pd.Series) -> list[str]:
+    cells = list(map(str, column.tolist()))
+    if column.dtype.kind not in "biuf":
+        cells = list(map(_escaped, cells))
+    for position in np.flatnonzero(column.isna()):
+        cells[position] = ""
+    return cells
+
+
+def _escaped(text: str) -> str:
+    if _FORMULA_START.match(text) and not is_number(text.strip(" ")):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
