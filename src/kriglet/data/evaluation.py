@@ -1,10 +1,11 @@
 """Computing a formula's factors on a table, learning from it in the fit and remembering afterwards."""
 
 import ast
-import copy
 import inspect
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -117,10 +118,12 @@ class Evaluator:
             return self._categories(call.text, self._labels(subject), *options, **keywords)
         values = self.numbers(subject)
         state = self.learned.states.setdefault(call.text, {}) if self.fitting else self.learned.states[call.text]
+        # formulaic learns whatever its state lacks, which it must never do from new sites.
+        guarded = state if self.fitting else MappingProxyType(state)
         if name in SPLINES:
-            return self._spline(call, values, options, keywords, state)
+            return self._spline(call, values, options, keywords, guarded)
         if name in STATEFUL:
-            return STATEFUL[name](values, *options, **keywords, _state=state)
+            return STATEFUL[name](values, *options, **keywords, _state=guarded)
         if not len(values):
             return values
         return np.asarray(self.transforms[name](values.copy(), *options, **keywords, state=state, rows=self.rows))
@@ -160,7 +163,7 @@ class Evaluator:
             raise InputError(f"The second argument of {text} must be a contrast, such as contr.treatment('a').")
         return Categories(codes, known, contrasts)
 
-    def _spline(self, call: Call, values: Floats, options: list, keywords: dict, state: dict) -> Basis:
+    def _spline(self, call: Call, values: Floats, options: list, keywords: dict, state: Mapping) -> Basis:
         function = SPLINES[call.function]
         arguments = inspect.signature(function).bind(values, *options, **keywords).arguments
         for key, limit in _MAX_SPLINE_SIZE.items():
@@ -173,8 +176,7 @@ class Evaluator:
             arguments["extrapolation"] = "extend"
             if not self.fitting:
                 self._warn_outside(call, values, state["lower_bound"], state["upper_bound"])
-        arguments["_state"] = state if self.fitting else copy.copy(state)
-        basis = function(arguments.pop("x"), **arguments)
+        basis = function(arguments.pop("x"), **arguments, _state=state)
         if not isinstance(basis, dict):
             first = 1 if isinstance(basis, FactorValues) else 0
             return Basis(dict(enumerate(np.asarray(basis).T, first)), spans_intercept=False)

@@ -13,7 +13,9 @@ from kriglet.errors import InputError
 
 # Columns called yield or class are common, and as operators these words would be refused anyway.
 _RESERVED = "|".join(sorted(set(keyword.kwlist) - {"True", "False", "None", "and", "or", "not", "if", "else"}))
-_STRING_OR_NAME = re.compile(rf"""("[^"]*"|'[^']*')|`[^`]+`|\b(?:{_RESERVED})\b""")
+# Python would respell these names, turning a micro sign into a Greek mu.
+_NOT_ASCII = r"(?=\w*[^\W\x00-\x7f])\w+"
+_STRING_OR_NAME = re.compile(rf"""("[^"]*"|'[^']*')|`[^`]+`|\b(?:{_RESERVED}|{_NOT_ASCII})\b""")
 _ALIAS = re.compile(r"_quoted_\d+_")
 _MAX_DEPTH = 50
 

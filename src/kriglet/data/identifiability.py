@@ -1,6 +1,7 @@
 """Whether the coefficients and a residual variance can be estimated at all."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,9 @@ def check_identifiable(design: Floats, names: Sequence[str], response: Floats, r
     weights = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
     constant = spreads <= _PART_OF_SIZE * sizes
     scales = np.where(constant, sizes, spreads)
-    partners = listing((names[i] for i in np.flatnonzero(np.abs(weights) * scales[:j] > 1e-5 * scales[j])), limit=8)
+    partners = listing(
+        (names[i] for i in np.flatnonzero(np.abs(weights) * scales[:j] > 1e-5 * scales[j]).tolist()), limit=8
+    )
     if j == width:
         raise InputError(f"The response {response_name} is exactly explained by {partners}: no variation is left.")
     raise InputError(
@@ -53,7 +56,7 @@ def check_identifiable(design: Floats, names: Sequence[str], response: Floats, r
 def _triangular_factor(design: Floats, response: Floats, peaks: Floats) -> Floats:
     """R of the QR factorisation of the scaled columns and the response, built from blocks of rows to save memory."""
     step = max(_CELLS_PER_BLOCK // len(peaks), 2 * len(peaks))
-    triangle = np.empty((0, len(peaks)))
+    triangle: Any = np.empty((0, len(peaks)))
     for start in range(0, len(response), step):
         block = np.column_stack([design[start : start + step], response[start : start + step]]) / peaks
         triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")

@@ -1,0 +1,139 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kriglet.data import design, identifiability
+from kriglet.data.observations import read_observations
+from kriglet.errors import InputError, KrigletWarning
+
+
+def read(formula, data, **options):
+    return read_observations(formula, data, coords=("x", "y"), **options)
+
+
+def test_incomplete_rows_are_dropped_before_anything_is_learned(sites):
+    sites.index = np.repeat(np.arange(30), 2)
+    sites.iloc[[0, 5], sites.columns.get_loc("z")] = np.nan
+    sites.iloc[[5, 9], sites.columns.get_loc("x")] = np.nan
+    sites.iloc[3, sites.columns.get_loc("b")] = np.nan
+    observations = read("z ~ center(a)", sites)
+    kept = sites.iloc[np.delete(np.arange(60), [0, 5, 9])]
+    assert (observations.dropped, observations.dropped_count) == ({"z": 2, "x": 2}, 3)
+    np.testing.assert_array_equal(observations.coordinates, kept[["x", "y"]])
+    np.testing.assert_array_equal(observations.response, kept["z"])
+    np.testing.assert_allclose(observations.design[:, 1], kept["a"] - kept["a"].mean())
+    assert observations.describe_rows([0, 4]) == "rows 0 and 3"
+
+
+def test_replicates_and_error_variances(sites):
+    observations = read("z ~ 1", sites, replicate="zone", error_variance="a")
+    assert observations.recipe.replicate_labels == (1, 2, 10)
+    assert observations.replicate[:5].tolist() == [2, 1, 1, 0, 0]
+    np.testing.assert_array_equal(observations.error_variance, sites["a"])
+    with pytest.raises(InputError, match="'b' is negative in rows"):
+        read("z ~ 1", sites, error_variance="b")
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "formula", "message"),
+    [
+        ("a", np.inf, "z ~ a", "'a' is infinite in {}"),
+        ("x", -np.inf, "z ~ a", "'x' is infinite in {}"),
+        ("z", 0.0, "log(z) ~ a", r"log\(z\) is infinite or undefined in {}: column 'z' is 0"),
+        ("a", -1.0, "z ~ scale(log(a))", r"log\(a\) is infinite or undefined in {}: column 'a' is -1"),
+        ("a", "<0.5", "z ~ a", r"'a' must hold numbers, but has '<0.5' in {}.*C\(a\)"),
+        ("z", "lost", "z ~ a", "'z' must hold numbers, but has 'lost' in {}"),
+    ],
+)
+def test_a_bad_value_is_located(column, value, formula, message, sites, tmp_path):
+    sites[column] = sites[column].astype(object)
+    sites.loc[107, column] = value
+    sites.to_csv(tmp_path / "sites.csv")
+    for source, place in [(sites, "row 107"), (tmp_path / "sites.csv", "line 9")]:
+        with pytest.raises(InputError, match=message.format(place)):
+            read(formula, source)
+
+
+@pytest.mark.parametrize(
+    ("labels", "levels"), [(["1", "2", "3a"], "2 3a"), (["1.1", "1.10", "1.2"], "1.10 1.2"), (["1", "1.0", "2"], "2")]
+)
+def test_c_makes_a_factor_of_any_labels(labels, levels, sites, tmp_path):
+    sites.assign(plot=np.resize(labels, 60)).to_csv(tmp_path / "sites.csv")
+    names = read("z ~ C(plot)", tmp_path / "sites.csv").recipe.column_names
+    assert names[1:] == tuple(f"C(plot)[T.{level}]" for level in levels.split())
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("same ~ a", "response same is constant"),
+        ("I(2*a - b) ~ a + b + x", "exactly explained by a and b:"),
+        ("z ~ a + x + b + I(a + 3*b)", r"I\(a \+ 3 \* b\) is a combination of a and b\."),
+        ("z ~ a + same", "same is constant, and so a combination of Intercept"),
+        ("z ~ I(x + 5e6) + I(x / 1000)", r"I\(x / 1000\) is a combination of Intercept and I\(x \+ 5000000.0\)"),
+        ("z ~ C(x)", "60 rows for 60 coefficients"),
+        ("z ~ absent", "None of the 60 rows is complete: 60 lack 'absent'"),
+        ("z ~ day", "'day' must hold numbers"),
+    ],
+)
+def test_models_that_cannot_be_estimated(formula, message, sites):
+    with pytest.raises(InputError, match=message):
+        read(formula, sites.assign(same=0.1, absent=np.nan, day=pd.date_range("2020-01-01", periods=60)))
+
+
+@given(st.integers(-100, 100), st.integers(-8, 8), st.sampled_from([0, 5e6]))
+def test_collinearity_does_not_depend_on_units_or_origin(covariate_power, response_power, offset):
+    x, y, z = np.random.default_rng(0).uniform(-100, 100, (3, 50))
+    data = {"x": (x + offset) * 10.0**covariate_power, "y": y + offset, "z": (z + offset) * 10.0**response_power}
+    read("z ~ x * y + I(y**2)", data)
+    with pytest.raises(InputError, match="collinear"):
+        read("z ~ x + y + I(y / 3 + 1)", data)
+
+
+def test_a_huge_factor_is_refused_before_it_is_built():
+    values = np.arange(30_000.0)
+    with pytest.raises(InputError, match=r"C\(x\) needs 30,000"):
+        read("y ~ C(x)", {"x": values, "y": values})
+
+
+def test_blocks_of_rows_change_nothing(sites, monkeypatch):
+    whole = read("z ~ soil * a + bs(b)", sites).design
+    monkeypatch.setattr(design, "_CELLS_PER_BLOCK", 200)
+    monkeypatch.setattr(identifiability, "_CELLS_PER_BLOCK", 1)
+    np.testing.assert_array_equal(read("z ~ soil * a + bs(b)", sites).design, whole)
+    with pytest.raises(InputError, match="collinear"):
+        read("z ~ a + I(2 * a)", sites)
+
+
+@pytest.mark.parametrize("coords", [None, (), ("x", "x"), ("x", "y", "a", "b"), (0, 1), np.ones((60, 2))])
+def test_bad_coords(coords, sites):
+    with pytest.raises(InputError, match="coords"):
+        read_observations("z ~ 1", sites, coords=coords)
+
+
+def as_geoframe(frame, kind="Point", geographic=True):
+    class GeoFrame(pd.DataFrame):
+        geometry = SimpleNamespace(x=frame["x"], y=frame["y"], geom_type=pd.Series(kind, index=frame.index))
+        crs = SimpleNamespace(is_geographic=geographic)
+
+    return GeoFrame(frame[["z"]])
+
+
+def test_point_geometry(sites):
+    observations = read_observations("z ~ 1", as_geoframe(sites), coords=None)
+    np.testing.assert_array_equal(observations.coordinates, sites[["x", "y"]])
+    assert observations.geographic is True
+    with pytest.warns(KrigletWarning, match="to_crs"):
+        observations.recipe.new_sites(as_geoframe(sites, geographic=False), {})
+    with pytest.raises(InputError, match="row 100 holds a Polygon"):
+        read_observations("z ~ 1", as_geoframe(sites, "Polygon"), coords=None)
+
+
+def test_meuse_from_its_file(real_data, meuse):
+    observations = read("log(zinc) ~ sqrt(dist) + om", real_data / "meuse" / "meuse.csv")
+    assert observations.dropped == {"om": 2}
+    np.testing.assert_array_equal(observations.response, np.log(meuse.dropna(subset="om")["zinc"]))
