@@ -19,6 +19,9 @@ class PairFunctions:
     def __len__(self) -> int:
         return len(self.tables)
 
+    def __getitem__(self, some: slice) -> "PairFunctions":
+        return PairFunctions(self.tables[some], self.metric)
+
     def matrix(self, rows: Floats, columns: Floats, which: int = 0) -> Floats:
         """Function `which` between each site of `rows` and each of `columns`."""
         width = whole_lanes(len(columns))

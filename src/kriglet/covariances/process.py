@@ -48,10 +48,16 @@ class Process:
         chain[-2, -1] = self.jitter * self.variance
         return chain[[directions.index(name) for name in self.free]]
 
-    def blurred(self, times: Floats, dimension: int) -> PairFunctions:
+    def blurred(self, times: tuple[float, ...]) -> PairFunctions:
         """The field's covariance with its own image under the heat kernel, for each time."""
-        weights, unit = self._weights["variance"], self.values["range"]
-        return self._tabulate([mixture.blur(weights, time / unit**2, dimension) for time in times])
+        if times not in self._blurred:
+            weights, unit = self._weights["variance"], self.values["range"]
+            self._blurred[times] = self._tabulate([mixture.blur(weights, t / unit**2, self.dimension) for t in times])
+        return self._blurred[times]
+
+    @cached_property
+    def _blurred(self) -> dict[tuple[float, ...], PairFunctions]:
+        return {}
 
     @property
     def _shape_parameters(self) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import spatial, special
 
 from kriglet.arrays import Floats, Integers
 
@@ -13,6 +14,16 @@ _KEY_BITS = 16
 def extent(points: Floats) -> float:
     """The diagonal of the bounding box."""
     return float(np.linalg.norm([np.ptp(axis) for axis in points.T]))
+
+
+def local_spacings(points: Floats) -> Floats:
+    """Around a sample of the distinct sites, the step of the regular grid that is as dense as they are."""
+    distinct = points[np.r_[True, np.diff(points, axis=0).any(axis=1)]]  # in spatial order, repeats are adjacent
+    dimension, neighbors = points.shape[1], min(12, len(distinct) - 1)
+    tree = spatial.KDTree(distinct, leafsize=64, balanced_tree=False, compact_nodes=False)
+    radii = tree.query(distinct[:: 1 + len(distinct) // 2000], [neighbors + 1])[0][:, 0]
+    unit_ball = np.pi ** (dimension / 2) / special.gamma(dimension / 2 + 1)
+    return radii * (unit_ball / max(neighbors, 1)) ** (1 / dimension)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from kriglet.estimation.likelihood import Method, Regression, likelihood
 from kriglet.estimation.optimiser import Optimum, Point, maximise
 from kriglet.estimation.search_space import SearchSpace
 from kriglet.runtime.progress import progress
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.seam import Detail, Sums
 from kriglet.solvers.system import System
 
 # Noise, as a share of the field's variance, that keeps a very smooth field factorisable.
@@ -73,6 +73,12 @@ def estimate(
         relative_slopes=inverse_root @ fitted.covariance_slopes @ inverse_root.T,
         information=fitted.information,
     )
+
+
+def gain_over_independence(fitted: Estimate, regression: Regression, method: Method) -> float:
+    """How much higher the log-likelihood is than that of ordinary least squares."""
+    independent = Sums(0.0, regression.columns.T @ regression.columns)
+    return fitted.loglik - likelihood(independent, regression, method, rescale=np.empty(0)).value
 
 
 class _Search:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.covariances.matern import practical_range
+from kriglet.covariances.matern import SMOOTHNESS_LIMITS, practical_range
 from kriglet.estimation.gls import Estimate
 
 LEVEL = 0.95
@@ -75,6 +75,7 @@ def parameter_table(estimate: Estimate) -> pd.DataFrame:
             rows[name] = (value, np.maximum(value - margin, 0.0), value + margin)
         else:
             rows[name] = _around(value, margin)
+    rows["smoothness"] = tuple(np.clip(rows["smoothness"], *SMOOTHNESS_LIMITS))
     for name, logarithm in _DERIVED.items():
         moved = [
             [{**process.values, each: process.values[each] * math.exp(h)} for h in (1e-5, -1e-5)]

@@ -37,7 +37,8 @@ class SearchSpace:
 
     def values(self, position: Floats) -> dict[str, float]:
         pairs = zip(self.names, position, strict=True)
-        return self.fixed | {name: max(float(x), 0.0) if name == "nugget" else math.exp(x) for name, x in pairs}
+        values = self.fixed | {name: max(float(x), 0.0) if name == "nugget" else math.exp(x) for name, x in pairs}
+        return values | {"smoothness": float(np.clip(values["smoothness"], *SMOOTHNESS_LIMITS))}
 
     def rescaled(self, position: Floats, scale: float) -> Floats:
         is_variance = np.array([name == "variance" for name in self.names])

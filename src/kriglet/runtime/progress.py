@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(description: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
+def progress(description: str, unit: str, total: int | None = None) -> Iterator[Callable[[float], object]]:
     """Yield a function that advances the bar. The bar appears after a second and leaves no trace."""
     if sys.stderr is None or not sys.stderr.isatty():
         yield lambda _done: None

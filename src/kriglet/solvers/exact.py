@@ -103,6 +103,9 @@ class ExactSolver:
             log_det, gram(whitened, whitened), replicates * np.array(traces), np.array(gram_slopes), information
         )
 
+    def locate(self, targets: Floats) -> Floats:
+        return targets
+
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
         factor = self.factor(process)
         weights = factor.solve(columns)

@@ -6,7 +6,7 @@ V stands for the covariance of one replicate's observations, as the solver appro
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Factor(Protocol):
 
 
 class Kriging(Protocol):
-    def __call__(self, targets: Floats) -> tuple[Floats, Floats]:
+    def __call__(self, located: Any) -> tuple[Floats, Floats]:
         """c' V^-1 columns as (targets, functions, count), and c' V^-1 c for the first function."""
 
 
@@ -81,6 +81,9 @@ class SiteSolver(Protocol):
 
     def rough(self) -> "SiteSolver":
         """A much cheaper solver for the first steps of an optimisation, or this one."""
+
+    def locate(self, targets: Floats) -> Any:
+        """Prepare new sites for `kriging`, whatever the parameters."""
 
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
         """Condition on columns of shape (sites, count); `cross` gives c, a target's covariance with the sites."""

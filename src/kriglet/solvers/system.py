@@ -11,7 +11,7 @@ from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.solvers.exact import Exact
-from kriglet.solvers.seam import Detail, Factor, SiteSolver, Solver, Sums
+from kriglet.solvers.seam import Detail, SiteSolver, Solver, Sums
 from kriglet.solvers.vecchia.solver import Vecchia
 
 # The default is exact while all factorisations together cost no more than one of this many sites.
@@ -60,11 +60,6 @@ class System:
         return self.groups[0].points.shape[1]
 
     @cached_property
-    def order(self) -> Integers:
-        """All rows, in an order that depends on their values alone."""
-        return np.concatenate([group.rows.ravel() for group in self.groups])
-
-    @cached_property
     def extent(self) -> float:
         return extent(np.concatenate([group.points for group in self.groups]))
 
@@ -91,15 +86,15 @@ class System:
             process.chain
         )
 
-    def whiten(self, process: Process, columns: Floats) -> Floats:
-        return self._by_factor(process, columns, lambda factor, some: factor.whiten(some))
+    def whitening(self, process: Process) -> Callable[[Floats], Floats]:
+        """Factorise, and return the map from columns to whitened columns, whose rows are in spatial order."""
+        factors = [group.solver.factor(process) for group in self.groups]
 
-    def solve(self, process: Process, columns: Floats) -> Floats:
-        return self._by_factor(process, columns, lambda factor, some: factor.solve(some))
+        def whiten(columns: Floats) -> Floats:
+            parts = [
+                factor.whiten(some.reshape(len(some), -1)).reshape(-1, columns.shape[1])
+                for factor, some in zip(factors, self.split(columns), strict=True)
+            ]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _by_factor(self, process: Process, columns: Floats, apply: Callable[[Factor, Floats], Floats]) -> Floats:
-        result = np.empty(columns.shape)
-        for group in self.groups:
-            some = columns[group.rows]
-            result[group.rows] = apply(group.solver.factor(process), some.reshape(len(some), -1)).reshape(some.shape)
-        return result
+        return whiten

@@ -114,13 +114,17 @@ class VecchiaSolver:
         # Padding has weight zero, so it may point anywhere.
         return SparseFactor(sparse.csr_array((weights.ravel(), sets.clip(0).ravel(), starts), (len(sets), len(sets))))
 
+    def locate(self, targets: Floats) -> tuple[Floats, Integers]:
+        sets = np.empty((len(targets), self._neighbors), dtype=np.int32)
+        self._tree.nearest(self._snap(targets), sets)
+        return targets, sets
+
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
         inputs = _Inputs(process, self._points, self._error_variance, columns)
 
-        def krige(targets: Floats) -> tuple[Floats, Floats]:
+        def krige(located: tuple[Floats, Integers]) -> tuple[Floats, Floats]:
+            targets, sets = located
             means, explained = np.empty((len(targets), len(cross), columns.shape[1])), np.empty(len(targets))
-            sets = np.empty((len(targets), self._neighbors), dtype=np.int32)
-            self._tree.nearest(self._snap(targets), sets)
 
             def fill(some: slice) -> None:
                 means[some], explained[some] = inputs.krige(sets[some], targets[some], cross)

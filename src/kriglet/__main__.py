@@ -1,0 +1,3 @@
+from kriglet.cli.main import main
+
+main()

@@ -1,0 +1,32 @@
+"""The `kriglet` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import kriglet
+from kriglet.cli.fit import example, fit
+from kriglet.cli.predict import predict
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", kriglet.KrigletWarning)
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except kriglet.InputError as error:
+                click.echo(f"Error: {error}", err=True)
+                sys.exit(2)
+            except KeyboardInterrupt:
+                click.echo("\nStopped.", err=True)
+                sys.exit(130)
+
+
+@click.group(cls=_Commands, commands=[example, fit, predict], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(kriglet.__version__, prog_name="kriglet")
+def main() -> None:
+    """Spatial regression and kriging. Start with `kriglet example`."""

@@ -1,0 +1,87 @@
+"""Blurred copies of a covariate: krige it, then apply the heat kernel to the kriged field."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.covariances.matern import Matern
+from kriglet.covariances.process import Process
+from kriglet.domains.heat_grid import HeatGrid
+from kriglet.domains.layout import extent, local_spacings
+from kriglet.estimation.gls import JITTER, estimate, gain_over_independence
+from kriglet.estimation.likelihood import Regression
+from kriglet.solvers.exact import Exact
+from kriglet.solvers.seam import SiteSolver
+from kriglet.solvers.system import System
+from kriglet.solvers.vecchia.solver import Vecchia
+
+MOST_DENSE_SITES = 1200
+_NEIGHBORS = {1: 30, 2: 30, 3: 50}
+_FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.6, 1.3  # of the grid, in site spacings
+_KRIGED_BLUR = 0.25  # time in squared grid steps; what goes onto the grid has no detail that the grid would alias
+
+
+@dataclass(frozen=True)
+class CovariateField:
+    mean: float
+    process: Process
+    evidence: float  # of spatial structure: the gain in log-likelihood over independent values
+
+    @classmethod
+    def fit(cls, system: System, values: Floats, dimension: int) -> "CovariateField":
+        """A Matérn field with a nugget. It only steers a smoother, so a rough fit is enough."""
+        regression = Regression.of(np.ones((len(values), 1)), values)
+        fitted = estimate(
+            system.rough or system, regression, {**Matern().parameters, "nugget": None}, "reml", tolerance=0.01
+        )
+        process = replace(fitted.process, dimension=dimension, free=(), jitter=JITTER)
+        return cls(float(fitted.coefficients[0]), process, gain_over_independence(fitted, regression, "reml"))
+
+
+class Blurring:
+    """Blurs fields that are observed at `points` (in spatial order) for each of `times`, and reads them at `targets`.
+
+    On few sites this is exact. On many, a short blur is kriged from each target's neighbours; for the longer
+    ones the field is kriged onto a grid once, and filtered there.
+    """
+
+    def __init__(self, points: Floats, targets: Floats, times: Floats) -> None:
+        self._times, self._targets = times, targets
+        self._direct, self._grid = len(times), None
+        self.first_accurate = 0
+        """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
+        count, dimension = points.shape
+        dense = count <= MOST_DENSE_SITES or not extent(points)
+        self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[dimension])).set_up(
+            points, np.zeros(count)
+        )
+        self._located = self._solver.locate(targets)
+        if dense:
+            return
+
+        spacing, reach = float(np.quantile(local_spacings(points), 0.1)), 1.5 * extent(points)
+        grid = HeatGrid(points, _FINEST_STEP * spacing, reach)
+        while grid.size > (most := max((dimension + 0.2) * count, 75_000 * dimension)):
+            grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)
+        self._direct = int(np.searchsorted(times, grid.least_time + _KRIGED_BLUR * grid.step**2))
+        if grid.step > _COARSEST_ACCURATE_STEP * spacing:
+            self.first_accurate = self._direct
+        if self._direct < len(times):
+            self._grid = grid, self._solver.locate(grid.nodes())
+
+    def __call__(self, process: Process, values: Floats) -> Floats:
+        """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
+        copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
+        if self._direct:
+            cross = process.blurred(tuple(self._times[: self._direct]))
+            copies[:, : self._direct] = self._solver.kriging(process, values, cross)(self._located)[0]
+        if self._grid is not None:
+            grid, nodes = self._grid
+            head_start = _KRIGED_BLUR * grid.step**2
+            on_grid = self._solver.kriging(process, values, process.blurred((head_start,)))(nodes)[0]
+            rest = self._times[self._direct :] - head_start
+            for replicate, field in enumerate(on_grid[:, 0].T):
+                copies[:, self._direct :, replicate] = grid.blur(field, rest, self._targets)
+        return copies

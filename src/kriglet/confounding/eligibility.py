@@ -1,0 +1,53 @@
+"""Which terms the scale check applies to, and why not the others."""
+
+from collections import Counter
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.data.observations import Observations
+from kriglet.solvers.system import System
+
+FEWEST_SITES, FEWEST_SPARE_ROWS = 30, 25
+_NOT_A_COVARIATE = {
+    "intercept": "the intercept",
+    "factor": "a factor",
+    "spline": "a curve of several columns",
+    "interaction": "an interaction",
+}
+
+
+def reasons_not_to_check(observations: Observations, system: System, flat: Floats | None) -> dict[int, str]:
+    """The reason for each column of the design that cannot be checked."""
+    recipe, design = observations.recipe, observations.design
+    shared = Counter(variable for term in recipe.terms for variable in term.variables)
+    most_sites = max(np.diff(group.points, axis=0).any(axis=1).sum() + 1 for group in system.groups)
+
+    reasons = {}
+    for term in recipe.terms:
+        values = design[:, term.columns[0]]
+        if term.kind in _NOT_A_COVARIATE:
+            reason = _NOT_A_COVARIATE[term.kind]
+        elif term.kind != "smoothed" and term.variables <= set(recipe.coords) or _is_trend(values, observations):
+            reason = "a trend in the coordinates"
+        elif any(shared[variable] > 1 for variable in term.variables - set(recipe.coords)):
+            reason = "its variable is in another term too"
+        elif most_sites < FEWEST_SITES or len(design) - design.shape[1] < FEWEST_SPARE_ROWS:
+            reason = "too few sites"
+        elif not any(np.ptp(values[group.rows], axis=0).any() for group in system.groups):
+            reason = "the same at all sites"
+        elif flat is None:
+            reason = "the sites cover too much of the globe"
+        else:
+            continue
+        reasons.update(dict.fromkeys(term.columns, reason))
+    return reasons
+
+
+def _is_trend(values: Floats, observations: Observations) -> bool:
+    """A coordinate under another name or in other units."""
+    some = slice(None, None, 1 + len(values) // 5000)
+    axes, centred = observations.coordinates[some], values[some] - values[some].mean()
+    axes = (axes - axes.mean(axis=0)) / axes.std(axis=0).clip(1e-300)
+    left = centred - axes @ np.linalg.lstsq(axes, centred, rcond=None)[0]
+    return bool(left @ left < 1e-8 * (centred @ centred))

@@ -1,0 +1,137 @@
+"""The heat kernel in flat space, applied to a field that is known on a grid.
+
+The grid is regular near the sites and stretches away from them, so that it reaches far beyond the data, and
+across empty stretches, with few nodes. A blur is one small matrix for each axis. Its result is read off by a
+quintic B-spline, which is itself nearly a Gaussian: it counts as a part of the blur, and leaves nothing rough.
+"""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers
+from kriglet.linalg.lanes import LANES, aligned_zeros, filled, lanes_of
+from kriglet.runtime.compilation import compiled
+from kriglet.runtime.threads import parallel_map, spans
+
+_GROWTH, _MARGIN_CELLS = 1.25, 3
+_TAPS = 6
+_SPLINE_VARIANCE = _TAPS / 12  # in squared steps
+_LEAST_DEVIATION = 0.8  # in steps; a narrower Gaussian is not resolved by its samples
+_MOST_OUTPUT_NODES = 4_000_000
+
+
+class HeatGrid:
+    def __init__(self, points: Floats, step: float, reach: float) -> None:
+        self.step = step
+        self._axes = [_stretched_axis(axis, step, reach) for axis in points.T]
+        self.size = math.prod(map(len, self._axes))
+
+    @property
+    def least_time(self) -> float:
+        """The shortest blur that `blur` can apply."""
+        return (_LEAST_DEVIATION**2 + _SPLINE_VARIANCE) * self.step**2 / 2
+
+    def nodes(self) -> Floats:
+        return np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(self.size, -1)
+
+    def blur(self, values: Floats, times: Floats, targets: Floats) -> Floats:
+        """exp(time * Laplacian) of the values at `nodes()`, as (targets, times). Times must increase."""
+        field = values.reshape([len(axis) for axis in self._axes])
+        origin = np.array([axis[0] for axis in self._axes])
+        return np.hstack([self._blur_some(field, times[some], targets, origin) for some in spans(len(times), LANES)])
+
+    def _blur_some(self, field: Floats, times: Floats, targets: Floats, origin: Floats) -> Floats:
+        step = max(self.step, math.sqrt(2 * times[0]) / 2.5)
+        cells, fractions = np.divmod((targets - origin) / step, 1)
+        lattice = [np.unique(np.unique(axis)[:, None] + np.arange(-2, _TAPS - 2)) for axis in cells.T]
+        shape = [len(axis) for axis in lattice]
+        if math.prod(shape) > _MOST_OUTPUT_NODES:
+            result = np.empty((len(targets), len(times)))
+            for half in np.array_split(np.argsort(cells[:, np.argmax(shape)]), 2):
+                result[half] = self._blur_some(field, times, targets[half], origin)
+            return result
+
+        blurred = aligned_zeros(*shape, LANES)
+
+        def fill(lane: int) -> None:
+            variance, partial = 2 * times[lane] - _SPLINE_VARIANCE * step**2, field
+            for nodes, positions, start in zip(self._axes, lattice, origin, strict=True):
+                partial = _blur_first_axis(partial, nodes, start + step * positions, variance)
+            blurred[..., lane] = partial
+
+        parallel_map(fill, range(len(times)))
+        strides = np.array(blurred.strides[:-1]) // blurred.strides[-2]
+        corners = sum(
+            np.searchsorted(axis, cell - 2) * s for axis, cell, s in zip(lattice, cells.T, strides, strict=True)
+        )
+        offsets = reduce(np.add.outer, [np.arange(_TAPS) * stride for stride in strides]).ravel()
+        result = aligned_zeros(len(targets), LANES)
+        _read_off(blurred.ravel(), corners, offsets, fractions, _spline_polynomials(), np.empty(len(offsets)), result)
+        return result[:, : len(times)]
+
+
+def _stretched_axis(coordinates: Floats, step: float, reach: float) -> Floats:
+    low = coordinates.min()
+    cells = np.unique(np.rint((coordinates - low) / step))
+    outward = np.cumsum(np.r_[np.ones(_MARGIN_CELLS), _GROWTH ** np.arange(1, 200)])
+    beyond = outward[: np.searchsorted(outward, reach / step) + 1]
+    parts = [cells, cells[0] - beyond, cells[-1] + beyond]
+    for gap in np.flatnonzero(np.diff(cells) > 1):
+        left, right = cells[gap], cells[gap + 1]
+        inward = outward[outward <= (right - left) / 2]
+        parts += [left + inward, right - inward]
+    return low + step * np.unique(np.concatenate(parts))
+
+
+def _blur_first_axis(field: Floats, nodes: Floats, positions: Floats, variance: float) -> Floats:
+    """Blur along the first axis, which moves to the end."""
+    widths, flat = np.gradient(nodes), field.reshape(len(nodes), -1)
+    inside = positions.clip(nodes[0], nodes[-1])
+    # Where the grid has stretched, the field is an extrapolation and as smooth as the grid.
+    deviations = np.maximum(math.sqrt(variance), _LEAST_DEVIATION * np.interp(inside, nodes, widths))
+    first, last = np.searchsorted(nodes, [inside - 7 * deviations, inside + 7 * deviations])
+    result = np.empty((flat.shape[1], len(positions)))
+    for some in spans(len(positions), 64):
+        near = slice(first[some].min(), last[some].max())
+        weights = np.exp(-0.5 * np.minimum(np.square((nodes[near, None] - inside[some]) / deviations[some]), 100))
+        weights *= widths[near, None]
+        result[:, some] = flat[near].T @ (weights / weights.sum(axis=0))
+    return result.reshape(*field.shape[1:], len(positions))
+
+
+def _spline_polynomials() -> Floats:
+    """For each tap, its weight as a polynomial in the position within the cell, highest power first."""
+    degree, rows = _TAPS - 1, []
+    for tap in range(_TAPS):
+        terms = [(-1) ** k * math.comb(_TAPS, k) * np.poly([k + tap - degree] * degree) for k in range(_TAPS - tap)]
+        rows.append(np.sum(terms, axis=0) / math.factorial(degree))
+    return np.array(rows)
+
+
+@compiled
+def _read_off(
+    blurred: Floats,
+    corners: Integers,
+    offsets: Integers,
+    fractions: Floats,
+    polynomials: Floats,
+    weights: Floats,
+    result: Floats,
+) -> None:
+    values, out = lanes_of(blurred), lanes_of(result)
+    for target in range(len(corners)):
+        weights[0], count = 1.0, 1
+        for axis in range(fractions.shape[1] - 1, -1, -1):
+            for tap in range(_TAPS - 1, -1, -1):
+                weight = 0.0
+                for power in range(_TAPS):
+                    weight = weight * fractions[target, axis] + polynomials[tap, power]
+                for k in range(count):
+                    weights[tap * count + k] = weight * weights[k]
+            count *= _TAPS
+        total = filled(0.0)
+        for k in range(count):
+            total += weights[k] * values[corners[target] + offsets[k]]
+        out[target] = total

@@ -1,0 +1,151 @@
+"""An analysis as a saved model, and back. docs/saved-models.md describes the format."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import kriglet
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.finding import Finding
+from kriglet.covariances.matern import Matern, check_parameter
+from kriglet.covariances.process import Process
+from kriglet.data.observations import Observations, Recipe
+from kriglet.data.state import pack, unpack
+from kriglet.domains.continuous import Plane, Sphere
+from kriglet.errors import InputError
+from kriglet.estimation.gls import Estimate
+from kriglet.estimation.model import Model, Specification
+from kriglet.output.archive import read_archive, write_archive
+from kriglet.solvers.exact import Exact
+from kriglet.solvers.vecchia.solver import Vecchia
+
+FORMAT, VERSION = "kriglet model", 1
+_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Exact, Vecchia)}
+_ROW_ARRAYS = ("response", "design", "coordinates", "replicate", "error_variance")
+
+
+def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
+    model, estimate, observations = analysis.model, analysis.estimate, analysis.model.observations
+    specification, process = model.specification, estimate.process
+    recipe, arrays = observations.recipe.to_state()
+    content = {
+        "specification": {
+            "domain": _choice(specification.domain),
+            "covariance": _choice(specification.covariance),
+            "solver": _choice(model.system.solver),
+            "nugget": specification.nugget,
+            "method": specification.method,
+        },
+        "observations": {
+            **{name: getattr(observations, name) for name in (*_ROW_ARRAYS, "dropped", "dropped_count", "geographic")},
+            "table": _frame(observations.table),
+        },
+        "process": {"values": dict(process.values), "free": process.free, "jitter": process.jitter},
+        "estimate": {name: value for name, value in vars(estimate).items() if name != "process"},
+        "findings": {
+            name: vars(each) | {"by_scale": _frame(each.by_scale)} for name, each in analysis.findings.items()
+        },
+        "tables": {name: _frame(getattr(analysis, name)) for name in ("coefficients", "parameters", "tests")},
+        "remarks": {name: getattr(analysis, name) for name in ("spatial_gain", "effect", "not_checked")},
+    }
+    header = {"format": FORMAT, "version": VERSION, "written_by": f"kriglet {kriglet.__version__}"}
+    write_archive(path, header | {"recipe": recipe, "content": pack(content, arrays)}, arrays)
+
+
+def read_model(path: str | os.PathLike[str]) -> Analysis:
+    try:
+        document, arrays = read_archive(path)
+        if document["format"] != FORMAT:
+            raise ValueError("it is another kind of file")
+        if document["version"] == VERSION:
+            return _analysis(Recipe.from_state(document["recipe"], arrays, {}), unpack(document["content"], arrays))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except Exception as error:  # a damaged file can fail in any way, and each means the same to the user
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is not a kriglet model, or is damaged: {reason}") from error
+    raise InputError(
+        f"{path} has format version {document['version']}, and this kriglet reads up to {VERSION}. "
+        "It was saved by a newer release: upgrade kriglet."
+    )
+
+
+def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
+    specification = Specification(
+        **{
+            name: _chosen(value) if isinstance(value, dict) else value
+            for name, value in content["specification"].items()
+        }
+    )
+    table = _unframe(content["observations"]["table"])
+    model = Model(specification, Observations(recipe, rows=table.index, **content["observations"] | {"table": table}))
+    saved = content["process"]
+    process = Process(saved["values"], model.points.shape[1], tuple(saved["free"]), saved["jitter"])
+    estimate = Estimate(process, **content["estimate"])
+    _check_consistent(model, estimate)
+    findings = {
+        name: Finding(**each | {"by_scale": _unframe(each["by_scale"])}) for name, each in content["findings"].items()
+    }
+    tables = {name: _unframe(each) for name, each in content["tables"].items()}
+    return Analysis(model, estimate, findings=findings, **tables, **content["remarks"])
+
+
+def _check_consistent(model: Model, estimate: Estimate) -> None:
+    """The compiled kernels trust the shapes that they are given."""
+    observations, recipe, values = model.observations, model.observations.recipe, estimate.process.values
+    rows, terms = len(observations.rows), len(recipe.column_names)
+    shapes = [(rows,), (rows, terms), (rows, len(recipe.coords)), (rows,), (rows,), (terms,), (terms, terms)]
+    arrays = [*(getattr(observations, name) for name in _ROW_ARRAYS), estimate.coefficients, estimate.covariance_root]
+    if [array.shape for array in arrays] != shapes or not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("its arrays do not fit together")
+    Matern(*(float(values[name]) for name in Matern().parameters))
+    for name, value in (("nugget", values["nugget"]), ("jitter", estimate.process.jitter)):
+        check_parameter(name, float(value), zero_allowed=True)
+
+
+def _choice(value: Any) -> dict[str, Any]:
+    return {"kind": type(value).__name__, **asdict(value)}
+
+
+def _chosen(saved: dict[str, Any]) -> Any:
+    return _CHOICES[saved["kind"]](**{name: value for name, value in saved.items() if name != "kind"})
+
+
+def _frame(table: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "index": _column(table.index),
+        "index_name": None if table.index.name is None else str(table.index.name),
+        "columns": {name: _column(column) for name, column in table.items()},
+    }
+
+
+def _unframe(saved: Mapping[str, Any]) -> pd.DataFrame:
+    index = pd.Index(_uncolumn(saved["index"]), name=saved["index_name"])
+    return pd.DataFrame({name: _uncolumn(column) for name, column in saved["columns"].items()}, index=index)
+
+
+def _column(values: pd.Series | pd.Index) -> Any:
+    """Numbers as an array; anything else as codes into a list of labels."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes, labels = values.array.codes, values.array.categories
+    elif np.asarray(values).dtype.kind in "biuf":
+        return np.asarray(values)
+    else:
+        codes, labels = pd.factorize(values, use_na_sentinel=False)
+    return {
+        "codes": codes,
+        "labels": [label if isinstance(label, int | float) else str(label) for label in labels.tolist()],
+        "categorical": isinstance(values.dtype, pd.CategoricalDtype),
+    }
+
+
+def _uncolumn(saved: Any) -> Any:
+    if isinstance(saved, np.ndarray):
+        return saved
+    if saved["categorical"]:
+        return pd.Categorical.from_codes(saved["codes"], saved["labels"])
+    return [saved["labels"][code] for code in saved["codes"].tolist()]

@@ -1,0 +1,88 @@
+"""What a fit found, assumed and should be read with, in plain sentences."""
+
+from collections.abc import Iterator
+
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.finding import DEPENDS, STABLE
+from kriglet.data.naming import listing
+
+_LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood; about a 5% test
+_AT_BOUND = {
+    ("nugget", "lower"): "The nugget is at its lower bound of 0: the data show no independent noise.",
+    ("variance", "lower"): "The variance is at its lower bound, so the range and smoothness mean nothing.",
+    ("variance", "upper"): "The variance is at its upper bound: the field acts as a smooth trend.",
+    ("range", "lower"): "The range is at its lower bound: the field cannot be told from independent noise.",
+    ("range", "upper"): (
+        "The range is at its upper bound, ten times the extent of the data. The data fix only the microergodic "
+        "parameter, not the variance and range apart, and say little about the intercept."
+    ),
+    ("smoothness", "lower"): "The smoothness is at its lower bound: the field is hard to tell from independent noise.",
+    ("smoothness", "upper"): "The smoothness is at its upper bound: the field may be smoother still.",
+}
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """Rounded for reading, without an exponent for everyday sizes."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
+
+
+def scale_findings(analysis: Analysis) -> list[str]:
+    sentences, spanned = [], False
+    for name in analysis.findings:
+        row = analysis.coefficients.loc[name]
+        fine, broad = (
+            f"{significant(row[which])} ({significant(row[f'{which}_lower'])} to {significant(row[f'{which}_upper'])})"
+            for which in ("gls", "broad")
+        )
+        test = "scale_p < 0.001" if row["scale_p"] < 0.001 else f"scale_p = {row['scale_p']:.2g}"
+        if row["verdict"] == STABLE:
+            sentences.append(f"{name} is stable: its slope over wide areas, {broad}, agrees with GLS ({test}).")
+            continue
+        spanned = True
+        verdict = "depends on scale" if row["verdict"] == DEPENDS else "may or may not have one slope at all scales"
+        sentences.append(f"{name} {verdict} ({test}). Over wide areas: {broad}. Between near sites (GLS): {fine}.")
+
+    if analysis.effect and analysis.findings:
+        which = "wide areas" if analysis.effect == "broad" else "near sites"
+        sentences.append(f"The table quotes the slope for {which}, as you chose with effect={analysis.effect}.")
+    elif spanned:
+        sentences += [
+            "Data cannot say which of the two slopes is the effect, so the table's interval spans both.",
+            "Quote the slope over wide areas (effect=broad) if the response follows the covariate's surroundings, "
+            "or the covariate is noisy, or smoother than what really acts.",
+            "Quote the slope between near sites (effect=fine) if the covariate acts at the site itself and is well "
+            "measured there, while something unmeasured may vary with it over wide areas.",
+        ]
+
+    by_reason: dict[str, list[str]] = {}
+    recipe = analysis.model.observations.recipe
+    for term in recipe.terms:
+        reason = analysis.not_checked.get(recipe.column_names[term.columns[0]])
+        if reason and term.kind != "intercept":
+            by_reason.setdefault(reason, []).append(term.name)
+    return sentences + [f"Not checked: {listing(names, 10)} ({reason})." for reason, names in by_reason.items()]
+
+
+def cautions(analysis: Analysis) -> Iterator[str]:
+    estimate, process = analysis.estimate, analysis.estimate.process
+    if not estimate.converged:
+        yield "The search for the covariance parameters did not converge. Try fixing the smoothness."
+    if "variance" in process.free and analysis.spatial_gain < _LEAST_SPATIAL_GAIN:
+        yield (
+            "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
+            "ordinary least squares and the covariance parameters are poorly determined."
+        )
+    yield from (_AT_BOUND[bound] for bound in estimate.at_bounds.items())
+    if process.jitter * process.variance > 0.01 * process.values["nugget"]:
+        yield f"A jitter of {process.jitter:g} times the variance was added to the nugget, for numerical stability."
+
+
+def assumptions(analysis: Analysis) -> Iterator[str]:
+    recipe = analysis.model.observations.recipe
+    error = "a Gaussian field, the same in every place and direction, plus independent noise (the nugget)"
+    if recipe.error_variance:
+        error += f" and the known variances in {recipe.error_variance}"
+    yield f"The error is assumed to be {error}." + (" Replicates are independent." if recipe.replicate else "")
+    yield "At the practical range the correlation is 0.05. The microergodic parameter is variance / range^(2 smoothness)."
+    if recipe.response_log:
+        yield f"Predictions are of {recipe.response_name}, unless you ask for the original scale."
