@@ -1,0 +1,232 @@
+"""The scenarios on which the scale check is scored.
+
+`DESIGNS[name](sites, seed).draw(run)` gives one data set with its truth, the same on every call.
+"""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import fft
+
+from kriglet.arrays import Floats
+from kriglet.confounding.scenarios import RandomField, Scenario
+from kriglet.confounding.true_gains import DiscAverage, FractionalGain, GaussianBlur, TrueGain
+from kriglet.covariances.matern import Matern
+
+RUNS_PER_LAYOUT = 50
+SD, RANGE, BOX, NOISE = 1.3, 2.5, np.array([20.0, 15.0]), 0.2
+ERROR = Matern(SD**2, RANGE, 2.0)
+ERROR_NUGGET_SD = SD * 1e-9**0.5
+SMOOTHING = FractionalGain(RANGE, 0.5)
+
+Generator = np.random.Generator
+Sampler = Callable[[Generator], pd.DataFrame]
+
+
+def scattered(count: int, rng: Generator) -> Floats:
+    return rng.random((count, 2)) * BOX
+
+
+def clustered(count: int, rng: Generator) -> Floats:
+    """Four fifths of the sites in 15 towns of unequal size, the rest anywhere."""
+    sites, towns, members = scattered(count, rng), scattered(15, rng), 4 * count // 5
+    sites[:members] = rng.normal(rng.choice(towns, members, p=rng.dirichlet(np.full(len(towns), 2))), 0.5)
+    return sites
+
+
+def grid(count: int, rng: Generator) -> Floats:
+    step = np.sqrt(BOX.prod() / count)
+    return step * np.indices(np.rint(BOX / step).astype(int)).reshape(2, -1).T
+
+
+def series(count: int, rng: Generator) -> Floats:
+    return np.linspace(0, 100, count)
+
+
+def solid(count: int, rng: Generator) -> Floats:
+    return rng.random((count, 3)) * [12, 10, 8]
+
+
+def heavy_tailed(table: pd.DataFrame, rng: Generator) -> Floats:
+    return NOISE * rng.standard_t(3, len(table)) / np.sqrt(3)
+
+
+def uneven(table: pd.DataFrame, rng: Generator) -> Floats:
+    """The standard deviation grows tenfold from west to east, and the fit is not told."""
+    sd = 10 ** (table["x"].to_numpy() / BOX[0])
+    return rng.normal(0, NOISE * sd / np.sqrt(np.mean(sd**2)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One Gaussian covariate. The defaults give a rough one whose model is right."""
+
+    smoothness: float = 1.0
+    gain: TrueGain | None = None
+    layout: Callable[[int, Generator], Floats] = scattered
+    effect: float = 1.0
+    covariate_noise: float = 0.0
+    response_noise: float = 0.0
+    unusual_noise: Callable[[pd.DataFrame, Generator], Floats] | None = None
+    confounder: Matern | None = None
+    replicates: int | None = None
+
+    @property
+    def effects(self) -> dict[str, float]:
+        return {"covariate": self.effect}
+
+    @property
+    def mismatched(self) -> tuple[str, ...]:
+        """The terms for which one slope does not serve all scales."""
+        return ("covariate",) if self.gain or self.covariate_noise or self.confounder else ()
+
+    @property
+    def has_response_noise(self) -> bool:
+        return bool(self.response_noise or self.unusual_noise)
+
+    @property
+    def has_targets(self) -> bool:
+        return not (isinstance(self.gain, DiscAverage) or self.confounder)
+
+    def set_up(self, count: int, rng: Generator) -> Sampler:
+        scenario = Scenario(
+            self.layout(count, rng),
+            Matern(SD**2, RANGE, self.smoothness),
+            ERROR,
+            gain=self.gain,
+            effect=self.effect,
+            covariate_noise=self.covariate_noise,
+            response_noise=np.hypot(self.response_noise, ERROR_NUGGET_SD),
+            confounder=self.confounder,
+        )
+
+        def draw(rng: Generator) -> pd.DataFrame:
+            table = scenario.draw(rng, self.replicates or 1)
+            if self.unusual_noise:
+                table["response"] += self.unusual_noise(table, rng)
+            return table
+
+        return draw
+
+
+class ThreeCovariates(Recipe):
+    """Each pair has a correlation of 0.5. The gain acts on the first alone."""
+
+    @property
+    def effects(self) -> dict[str, float]:
+        return {"covariate": self.effect, "second": 0.5, "third": -1.0}
+
+    def set_up(self, count: int, rng: Generator) -> Sampler:
+        sites = self.layout(count, rng)
+        fields, error = RandomField(sites, Matern(SD**2, RANGE, self.smoothness), self.gain), RandomField(sites, ERROR)
+        mixing = np.linalg.cholesky((1 + np.eye(3)) / 2).T
+
+        def draw(rng: Generator) -> pd.DataFrame:
+            recorded, images = (each @ mixing for each in fields.draw_with_image(rng, 3))
+            response = np.c_[images[:, 0], recorded[:, 1:]] @ list(self.effects.values()) + error.draw(rng)[:, 0]
+            return pd.DataFrame(np.c_[sites, recorded, response], columns=["x", "y", *self.effects, "response"])
+
+        return draw
+
+
+class SkewedCovariate(Recipe):
+    """The exponential of a field of variance 1. It lives on a fine periodic lattice, where the gain acts exactly."""
+
+    def set_up(self, count: int, rng: Generator) -> Sampler:
+        side, step = 1024, 0.04
+        shape = np.rint(BOX / step).astype(int)
+        nodes = np.unravel_index(rng.choice(shape.prod(), count, replace=False), shape)
+        sites = step * np.column_stack(nodes)
+        error = RandomField(sites, ERROR)
+        frequency = 2 * np.pi * np.hypot(fft.fftfreq(side, step)[:, None], fft.rfftfreq(side, step))
+        amplitude = (1 + (RANGE * frequency) ** 2) ** (-(self.smoothness + 1) / 2)
+        amplitude /= np.linalg.norm(fft.irfft2(amplitude))
+
+        def draw(rng: Generator) -> pd.DataFrame:
+            recorded = np.exp(fft.irfft2(amplitude * fft.rfft2(rng.standard_normal((side, side)))))
+            acting = fft.irfft2(self.gain(frequency, 2) * fft.rfft2(recorded)) if self.gain else recorded
+            response = self.effect * acting[nodes] + error.draw(rng)[:, 0]
+            return pd.DataFrame(np.c_[sites, recorded[nodes], response], columns=["x", "y", "covariate", "response"])
+
+        return draw
+
+
+CORE = {
+    "correct-rough": Recipe(),
+    "correct-smooth": Recipe(2.5, response_noise=NOISE),
+    "very-rough": Recipe(0.5, FractionalGain(RANGE, 0.75)),
+    "rough": Recipe(1.0, SMOOTHING),
+    "rough-noisy-response": Recipe(1.0, SMOOTHING, response_noise=NOISE),
+    "too-smooth": Recipe(2.5, FractionalGain(RANGE, -0.5)),
+    "blurred": Recipe(1.0, GaussianBlur(0.6**0.5)),
+    "noisy-covariate": Recipe(2.0, covariate_noise=0.3),
+}
+REPLICATES = (1, 6, 24)
+_VARIATIONS = {
+    "clustered": Recipe(layout=clustered),
+    "grid": Recipe(layout=grid),
+    "time-series": Recipe(layout=series),
+    "3d": Recipe(layout=solid),
+    **{f"replicates-{count}": Recipe(replicates=count) for count in REPLICATES},
+    "three-covariates": ThreeCovariates(),
+    "skewed": SkewedCovariate(),
+    "heavy-tails": Recipe(unusual_noise=heavy_tailed),
+    "uneven-noise": Recipe(unusual_noise=uneven),
+}
+RECIPES = {
+    **CORE,
+    **{
+        f"{name}-{version}": replace(recipe, gain=gain)
+        for name, recipe in _VARIATIONS.items()
+        for version, gain in (("correct", None), ("mismatched", SMOOTHING))
+    },
+    "no-effect-rough": Recipe(effect=0.0),
+    "no-effect-smooth": Recipe(2.5, effect=0.0, response_noise=NOISE),
+    "disc-average": Recipe(gain=DiscAverage(1.5)),
+    "confounder": Recipe(confounder=Matern(SD**2, RANGE, 2.5)),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A data set for `kg.fit(formula, table, **options)`, and the truth behind it."""
+
+    table: pd.DataFrame
+    formula: str
+    options: dict[str, Any]
+    effects: dict[str, float]
+    mismatched: tuple[str, ...]
+
+    @property
+    def model_is_right(self) -> bool:
+        return not self.mismatched
+
+
+@dataclass
+class Design:
+    """Draws a scenario. Setting up a layout is the slow part, so take the runs in order."""
+
+    name: str
+    sites: int
+    seed: int
+    _latest: dict[int, Sampler] = field(default_factory=dict, init=False, repr=False)
+
+    def draw(self, run: int) -> Case:
+        recipe, layout = RECIPES[self.name], run // RUNS_PER_LAYOUT
+        stream = [self.seed, zlib.crc32(self.name.encode()), self.sites]
+        if layout not in self._latest:
+            self._latest.clear()
+            self._latest[layout] = recipe.set_up(self.sites, np.random.default_rng([*stream, 1, layout]))
+        table = self._latest[layout](np.random.default_rng([*stream, 2, run]))
+        options: dict[str, Any] = {"coords": tuple(name for name in "xyz" if name in table)}
+        if recipe.replicates:
+            options["replicate"] = "replicate"
+        return Case(table, "response ~ " + " + ".join(recipe.effects), options, recipe.effects, recipe.mismatched)
+
+
+DESIGNS: dict[str, Callable[[int, int], Design]] = {name: partial(Design, name) for name in RECIPES}
