@@ -118,6 +118,7 @@ def test_other_responses_are_not_logarithms(response, sites):
         ("z ~ a +", "Cannot read"),
         ("z ~ a ~ b", "Cannot read"),
         ("z ~ log(a", "Cannot read"),
+        ("z ~ (]a", "Cannot read"),
         ("z ~ a b", "Cannot read"),
         ("z ~ .", "Name the terms"),
         ("z ~ a + (1 | soil)", "not supported"),

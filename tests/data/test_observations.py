@@ -137,3 +137,18 @@ def test_meuse_from_its_file(real_data, meuse):
     observations = read("log(zinc) ~ sqrt(dist) + om", real_data / "meuse" / "meuse.csv")
     assert observations.dropped == {"om": 2}
     np.testing.assert_array_equal(observations.response, np.log(meuse.dropna(subset="om")["zinc"]))
+
+
+def test_labels_that_look_alike(sites):
+    accents = np.resize(["for\u00eat", "fore\u0302t", "pr\u00e9"], 60)
+    assert read("z ~ cover", sites.assign(cover=accents)).design.shape == (60, 2)
+    sites.loc[100, "soil"] = "Clay"
+    with pytest.warns(KrigletWarning, match="both 'Clay' and 'clay'"):
+        read("z ~ soil", sites)
+    with pytest.warns(KrigletWarning, match="both 'Clay' and 'clay'"):
+        read("z ~ 1", sites, replicate="soil")
+
+
+def test_a_missing_mark_in_a_categorical_coordinate_is_not_passed_on(sites):
+    with pytest.raises(InputError, match="'x' has no number in row 100"):
+        read("z ~ 1", sites.assign(x=pd.Categorical(["NA"] + ["1.5"] * 59)))

@@ -95,7 +95,10 @@ def is_mostly_numbers(column: pd.Series) -> bool:
 def as_numbers(column: pd.Series, advice: str = "") -> Floats:
     """The column as finite floats, with NaN where it is missing."""
     if column.dtype == "category" or is_text(column):
-        column = interpret_text(column)
+        numbers = interpret_text(column)
+        if (blank := (numbers.isna() & column.notna()).to_numpy()).any() and numbers.dtype.kind == "f":
+            raise InputError(f"Column {column.name!r} has no number in {describe_rows(column.index, blank)}.")
+        column = numbers
     if column.dtype.kind not in "biuf" and column.notna().any():
         position = _first_non_number(column)
         raise InputError(

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import re
-import warnings
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -75,9 +74,9 @@ def _read_as_utf8(path: Path) -> bytes:
         raise InputError("The file is empty.")
     if "\0" in text:
         raise InputError("The file is not plain text. Save it as CSV in UTF-8.")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.encode()
+    if not (text.isascii() and len(text) == len(content)):
+        content = text.encode()
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
 def _records(content: bytes, delimiter: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
@@ -139,20 +138,20 @@ def _parse_body(content: bytes, layout: _Layout, decimal: str | None, as_text: C
     for _ in range(layout.header_line):
         stream.readline()
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            body = pd.read_csv(
-                stream,
-                sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
-                header=None,
-                names=names,
-                dtype=dict.fromkeys(as_text, object),
-                decimal="," if decimal == "," and layout.delimiter != "," else ".",
-                na_values={i: [""] if i in as_text else list(MISSING_MARKS) for i in names},
-                keep_default_na=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                **_EXACT_FLOATS,
-            )
+        body = pd.read_csv(
+            stream,
+            sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
+            header=None,
+            names=names,
+            dtype=dict.fromkeys(as_text, object),
+            decimal="," if decimal == "," and layout.delimiter != "," else ".",
+            na_values={i: [""] if i in as_text else list(MISSING_MARKS) for i in names},
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,  # Or a column could be numbers in one stretch of rows and text in the next.
+            **_EXACT_FLOATS,
+        )
     except pd.errors.ParserError as error:
         if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
             line = layout.header_line + int(unclosed[1]) + 1

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import formulaic
-from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
@@ -79,7 +78,7 @@ def parse_formula(text: str, extra_functions: Collection[str] = ()) -> Formula:
         sides: Any = formulaic.Formula(skeleton)
     except InputError:
         raise
-    except (FormulaicError, RecursionError, SyntaxError, TypeError, ValueError, StopIteration) as error:
+    except Exception as error:  # On some malformed formulas the parser trips over itself, with any kind of error.
         reason = str(error).partition("\n")[0]
         raise InputError(f"Cannot read the formula {text!r}. {reason}") from error
 

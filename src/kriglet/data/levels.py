@@ -3,6 +3,8 @@
 import datetime
 import math
 import re
+import unicodedata
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,8 @@ import pandas as pd
 
 from kriglet.arrays import Integers
 from kriglet.data.cells import TRUTH
+from kriglet.data.naming import folded
+from kriglet.errors import KrigletWarning
 
 Level = bool | int | float | str
 
@@ -29,6 +33,22 @@ def find_levels(column: pd.Series) -> list[Level]:
     if len(meanings) == len(spellings) and not any(isinstance(meaning, str) for meaning in meanings):
         return sorted(meanings)
     return sorted(levels, key=str)
+
+
+def warn_of_lookalikes(column: pd.Series, levels: Sequence[Level]) -> None:
+    """'Clay' beside 'clay' is usually a slip, but genotypes AA and Aa differ, so neither merge nor refuse them."""
+    if column.dtype == "category":
+        return
+    seen: dict[str, Level] = {}
+    for level in levels:
+        if (twin := seen.setdefault(folded(level).rstrip("."), level)) != level:
+            warnings.warn(
+                f"Column {column.name!r} has both {twin!r} and {level!r}, which are taken as different labels. "
+                "If they mean the same, spell them alike.",
+                KrigletWarning,
+                stacklevel=2,
+            )
+            return
 
 
 def level_codes(column: pd.Series, levels: Sequence[Level]) -> Integers:
@@ -56,7 +76,7 @@ def _plain(value: Any) -> Level:
         return value
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _meaning(level: Level) -> Level:

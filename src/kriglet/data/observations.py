@@ -16,7 +16,7 @@ from kriglet.data.formula import parse_formula
 from kriglet.data.functions import Transforms
 from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
 from kriglet.data.identifiability import check_identifiable
-from kriglet.data.levels import find_levels
+from kriglet.data.levels import find_levels, warn_of_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table
@@ -76,6 +76,8 @@ def read_observations(
         )
 
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
+    if replicate:
+        warn_of_lookalikes(table[replicate], replicate_labels)
     rows = locate_rows(table, axes, replicate, replicate_labels)
     evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
     response = evaluator.numbers(parsed.response).copy()
