@@ -23,7 +23,8 @@ import kriglet as kg
 SMALL, LARGE = 400, 5000
 LARGE_SCENARIOS = [*CORE, "clustered-correct", "clustered-mismatched"]
 RESULTS = Path(__file__).parent.parent / "results" / "scale_check"
-NUMBERS = "estimate lower upper scale_p gls gls_lower gls_upper broad broad_lower broad_upper".split()
+INTERVALS = [prefix + end for prefix in ("", "gls_", "broad_") for end in ("lower", "upper")]
+NUMBERS = ["estimate", "gls", "broad", "scale_p", *INTERVALS]
 
 
 @dataclass(frozen=True)

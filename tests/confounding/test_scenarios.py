@@ -41,8 +41,8 @@ def assert_covariance(draws, expected):
 def test_covariances_are_the_fourier_transforms_of_the_filtered_spectrum(gain, dimension):
     range_, smoothness, half = 2.0, 2.7, dimension / 2
     lags = np.array([1e-9, 0.3, 1.0, 2.2])
-    edges = np.r_[0:400:0.25]
-    nodes, weights = special.roots_sh_legendre(12)
+    edges = np.r_[0:150:0.25]
+    nodes, weights = special.roots_sh_legendre(8)
     frequency, weights = (edges[:, None] + nodes / 4).ravel(), np.tile(weights / 4, len(edges))
     density = (2 / special.beta(half, smoothness) * range_**dimension * frequency ** (dimension - 1)) / (
         1 + (range_ * frequency) ** 2

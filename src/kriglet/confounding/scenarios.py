@@ -10,9 +10,8 @@ from scipy.linalg import blas
 from kriglet.arrays import Floats
 from kriglet.confounding.true_gains import FractionalGain, TrueGain, check_number
 from kriglet.confounding.turning_bands import TurningBands
-from kriglet.covariances import mixture
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, Matern
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.process import Process
 from kriglet.domains.continuous import Plane
 from kriglet.errors import InputError
 from kriglet.linalg import dense
@@ -34,7 +33,7 @@ class RandomField:
     """
 
     def __init__(self, sites: ArrayLike | pd.DataFrame, covariance: Matern, gain: TrueGain | None = None) -> None:
-        variance, range_, smoothness = matern_parameters(covariance)
+        variance, range_, smoothness = _matern_parameters(covariance)
         if not isinstance(gain, TrueGain | None):
             raise InputError(f"gain must be FractionalGain, GaussianBlur, DiscAverage or None; got {gain!r}.")
         if isinstance(gain, FractionalGain) and smoothness + 2 * gain.order < SMOOTHNESS_LIMITS[0] - 1e-12:
@@ -57,7 +56,7 @@ class RandomField:
         if not isinstance(replicates, numbers.Integral) or replicates < 1:
             raise InputError(f"replicates must be a whole number from 1; got {replicates!r}.")
         with single_threaded_blas():
-            versions = self._sampler.draw(_generator(seed), replicates)
+            versions = self._sampler.draw(seeded_generator(seed), replicates)
         return self._sd * versions[0, self._point_of_site], self._sd * versions[-1, self._point_of_site]
 
 
@@ -103,7 +102,7 @@ class Scenario:
 
     def draw(self, seed: Seed = None, replicates: int = 1) -> pd.DataFrame:
         """A row for each site in each replicate. Every field and noise is drawn afresh for each replicate."""
-        rng = _generator(seed)
+        rng = seeded_generator(seed)
         covariate, acting = self._covariate.draw_with_image(rng, replicates)
         rest = self._response_noise * rng.standard_normal(acting.shape)
         covariate += self._covariate_noise * rng.standard_normal(acting.shape)
@@ -122,8 +121,13 @@ class Scenario:
         )
 
 
-def matern_parameters(covariance: Matern) -> tuple[float, float, float]:
-    """The variance, range and smoothness of a covariance that has all three."""
+def matern_process(covariance: Matern, dimension: int, nugget: float = 0.0) -> Process:
+    """The process of a covariance whose parameters are all given."""
+    variance, range_, smoothness = _matern_parameters(covariance)
+    return Process({"variance": variance, "range": range_, "smoothness": smoothness, "nugget": nugget}, dimension)
+
+
+def _matern_parameters(covariance: Matern) -> tuple[float, float, float]:
     if isinstance(covariance, Matern):
         variance, range_, smoothness = covariance.parameters.values()
         if variance and range_ and smoothness:
@@ -150,7 +154,7 @@ def _site_table(sites: ArrayLike | pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(values, columns=[str(name) for name in getattr(sites, "columns", "xyz"[: values.shape[1]])])
 
 
-def _generator(seed: Seed) -> np.random.Generator:
+def seeded_generator(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):
@@ -167,8 +171,7 @@ class _DenseRoot:
     def find(cls, points: Floats, range_: float, smoothness: float, gain: TrueGain | None) -> "_DenseRoot | None":
         """None if the matrix would need so much jitter that the finest scales would show it."""
         count, dimension = points.shape
-        weights = mixture.matern_weights(1.0, smoothness)["variance"]
-        blocks = {(0, 0): (PairFunctions(mixture.tabulate(weights[None]), np.eye(dimension) / range_), 0)}
+        blocks = {(0, 0): (matern_process(Matern(1.0, range_, smoothness), dimension).functions, 0)}
         if gain is not None:
             filtered = gain.correlations(range_, smoothness, dimension)
             blocks |= {(1, 0): (filtered, 0), (1, 1): (filtered, 1)}

@@ -47,7 +47,8 @@ class FractionalGain:
     def correlations(self, range_: float, smoothness: float, dimension: int) -> PairFunctions:
         """For a Matérn field of variance 1: its covariance with its filtered image, then the image's own."""
         unit = max(range_, self.length)
-        decay, within = smoothness + dimension / 2, mixture.LOG_WIDTHS < np.log(200)
+        decay = smoothness + dimension / 2
+        within = np.log(200) > mixture.LOG_WIDTHS  # wider Gaussians have no weight
         by_range, by_length = np.exp(mixture.LOG_WIDTHS[within]) * (unit / np.c_[[range_, self.length]]) ** 2
         step = mixture.LOG_WIDTHS[1] - mixture.LOG_WIDTHS[0]
         weights = np.zeros((2, len(within)))
