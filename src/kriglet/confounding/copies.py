@@ -10,7 +10,7 @@ from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
 from kriglet.domains.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
-from kriglet.estimation.gls import JITTER, estimate, gain_over_independence
+from kriglet.estimation.gls import JITTER, estimate_roughly, gain_over_independence
 from kriglet.estimation.likelihood import Regression
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.seam import SiteSolver
@@ -31,11 +31,8 @@ class CovariateField:
 
     @classmethod
     def fit(cls, system: System, values: Floats, dimension: int) -> "CovariateField":
-        """A Matérn field with a nugget. It only steers a smoother, so a rough fit is enough."""
         regression = Regression.of(np.ones((len(values), 1)), values)
-        fitted = estimate(
-            system.rough or system, regression, {**Matern().parameters, "nugget": None}, "reml", tolerance=0.01
-        )
+        fitted = estimate_roughly(system, regression, {**Matern().parameters, "nugget": None})
         process = replace(fitted.process, dimension=dimension, free=(), jitter=JITTER)
         return cls(float(fitted.coefficients[0]), process, gain_over_independence(fitted, regression, "reml"))
 
@@ -61,7 +58,7 @@ class Blurring:
         if dense:
             return
 
-        spacing, reach = float(np.quantile(local_spacings(points), 0.1)), 1.5 * extent(points)
+        spacing, reach = float(np.quantile(local_spacings(points), 0.1)), 3 * extent(points)
         grid = HeatGrid(points, _FINEST_STEP * spacing, reach)
         while grid.size > (most := max((dimension + 0.2) * count, 75_000 * dimension)):
             grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)

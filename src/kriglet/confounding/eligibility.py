@@ -28,7 +28,7 @@ def reasons_not_to_check(observations: Observations, system: System, flat: Float
         values = design[:, term.columns[0]]
         if term.kind in _NOT_A_COVARIATE:
             reason = _NOT_A_COVARIATE[term.kind]
-        elif term.kind != "smoothed" and term.variables <= set(recipe.coords) or _is_trend(values, observations):
+        elif (term.kind != "smoothed" and term.variables <= set(recipe.coords)) or _is_trend(values, observations):
             reason = "a trend in the coordinates"
         elif any(shared[variable] > 1 for variable in term.variables - set(recipe.coords)):
             reason = "its variable is in another term too"

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior
 from kriglet.confounding.ladder import Ladder
@@ -54,22 +55,22 @@ def summarise(scale_p: float, evidence: GainEvidence, posterior: GainPosterior, 
 
 def _slope_by_scale(evidence: GainEvidence, posterior: GainPosterior, ladder: Ladder) -> pd.DataFrame:
     """The slope at each wavelength: freely, from a regression on the bands, and within the fitted family."""
-    wavelengths = ladder.nearest * 2.0 ** np.arange(2, np.log2(10 * ladder.longest / ladder.nearest))
-    blurs = ladder.blurs(2 * np.pi / wavelengths)
+    wavelengths = ladder.nearest * 2.0 ** np.arange(2, np.log2(5 * ladder.longest / ladder.nearest))
+    gains = ladder.band_gains(2 * np.pi / wavelengths)
 
-    bands = [*ladder.bands, ladder.rungs]
-    unit = evidence.gram.diagonal()[bands].clip(1e-14 * evidence.gram[0, 0]) ** -0.5
-    scaling = np.outer(unit, unit)
-    inverse = np.linalg.inv(evidence.gram[np.ix_(bands, bands)] * scaling + 1e-12 * np.eye(len(bands))) * scaling
-    coefficients = inverse @ evidence.gram[bands, -1]
-    squares = max(evidence.gram[-1, -1] - coefficients @ evidence.gram[bands, -1], 0.0)
-    contrasts = np.column_stack([blurs[:, ladder.bands], np.zeros(len(blurs))])
-    slopes = contrasts @ coefficients
-    margins = NORMAL_QUANTILE * np.sqrt(((contrasts @ inverse) * contrasts).sum(axis=1) * squares / evidence.df)
+    # The regressors: groups of bands between successive copies, and the nugget.
+    groups = linalg.block_diag(-np.diff(ladder.few_copies, append=0), 1.0)
+    gram, products = groups.T @ evidence.gram[:-1, :-1] @ groups, evidence.gram[-1, :-1] @ groups
+    unit = gram.diagonal().clip(1e-14 * gram.diagonal().max()) ** -0.5
+    inverse = np.linalg.inv(gram * np.outer(unit, unit) + 1e-12 * np.eye(len(gram))) * np.outer(unit, unit)
+    noise = max(evidence.gram[-1, -1] - products @ inverse @ products, 0.0) / evidence.df
+    contrasts = gains @ groups[:-1]
+    slopes = contrasts @ inverse @ products
+    margins = NORMAL_QUANTILE * np.sqrt(((contrasts @ inverse) * contrasts).sum(axis=1) * noise)
 
     random = np.random.default_rng(0)
     drawn = random.choice(len(posterior.slopes), 2000, p=posterior.probabilities / posterior.probabilities.sum())
-    curves = random.normal(posterior.slopes[drawn], posterior.errors[drawn]) * (blurs @ posterior.weights[drawn, :-1].T)
+    curves = random.normal(posterior.slopes[drawn], posterior.errors[drawn]) * (gains @ posterior.weights[drawn, :-1].T)
     fitted = np.quantile(curves, [0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1)
     return pd.DataFrame(
         np.column_stack([slopes, slopes - margins, slopes + margins, *fitted]),

@@ -1,4 +1,9 @@
-"""The broad-scale slope, averaged over the gains `broad * (1 + (length * frequency)^2)^-order` that fit."""
+"""The broad-scale slope, averaged over the gains `broad * (1 + (length * frequency)^2)^-order` that fit.
+
+Real gains follow no formula exactly, and the bands are computed only approximately. So each band's weight may
+stray from the family's by a few percent or, if the data insist, by much more. Without that allowance, large data
+would extrapolate the broad slope from the finest scales, with an interval far too tight.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,17 +18,48 @@ from kriglet.confounding.ladder import Ladder
 # The prior is even in log length and in a coordinate that is the order up to 2, and logarithmic beyond.
 _CELL = np.array([0.2, 0.05])
 _ORDER_COORDINATES = (-1.5, 3.2)
-_ORDINARY_PRIOR = 0.01
-_ENOUGH_CELLS, _CELLS_SPLIT, _MOST_ROUNDS = 25, 100, 8
-ERROR_POWER = 1.0
+_ORDINARY_PRIOR = 0.1
+# The slope's prior is normal with a heavy tail: these multiples of the typical slope, with these probabilities.
+_PRIOR_WIDTHS, _PRIOR_SHARES = np.array([[1.0], [3.0], [30.0]]), np.array([[0.75], [0.23], [0.02]])
+# The relative deviation of each band's weight, and its probability. Bands overlap, so the gain strays a third as far.
+_STRAYS = {0.1: 0.95, 0.8: 0.05}
+_ENOUGH_CELLS, _CELLS_SPLIT, _MOST_ROUNDS = 25, 100, 3
 
 
 @dataclass(frozen=True)
 class GainEvidence:
-    """Whitened, with the other terms taken out: the Gram matrix of the copies, the covariate's nugget, the response."""
+    """Whitened, with the other terms taken out: the Gram matrix of the bands, the covariate's nugget, the response."""
 
     gram: Floats
     df: float
+    typical_slope: float  # at which the covariate would explain all of the response's spread
+    log_weight: float = 0.0
+
+    def with_stray(self, coefficients: Floats, stray: float, prior: float) -> "GainEvidence":
+        """The evidence once the coefficients on the bands have independent errors of `stray` times their size."""
+        residual = np.r_[-coefficients, 1.0]
+        noise = max(residual @ self.gram @ residual, 1e-14 * self.gram[-1, -1]) / self.df
+        scaled = self.gram[:-1] * (stray * coefficients / math.sqrt(noise))[:, None]
+        inner = np.eye(len(scaled)) + scaled[:, :-1] * (stray * coefficients / math.sqrt(noise))
+        gram = self.gram - scaled.T @ np.linalg.solve(inner, scaled)
+        return GainEvidence(gram, self.df, self.typical_slope, math.log(prior) - np.linalg.slogdet(inner)[1] / 2)
+
+    def score(self, weights: Floats) -> Floats:
+        """Each candidate's log marginal likelihood, and the mean and deviation of its slope."""
+        gram = self.gram
+        norms = np.einsum("ij,ij->i", weights @ gram[:-1, :-1], weights).clip(1e-100)
+        slopes = weights @ gram[:-1, -1] / norms
+        squares = (gram[-1, -1] - slopes**2 * norms).clip(1e-14 * gram[-1, -1])
+        variances = squares / self.df / norms
+
+        priors = (_PRIOR_WIDTHS * self.typical_slope) ** 2
+        spreads = variances + priors
+        log_parts = np.log(_PRIOR_SHARES) + (np.log(variances / spreads) - slopes**2 / spreads) / 2
+        log_total = np.logaddexp.reduce(log_parts)
+        shares, kept = np.exp(log_parts - log_total), priors / spreads
+        mean_kept = (shares * kept).sum(axis=0)
+        deviations = np.sqrt(mean_kept * variances + slopes**2 * (shares * (kept - mean_kept) ** 2).sum(axis=0))
+        return np.array([self.log_weight + log_total - self.df / 2 * np.log(squares), mean_kept * slopes, deviations])
 
 
 @dataclass(frozen=True)
@@ -33,10 +69,15 @@ class GainPosterior:
     lengths: Floats
     orders: Floats
     denoised: Floats  # 1 where the covariate's nugget is taken as noise, 0 where it is part of the signal
-    weights: Floats  # on the copies and the nugget
+    weights: Floats  # on the bands and the nugget
     slopes: Floats
     errors: Floats
     probabilities: Floats
+
+    @property
+    def coefficients(self) -> Floats:
+        """The mean coefficient on each band and on the nugget."""
+        return (self.probabilities * self.slopes) @ self.weights
 
     def cdf(self, value: float) -> float:
         return float(self.probabilities @ special.ndtr((value - self.slopes) / self.errors))
@@ -47,12 +88,16 @@ class GainPosterior:
 
 
 def fit_gain(evidence: GainEvidence, ladder: Ladder) -> GainPosterior:
-    """Integrate over length and order on a grid, and split its cells wherever the data are sharper than the grid."""
     unit = Ladder(1.0, ladder.rungs)
     cells, weights = _first_cells(unit)
     sizes = np.ones(len(cells))
+    pilot = _posterior(evidence, [evidence], ladder, cells, sizes, weights).coefficients
+    versions = [evidence.with_stray(pilot, stray, prior) for stray, prior in _STRAYS.items()]
+
+    # Split the cells wherever the data are sharper than the grid.
     for _ in range(_MOST_ROUNDS):
-        log_mass = np.logaddexp(*_score(evidence, _with_nugget(weights))[0].reshape(2, -1)) + 2 * np.log(sizes)
+        log_evidence = np.array([version.score(_with_nugget(weights))[0] for version in versions])
+        log_mass = np.logaddexp.reduce(log_evidence.reshape(-1, len(cells))) + 2 * np.log(sizes)
         if 1 / np.square(special.softmax(log_mass)).sum() > _ENOUGH_CELLS:
             break
         split, kept = np.split(np.argsort(-log_mass), [_CELLS_SPLIT])
@@ -60,16 +105,24 @@ def fit_gain(evidence: GainEvidence, ladder: Ladder) -> GainPosterior:
         children = (cells[split, None] + sizes[split, None, None] * quarters).reshape(-1, 2)
         cells, sizes = np.r_[cells[kept], children], np.r_[sizes[kept], np.repeat(sizes[split] / 2, 4)]
         weights = np.r_[weights[kept], unit.weights(*_lengths_and_orders(children))]
+    return _posterior(evidence, versions, ladder, cells, sizes, weights)
 
-    # The ordinary model is a single point of the family, so it gets a probability of its own.
-    lengths, orders = (np.tile(np.r_[0, each], 2) for each in _lengths_and_orders(cells))
-    prior = np.r_[_ORDINARY_PRIOR, (1 - _ORDINARY_PRIOR) * sizes**2 / (sizes @ sizes)]
-    weights = _with_nugget(np.r_[np.eye(1, ladder.rungs), weights])
-    log_evidence, slopes, errors = _score(evidence, weights)
-    probabilities = special.softmax(log_evidence + np.log(np.tile(prior, 2)))
-    denoised = np.repeat([1.0, 0.0], len(prior))
-    columns = (lengths * ladder.nearest, orders, denoised, weights, slopes, errors, probabilities)
-    return GainPosterior(*(column[probabilities > 1e-9] for column in columns))
+
+def _posterior(
+    exact: GainEvidence, versions: list[GainEvidence], ladder: Ladder, cells: Floats, sizes: Floats, weights: Floats
+) -> GainPosterior:
+    # The ordinary model is a single point of the family, so it gets a probability of its own. It does not stray.
+    ordinary = (exact, np.zeros(1), np.zeros(1), np.ones((1, ladder.rungs)), np.array([_ORDINARY_PRIOR]))
+    family = (*_lengths_and_orders(cells), weights, (1 - _ORDINARY_PRIOR) * sizes**2 / (sizes @ sizes))
+    parts = []
+    for evidence, lengths, orders, on_bands, prior in [ordinary, *((version, *family) for version in versions)]:
+        both = _with_nugget(on_bands)
+        log_evidence, slopes, errors = evidence.score(both)
+        shape = np.tile(lengths * ladder.nearest, 2), np.tile(orders, 2), np.repeat([1.0, 0.0], len(prior))
+        parts.append((*shape, both, slopes, errors, log_evidence + np.log(np.tile(prior, 2))))
+    *columns, log_mass = map(np.concatenate, zip(*parts, strict=True))
+    likely = log_mass > log_mass.max() - 20
+    return GainPosterior(*(column[likely] for column in (*columns, special.softmax(log_mass))))
 
 
 def _lengths_and_orders(cells: Floats) -> tuple[Floats, Floats]:
@@ -78,23 +131,17 @@ def _lengths_and_orders(cells: Floats) -> tuple[Floats, Floats]:
 
 @lru_cache(maxsize=16)
 def _first_cells(unit: Ladder) -> tuple[Floats, Floats]:
-    log_lengths = np.arange(math.log(0.25), math.log(unit.longest), _CELL[0])
+    log_lengths = np.arange(math.log(0.25), math.log(LONGEST * unit.longest), _CELL[0])
     coordinates = np.arange(*_ORDER_COORDINATES, _CELL[1]) + _CELL[1] / 2
     cells = np.stack(np.meshgrid(log_lengths, coordinates), axis=-1).reshape(-1, 2)
     lengths, orders = _lengths_and_orders(cells)
-    within = lengths**2 * np.abs(orders) <= unit.longest**2
+    within = lengths**2 * np.abs(orders) <= (SPREAD * unit.longest) ** 2
     return cells[within], unit.weights(lengths[within], orders[within])
+
+
+LONGEST, SPREAD = 1.0, 1.0
 
 
 def _with_nugget(weights: Floats) -> Floats:
     """Each gain twice: with the covariate's nugget as noise, and as signal at the finest scale."""
     return np.block([[weights, np.zeros((len(weights), 1))], [weights, weights[:, :1].clip(0)]])
-
-
-def _score(evidence: GainEvidence, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    gram = evidence.gram
-    norms = np.einsum("ij,ij->i", weights @ gram[:-1, :-1], weights).clip(1e-300)
-    slopes = weights @ gram[:-1, -1] / norms
-    squares = (gram[-1, -1] - slopes**2 * norms).clip(1e-14 * gram[-1, -1])
-    errors = np.sqrt(squares / evidence.df / norms)
-    return ERROR_POWER * np.log(errors) - evidence.df / 2 * np.log(squares), slopes, errors

@@ -1,4 +1,7 @@
-"""The ladder of blurs, and any gain as a combination of its copies."""
+"""The ladder of blurs, which splits a field into bands, and any gain as a weighting of those bands.
+
+Band k is the k-th blurred copy less the next, and the last band is the most blurred copy: they add up to the field.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,13 +12,16 @@ from kriglet.arrays import Floats
 from kriglet.domains.layout import extent, local_spacings
 
 _TIME_RATIO = 1.6
+# In squared distances to the nearest neighbour. A gain that grows with frequency needs these very short blurs.
+_FIRST_TIMES = (0, 1 / 216, 1 / 72, 1 / 24)
+_LEAST_REGULAR_TIME = 1 / 8
 _NEAREST_OVER_SPACING = 0.47  # for random sites in the plane
-_FREQUENCIES_PER_RUNG = 5
+_FREQUENCIES_PER_RUNG = 4
 
 
 @dataclass(frozen=True)
 class Ladder:
-    """No blur, then heat-kernel times from well under the distance between sites to a third of the domain."""
+    """No blur, then heat-kernel times from far under the distance between sites to most of the domain."""
 
     nearest: float  # the typical distance from a site to its nearest neighbour
     rungs: int
@@ -23,41 +29,46 @@ class Ladder:
     @classmethod
     def spanning(cls, points: Floats) -> "Ladder":
         nearest = _NEAREST_OVER_SPACING * float(np.median(local_spacings(points)))
-        span = 8 * (extent(points) / 3 / nearest) ** 2
-        return cls(nearest, 1 + max(4, math.ceil(math.log(span, _TIME_RATIO))))
+        span = (extent(points) / 1.5 / nearest) ** 2 / _LEAST_REGULAR_TIME
+        return cls(nearest, len(_FIRST_TIMES) + max(7, math.ceil(math.log(span, _TIME_RATIO))))
 
     @property
     def times(self) -> Floats:
-        return np.r_[0, self.nearest**2 / 8 * _TIME_RATIO ** np.arange(self.rungs - 1)]
-
-    @property
-    def bands(self) -> list[int]:
-        """Enough of the copies to follow any gain roughly."""
-        return [0, *range(1, self.rungs, 3)]
+        regular = _LEAST_REGULAR_TIME * _TIME_RATIO ** np.arange(self.rungs - len(_FIRST_TIMES))
+        return self.nearest**2 * np.r_[_FIRST_TIMES, regular]
 
     @property
     def longest(self) -> float:
-        """The longest smoothing length that the copies can imitate."""
+        """The longest smoothing length that the bands can imitate."""
         return 0.67 * math.sqrt(self.times[-1])
 
-    def blurs(self, frequencies: Floats) -> Floats:
-        """Each copy's gain, as (frequencies, rungs)."""
-        return np.exp(-np.outer(frequencies**2, self.times))
+    @property
+    def few_copies(self) -> Floats:
+        """The weights, as (bands, copies), of enough blurred copies to follow any gain roughly."""
+        chosen = [0, *range(len(_FIRST_TIMES), self.rungs - 3, 3)]
+        return np.tri(self.rungs)[:, chosen]
+
+    def band_gains(self, frequencies: Floats) -> Floats:
+        """Each band's gain, as (frequencies, bands)."""
+        steps = np.r_[np.diff(self.times), np.inf]
+        squared = np.maximum(frequencies[:, None] ** 2, 1e-300)
+        return np.exp(-squared * self.times) * -np.expm1(-squared * steps)
 
     def weights(self, lengths: Floats, orders: Floats) -> Floats:
-        """For each length and order, the weights on the copies that give the `fractional_gain`."""
-        scaled = np.r_[0, np.geomspace(0.04 * self.nearest / self.longest, 4, _FREQUENCIES_PER_RUNG * self.rungs)]
-        gains, blurs = fractional_gain(lengths, orders, scaled / self.nearest), self.blurs(scaled / self.nearest)
-        # GLS leans on the finest scales, so a smoother must be right in relative terms, also where it is tiny.
-        # A gain that grows without end can be followed only as far as the sites resolve.
-        importance = np.maximum(gains, 1e-4) ** -2.0 * ((orders[:, None] >= 0) | (scaled <= 2))
-        products = (blurs[:, :, None] * blurs[:, None, :]).reshape(len(blurs), -1)
+        """For each length and order, the weights on the bands that give (1 + (length * frequency)^2)^-order."""
+        frequencies = np.geomspace(0.08 / self.longest, 16 / self.nearest, _FREQUENCIES_PER_RUNG * self.rungs)
+        gains = np.exp(-orders[:, None] * np.log1p(np.outer(lengths, frequencies) ** 2))
+        bands = self.band_gains(frequencies)
+        # GLS leans on the finest scales, so a gain must be right in relative terms, also where it is tiny.
+        importance = np.maximum(gains, 1e-4) ** -2.0
+        products = (bands[:, :, None] * bands[:, None, :]).reshape(len(bands), -1)
         normal = (importance @ products).reshape(-1, self.rungs, self.rungs)
         # The ridge keeps the weights from cancelling wildly, which would magnify the copies' own small errors.
-        normal[:, *np.diag_indices(self.rungs)] *= 1 + 1e-8
-        return np.linalg.solve(normal, ((importance * gains) @ blurs)[..., None])[..., 0]
+        normal[:, *np.diag_indices(self.rungs)] *= 1 + 1e-7
+        return np.linalg.solve(normal, ((importance * gains) @ bands)[..., None])[..., 0]
 
 
-def fractional_gain(lengths: Floats, orders: Floats, frequencies: Floats) -> Floats:
-    """(1 + (length * frequency)^2)^-order, as (candidates, frequencies)."""
-    return np.exp(-orders[:, None] * np.log1p(np.outer(lengths, frequencies) ** 2))
+def into_bands(copies: Floats) -> Floats:
+    """Turn blurred copies, along axis 1, into bands in place."""
+    copies[:, :-1] -= copies[:, 1:]
+    return copies

@@ -1,7 +1,7 @@
 """The scale check: does one slope serve all scales, and what is the slope over wide areas?"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
@@ -10,68 +10,65 @@ from kriglet.arrays import Floats
 from kriglet.confounding.copies import Blurring, CovariateField
 from kriglet.confounding.finding import Finding, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, fit_gain
-from kriglet.confounding.ladder import Ladder
+from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.one_slope import NEGLIGIBLE, OneSlopeTest, SlopeTest
 from kriglet.covariances.process import Process
+from kriglet.estimation.gls import estimate_roughly
 from kriglet.estimation.likelihood import Regression
 from kriglet.estimation.model import Model
 from kriglet.runtime.progress import progress
+from kriglet.runtime.threads import parallel_map
 from kriglet.solvers.system import System
 
 _LEAST_STRUCTURE = 5.0  # gain in log-likelihood; independent values seldom reach it
-_SUSPECT = 0.1  # below this p-value, a covariate's bands join the model in which the others are judged
-ALWAYS = False
-SANDWICH = True
-
-
-@dataclass(frozen=True)
-class _Copies:
-    """A covariate's copies on the ladder, and last what kriging left of it: its nugget."""
-
-    columns: Floats
-    first_accurate: int
+_SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
 
 
 def check_scales(model: Model, process: Process, flat: Floats, covariates: list[int]) -> dict[int, Finding]:
     """Check those columns of the design that have spatial structure. `process` is the ordinary model's error."""
     system, design, response = model.system, model.observations.design, model.observations.response
     ladder = Ladder.spanning(flat[max(system.groups, key=lambda group: len(group.rows)).rows[:, 0]])
-    copies = _blur_covariates(system, flat, design, covariates, ladder)
-    if not copies:
+    bands, first_accurate = _split_covariates(system, flat, design, covariates, ladder)
+    if not bands:
         return {}
 
-    def whiten(process: Process, wanted: list[int] | slice) -> tuple[Floats, Floats, dict[int, Floats]]:
-        whitening = system.whitening(process)
-        basics = whitening(np.column_stack([design, response]))
-        return basics[:, :-1], basics[:, -1], {j: whitening(each.columns[:, wanted]) for j, each in copies.items()}
+    def few_copies(columns: Mapping[int, Floats]) -> dict[int, Floats]:
+        return {j: each[:, :-1] @ ladder.few_copies for j, each in columns.items()}
 
-    white_design, white_response, white_bands = whiten(process, ladder.bands)
-    tests, suspects = _find_suspects(white_design, white_response, white_bands)
-    if suspects or ALWAYS:
-        # A mismatch inflates the fitted error, so estimate it again with the bands taken out.
-        bands = [copies[j].columns[:, ladder.bands] for j in (copies if ALWAYS else suspects)]
-        process = model.estimate(Regression.of(_extended(design, bands), response), tolerance=0.01).process
+    whiten = system.whitening(process)
+    copies, white_design, white_response = few_copies(bands), whiten(design), whiten(response[:, None])[:, 0]
+    tests, suspects = _find_suspects(white_design, white_response, {j: whiten(each) for j, each in copies.items()})
+    if suspects:
+        # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
+        regression = Regression.of(_extended(design, [copies[j] for j in suspects]), response)
+        whiten = system.whitening(estimate_roughly(system, regression, model.specification.parameters).process)
+        white_design, white_response = whiten(design), whiten(response[:, None])[:, 0]
+    white_copies = {j: whiten(copies[j]) for j in suspects}
+    cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response)
 
-    white_design, white_response, white_copies = whiten(process, slice(None))
-    white_bands = {j: each[:, ladder.bands] for j, each in white_copies.items()}
-    if suspects and len(suspects) < len(copies):
-        test = OneSlopeTest(_extended(white_design, [white_bands[j] for j in suspects]), white_response)
-        tests |= {j: test(white_bands[j]) for j in copies if j not in suspects}
-
-    findings = {}
-    for j, columns in white_copies.items():
-        nuisance = [white_bands[other] for other in suspects if other != j]
-        if first := copies[j].first_accurate:
-            nuisance += [columns[:, -1:], np.diff(columns[:, [0, *range(first, 0, -3)][::-1]], axis=1)]
+    def examine(j: int) -> Finding:
+        white_bands = whiten(bands[j])
+        test = tests[j] if j in suspects else cleared(few_copies({j: white_bands})[j])
+        nuisance = [each for other, each in white_copies.items() if other != j]
+        if first_accurate:
+            nuisance += [
+                white_bands[:, -1:],
+                np.add.reduceat(white_bands[:, :first_accurate], range(0, first_accurate, 3), 1),
+            ]
         others = _extended(np.delete(white_design, j, axis=1), nuisance)
-        evidence, posterior = _weigh_gains(others, np.column_stack([columns, white_response]), ladder)
-        findings[j] = summarise(tests[j].p, evidence, posterior, ladder)
-    return findings
+        typical_slope = _typical_slope(np.delete(design, j, axis=1), copies[j][:, 0], response)
+        evidence, posterior = _weigh_gains(
+            others, np.column_stack([white_bands, white_response]), typical_slope, ladder
+        )
+        return summarise(test.p, evidence, posterior, ladder)
+
+    return dict(zip(bands, parallel_map(examine, list(bands)), strict=True))
 
 
-def _blur_covariates(
+def _split_covariates(
     system: System, flat: Floats, design: Floats, covariates: list[int], ladder: Ladder
-) -> dict[int, _Copies]:
+) -> tuple[dict[int, Floats], int]:
+    """Each covariate's bands and, last, its nugget: what kriging leaves of it. Also the first accurate band."""
     with progress("checking scales", "covariates", total=2 * len(covariates)) as advance:
         fields = {}
         for j in covariates:
@@ -80,23 +77,23 @@ def _blur_covariates(
                 fields[j] = field
             advance(1 if j in fields else 2)
 
-        columns = {j: np.empty((len(design), ladder.rungs + 1)) for j in fields}
+        bands = {j: np.empty((len(design), ladder.rungs + 1)) for j in fields}
         first_accurate = 0
         for group in system.groups if fields else ():
             sites = flat[group.rows[:, 0]]
             blurring = Blurring(sites, sites, ladder.times)
             first_accurate = max(first_accurate, blurring.first_accurate)
             for j, field in fields.items():
-                blurred = blurring(field.process, design[group.rows, j] - field.mean)
-                columns[j][group.rows, :-1] = blurred.transpose(0, 2, 1)
+                values = design[group.rows, j] - field.mean
+                copies = blurring(field.process, values)
+                bands[j][group.rows, -1] = values - copies[:, 0]
+                bands[j][group.rows, :-1] = into_bands(copies).transpose(0, 2, 1)
                 advance(group.rows.size / len(design))
 
-    # Where other terms can absorb the mean, leaving it out keeps the copies' digits.
-    for j, field in fields.items():
-        columns[j][:, -1] = design[:, j] - field.mean - columns[j][:, 0]
-        if not (np.ptp(design[:, 0]) == 0 and j != 0):
-            columns[j][:, :-1] += field.mean
-    return {j: _Copies(each, first_accurate) for j, each in columns.items()}
+    if np.ptp(design[:, 0]):  # no intercept absorbs the mean
+        for j, field in fields.items():
+            bands[j][:, -2] += field.mean
+    return bands, first_accurate
 
 
 def _find_suspects(
@@ -133,22 +130,29 @@ def _extended(design: Floats, extras: list[Floats]) -> Floats:
     return columns[:, keep]
 
 
-def _weigh_gains(others: Floats, columns: Floats, ladder: Ladder) -> tuple[GainEvidence, GainPosterior]:
-    """`columns` holds the whitened copies, nugget and response."""
+def _typical_slope(others: Floats, covariate: Floats, response: Floats) -> float:
+    """The ratio of the two spreads, once the other terms are taken out."""
+    triangle = linalg.qr(np.column_stack([others, covariate, response]), mode="raw", check_finite=False)[1]
+    return float(np.hypot(*triangle[-2:, -1]) / abs(triangle[-2, -2]))
+
+
+def _weigh_gains(
+    others: Floats, columns: Floats, typical_slope: float, ladder: Ladder
+) -> tuple[GainEvidence, GainPosterior]:
+    """`columns` holds the whitened bands, nugget and response."""
     basis = linalg.qr(others, mode="economic", check_finite=False)[0]
     columns -= basis @ (basis.T @ columns)
-    evidence = GainEvidence(columns.T @ columns, len(columns) - others.shape[1] - 1)
+    evidence = GainEvidence(columns.T @ columns, len(columns) - others.shape[1] - 1, typical_slope)
     posterior = fit_gain(evidence, ladder)
 
     # Noise may be larger than average just where the slope is decided. An observation's pull on the slope is
     # the posterior covariance of its fitted value with the slope; compare the noise there with the average.
     mean = posterior.probabilities @ posterior.slopes
-    fitted = (posterior.probabilities * posterior.slopes) @ posterior.weights
     spread = posterior.slopes * (posterior.slopes - mean) + posterior.errors**2
     pull = np.square(columns[:, :-1] @ ((posterior.probabilities * spread) @ posterior.weights))
-    noise = np.square(columns[:, -1] - columns[:, :-1] @ fitted)
+    noise = np.square(columns[:, -1] - columns[:, :-1] @ posterior.coefficients)
     inflation = (pull @ noise) / (pull.sum() * noise.mean())
-    if inflation > 1 and SANDWICH:
+    if inflation > 1:
         evidence = replace(evidence, df=evidence.df / inflation)
         posterior = fit_gain(evidence, ladder)
     return evidence, posterior

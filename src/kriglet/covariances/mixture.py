@@ -65,9 +65,9 @@ def _gaussian_coefficients() -> Floats:
 
 def tabulate(weights: Floats) -> Floats:
     """Look-up tables of the mixtures in the rows of `weights`."""
-    starts = np.arange(len(table.OCTAVES)) * _STEPS_PER_OCTAVE
+    starts = slice(0, len(table.OCTAVES) * _STEPS_PER_OCTAVE, _STEPS_PER_OCTAVE)
     windows = np.lib.stride_tricks.sliding_window_view(weights, _WINDOW, axis=1)[:, starts]
     coefficients = np.ascontiguousarray(windows) @ _gaussian_coefficients()
     tails = np.cumsum(weights[:, ::-1], axis=1)[:, ::-1]
-    coefficients[..., :: table.TERMS] += tails[:, starts + _WINDOW, None]
+    coefficients[..., :: table.TERMS] += tails[:, _WINDOW:][:, starts, None]
     return table.assemble(coefficients, at_zero=tails[:, 0])

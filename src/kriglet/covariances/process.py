@@ -24,6 +24,10 @@ class Process:
     free: tuple[str, ...] = ()
     jitter: float = 0.0
 
+    def __reduce__(self) -> tuple:
+        # Leave the tables behind: a copy would lose their alignment.
+        return Process, (self.values, self.dimension, self.free, self.jitter)
+
     @property
     def variance(self) -> float:
         return self.values["variance"]

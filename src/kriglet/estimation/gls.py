@@ -75,6 +75,11 @@ def estimate(
     )
 
 
+def estimate_roughly(system: System, regression: Regression, given: Mapping[str, float | None]) -> Estimate:
+    """A quick REML fit, for a covariance that only steers other work."""
+    return estimate(system.rough or system, regression, given, "reml", tolerance=_ROUGH_TOLERANCE)
+
+
 def gain_over_independence(fitted: Estimate, regression: Regression, method: Method) -> float:
     """How much higher the log-likelihood is than that of ordinary least squares."""
     independent = Sums(0.0, regression.columns.T @ regression.columns)

@@ -1,6 +1,5 @@
 """A model's specification, and the model once it is set up for some observations."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,6 +36,9 @@ class Model:
     specification: Specification
     observations: Observations
 
+    def __reduce__(self) -> tuple:
+        return Model, (self.specification, self.observations)  # the rest is rebuilt when needed
+
     @cached_property
     def embedding(self) -> Embedding:
         return self.specification.domain.embedding(self.observations.coordinates, self.observations.recipe.coords)
@@ -54,15 +56,8 @@ class Model:
     def regression(self) -> Regression:
         return Regression.of(self.observations.design, self.observations.response)
 
-    def estimate(
-        self,
-        regression: Regression | None = None,
-        start: Mapping[str, float] | None = None,
-        tolerance: float | None = None,
-    ) -> Estimate:
-        """Fit the model's own regression, or another one with the same kind of error."""
-        given, method = self.specification.parameters, self.specification.method
-        return estimate(self.system, regression or self.regression, given, method, start=start, tolerance=tolerance)
+    def estimate(self) -> Estimate:
+        return estimate(self.system, self.regression, self.specification.parameters, self.specification.method)
 
     def check_sites(self) -> None:
         """Refuse sites on which the covariance cannot be estimated."""

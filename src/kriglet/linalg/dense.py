@@ -6,7 +6,7 @@ from scipy.linalg import blas, lapack
 from kriglet.arrays import Floats
 from kriglet.runtime.threads import parallel_map, spans
 
-TILE = 192
+TILE = 128
 
 
 def cholesky(matrix: Floats) -> Floats:

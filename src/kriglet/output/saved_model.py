@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import kriglet
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import Finding
 from kriglet.covariances.matern import Matern, check_parameter
@@ -22,6 +21,7 @@ from kriglet.estimation.model import Model, Specification
 from kriglet.output.archive import read_archive, write_archive
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.vecchia.solver import Vecchia
+from kriglet.version import __version__
 
 FORMAT, VERSION = "kriglet model", 1
 _CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Exact, Vecchia)}
@@ -52,7 +52,7 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
         "tables": {name: _frame(getattr(analysis, name)) for name in ("coefficients", "parameters", "tests")},
         "remarks": {name: getattr(analysis, name) for name in ("spatial_gain", "effect", "not_checked")},
     }
-    header = {"format": FORMAT, "version": VERSION, "written_by": f"kriglet {kriglet.__version__}"}
+    header = {"format": FORMAT, "version": VERSION, "written_by": f"kriglet {__version__}"}
     write_archive(path, header | {"recipe": recipe, "content": pack(content, arrays)}, arrays)
 
 

@@ -92,7 +92,7 @@ class System:
 
         def whiten(columns: Floats) -> Floats:
             parts = [
-                factor.whiten(some.reshape(len(some), -1)).reshape(-1, columns.shape[1])
+                factor.whiten(some.reshape(len(some), -1)).reshape(some.shape[0] * some.shape[1], -1)
                 for factor, some in zip(factors, self.split(columns), strict=True)
             ]
             return parts[0] if len(parts) == 1 else np.concatenate(parts)

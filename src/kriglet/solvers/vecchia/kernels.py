@@ -8,7 +8,7 @@ import numpy as np
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.table import key_of, look_up
 from kriglet.linalg.batched import dot, factorise, packed_size, row_of, solve_lower, solve_upper
-from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, gather, lanes_of
+from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, gather, lanes_of
 from kriglet.runtime.compilation import compiled, compiled_part
 
 _NOWHERE = 1e100  # padding is placed so far away that it is independent of everything

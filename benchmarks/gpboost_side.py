@@ -1,0 +1,43 @@
+"""GPBoost's side of each comparison. Its range is kriglet's times sqrt(2 smoothness)."""
+
+import gpboost
+import numpy as np
+
+
+def _model(sites, smoothness, neighbors):
+    shape = {"cov_function": "matern", "cov_fct_shape": smoothness}
+    if smoothness is None:
+        shape = {"cov_function": "matern_estimate_shape"}
+    approximation = {"gp_approx": "vecchia", "num_neighbors": neighbors} if neighbors else {}
+    return gpboost.GPModel(gp_coords=sites, likelihood="gaussian", **shape, **approximation)
+
+
+def _parameters(truth):
+    return np.array([truth["nugget"], truth["variance"], truth["range"] * np.sqrt(2 * truth["smoothness"])])
+
+
+def likelihood(sites, field, truth):
+    model = _model(sites, truth["smoothness"], 30)
+    return lambda: -model.neg_log_likelihood(cov_pars=_parameters(truth), y=field)
+
+
+def fit(sites, covariate, response, smoothness, neighbors):
+    def work():
+        model = _model(sites, smoothness, neighbors)
+        model.fit(y=response, X=np.column_stack([np.ones(len(sites)), covariate]))
+        nugget, variance, range_, *shape = np.ravel(model.get_cov_pars())
+        nu = shape[0] if shape else smoothness
+        found = {"nugget": nugget, "variance": variance, "range": range_ / np.sqrt(2 * nu), "smoothness": nu}
+        return found | dict(zip(("Intercept", "w"), np.ravel(model.get_coef()), strict=True))
+
+    return work
+
+
+def predict(sites, field, targets, truth):
+    def work():
+        model = _model(sites, truth["smoothness"], 30)
+        model.set_prediction_data(vecchia_pred_type="order_obs_first_cond_obs_only", num_neighbors_pred=30)
+        found = model.predict(y=field, gp_coords_pred=targets, cov_pars=_parameters(truth), predict_var=True)
+        return np.column_stack([found["mu"], np.sqrt(found["var"])])
+
+    return work

@@ -1,0 +1,68 @@
+"""Runs one side of a comparison in a process of its own, and reports its time and peak memory.
+
+A side is a function of NumPy arrays. It does any preparation that should not count, and returns the work to time.
+"""
+
+import importlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+CORES = os.cpu_count() or 1
+_REPEAT_FOR_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    threads: int
+    result: object
+
+
+def run(side: str, arguments: dict, threads: int = CORES, timeout: float | None = None) -> Run:
+    """`side` is "module.function". Quick work is repeated and its best time taken, which leaves out compilation."""
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = Path(folder) / "exchange"
+        exchange.write_bytes(pickle.dumps(arguments))
+        subprocess.run([sys.executable, __file__, side, exchange], env=os.environ | limits, check=True, timeout=timeout)
+        seconds, megabytes, result = pickle.loads(exchange.read_bytes())
+    return Run(seconds, megabytes, threads, result)
+
+
+def run_at_best(side: str, arguments: dict) -> Run:
+    """The faster of all cores and one. The second try is stopped once it has clearly lost."""
+    start = time.perf_counter()
+    best = run(side, arguments)
+    try:
+        single = run(side, arguments, threads=1, timeout=time.perf_counter() - start + 2 * _REPEAT_FOR_SECONDS)
+    except subprocess.TimeoutExpired:
+        return best
+    return min(best, single, key=lambda each: each.seconds)
+
+
+def peak_megabytes() -> float:
+    # Unlike getrusage, this does not inherit the parent's peak.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+
+def _serve(side: str, exchange: Path) -> None:
+    module, function = side.rsplit(".", 1)
+    work = getattr(importlib.import_module(module), function)(**pickle.loads(exchange.read_bytes()))
+    times: list[float] = []
+    while sum(times) < _REPEAT_FOR_SECONDS or (len(times) == 1 and times[0] < 4 * _REPEAT_FOR_SECONDS):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    exchange.write_bytes(pickle.dumps((min(times), peak_megabytes(), result)))
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,81 @@
+import io
+import json
+import pickle
+import zipfile
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+
+import kriglet as kg
+
+TABLE = naive.survey(160).assign(
+    soil=np.array(["clay", "sand", "peat"])[np.arange(160) % 3],
+    year=np.arange(160) % 2 + 1990,
+    wet=lambda t: np.sin(5 * t.x) * t.y,
+    known=0.01,
+)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    formula = "log(z + 9) ~ scale(w) + bs(x, df=4) + soil + wet"
+    return kg.fit(formula, TABLE, coords=("x", "y"), replicate="year", error_variance="known", solver=kg.Vecchia(20))
+
+
+def altered(fit, path, change):
+    fit.save(path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = json.loads(members["model.json"])
+    change(document, members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"model.json": json.dumps(document)}).items():
+            archive.writestr(name, content)
+    return path
+
+
+def test_a_loaded_model_is_whole_and_predicts_exactly_as_before(fit, tmp_path):
+    fit.save(tmp_path / "model.kriglet")
+    loaded = kg.load(tmp_path / "model.kriglet")
+    assert str(loaded) == str(fit)
+    for name in ("coefficients", "parameters", "tests"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(fit, name), check_exact=True)
+    new = TABLE.assign(y=TABLE["y"] + 0.01)
+    pd.testing.assert_frame_equal(loaded.predict(new), fit.predict(new), check_exact=True)
+
+
+def test_a_fit_can_be_sent_to_another_process(fit):
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).predict(TABLE), fit.predict(TABLE))
+
+
+def test_code_in_a_saved_formula_does_not_run(fit, tmp_path):
+    marker = tmp_path / "ran"
+    formula = f"z ~ I(__import__('pathlib').Path({str(marker)!r}).touch())"
+    with pytest.raises(kg.InputError, match="formula"):
+        kg.load(altered(fit, tmp_path / "m", lambda document, _: document["recipe"].update(formula=formula)))
+    assert not marker.exists()
+
+
+def test_a_pickled_array_is_refused(fit, tmp_path):
+    np.save(buffer := io.BytesIO(), np.array([{}]), allow_pickle=True)
+    with pytest.raises(kg.InputError, match="plain numbers"):
+        kg.load(altered(fit, tmp_path / "m", lambda _, members: members.update({"extra.npy": buffer.getvalue()})))
+
+
+def test_a_newer_format_asks_for_an_upgrade(fit, tmp_path):
+    with pytest.raises(kg.InputError, match=r"version 99.*upgrade"):
+        kg.load(altered(fit, tmp_path / "m", lambda document, _: document.update(version=99)))
+
+
+def test_damaged_and_missing_files(fit, tmp_path):
+    path = tmp_path / "m"
+    with pytest.raises(kg.InputError, match="Cannot read"):
+        kg.load(path)
+    fit.save(path)
+    whole = path.read_bytes()
+    for content in (whole[: len(whole) // 2], whole[:300] + b"xx" + whole[302:], b"x,y\n1,2\n", b""):
+        path.write_bytes(content)
+        with pytest.raises(kg.InputError, match="not a kriglet model, or is damaged"):
+            kg.load(path)

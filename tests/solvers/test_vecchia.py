@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+import kriglet as kg
+from kriglet.covariances.process import Process
+from kriglet.solvers.seam import Detail
+from kriglet.solvers.vecchia.tree import SiteTree
+
+layouts = st.builds(
+    lambda count, dimension, levels: np.random.default_rng(count).integers(levels, size=(count, dimension)) * 1.0,
+    st.integers(1, 300),
+    st.integers(1, 3),
+    st.sampled_from([2, 12, 10**6]),  # few levels give ties and repeated sites
+)
+
+
+@given(layouts)
+def test_each_site_in_the_order_is_the_farthest_from_those_before(points):
+    ranks = SiteTree(points).max_min_ranks()
+    assert sorted(ranks) == list(range(len(points)))
+    ordered = points[np.argsort(ranks)]
+    gaps = np.minimum.accumulate(cdist(ordered, ordered), axis=0)
+    for rank in range(1, len(points)):
+        assert gaps[rank - 1, rank] == gaps[rank - 1].max()
+
+
+@given(layouts)
+def test_neighbours_are_the_nearest_earlier_sites(points):
+    ranks, found = np.random.default_rng(0).permutation(len(points)).astype(np.int32), np.empty((len(points), 7), int)
+    SiteTree(points).nearest(points, found, ranks)
+    distances = np.c_[np.where(ranks < ranks[:, None], cdist(points, points), np.inf), np.full(found.shape, np.inf)]
+    np.testing.assert_array_equal(np.take_along_axis(distances, found, axis=1), np.sort(distances)[:, :7])
+
+
+def test_few_neighbours_give_the_product_of_conditional_densities():
+    rng = np.random.default_rng(0)
+    points, values = rng.random((200, 2)), rng.normal(size=200)
+    covariance = naive.matern(points, points, 1, 0.1, 0.8) + 0.05 * np.eye(200)
+    order = np.argsort(SiteTree(points).max_min_ranks())
+    log_det = squares = 0
+    for rank, site in enumerate(order):
+        near = order[:rank][np.argsort(cdist(points[[site]], points[order[:rank]])[0])[:6]]
+        weights = np.linalg.solve(covariance[np.ix_(near, near)], covariance[near, site])
+        variance = covariance[site, site] - weights @ covariance[near, site]
+        log_det, squares = log_det + np.log(variance), squares + (values[site] - weights @ values[near]) ** 2 / variance
+    process = Process({"variance": 1, "range": 0.1, "smoothness": 0.8, "nugget": 0.05}, 2)
+    sums = kg.Vecchia(6).set_up(points, np.zeros(200)).sums(process, values[:, None, None], Detail.VALUE)
+    assert (sums.log_det, sums.gram[0, 0]) == pytest.approx((log_det, squares), rel=1e-10)
+
+
+def test_all_earlier_neighbours_give_the_exact_fit():
+    table = naive.survey(70)
+    exact, vecchia = (kg.fit("z ~ w", table, coords=("x", "y"), solver=each) for each in (kg.Exact(), kg.Vecchia(70)))
+    assert vecchia.loglik == pytest.approx(exact.loglik, abs=1e-8)
+    np.testing.assert_allclose(vecchia.parameters, exact.parameters, rtol=1e-5)
+    np.testing.assert_allclose(vecchia.predict(table[:9] + 0.01), exact.predict(table[:9] + 0.01), rtol=1e-6)
+
+
+_ANALYSIS = """
+import numpy as np, kriglet as kg
+for count in (500, 5000):
+    x, y, noise, rough = np.random.default_rng(0).random((4, count))
+    w = np.sin(9 * x) * np.cos(7 * y) + rough / 5
+    table = dict(x=x, y=y, w=w, z=w + np.sin(11 * x * y) + noise)
+    fit = kg.fit("z ~ w", table, coords=("x", "y"))
+    print(fit.loglik.hex(), fit.coefficients.to_csv(), fit.predict(table).to_csv())
+"""
+
+
+def test_the_thread_count_changes_no_digit():
+    def output(threads):
+        environment = os.environ | {"NUMBA_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
+        return subprocess.run(
+            [sys.executable, "-c", _ANALYSIS], env=environment, capture_output=True, check=True
+        ).stdout
+
+    assert output("1") == output("3")
