@@ -4,6 +4,7 @@ from .confounding.scenarios import Scenario as Scenario
 from .confounding.true_gains import DiscAverage as DiscAverage
 from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
+from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
 from .domains.continuous import Plane as Plane
 from .domains.continuous import Sphere as Sphere

@@ -6,7 +6,9 @@ from typing import Any
 
 from kriglet.confounding.analysis import analyse
 from kriglet.confounding.finding import Effect
-from kriglet.covariances.matern import Matern, check_parameter
+from kriglet.covariances.covariance import Covariance, check_parameter
+from kriglet.covariances.matern import Matern
+from kriglet.covariances.parameters import drivers
 from kriglet.data.observations import read_observations
 from kriglet.domains.continuous import Domain, choose_domain
 from kriglet.errors import InputError, check_choice
@@ -25,11 +27,13 @@ def fit(
     *,
     coords: str | Sequence[str] | None = None,
     domain: Domain | str | None = None,
-    covariance: Matern | None = None,
+    covariance: Covariance | None = None,
     nugget: float | None = None,
     solver: Solver | None = None,
     method: Method = "reml",
     replicate: str | None = None,
+    time: str | None = None,
+    persistent: Matern | bool | None = None,
     error_variance: str | None = None,
     check_scales: bool = True,
     effect: Effect | None = None,
@@ -42,11 +46,15 @@ def fit(
         coords: One to three column names. A GeoDataFrame's points are the default.
         domain: `Plane()` or `Sphere()`. The default is the sphere for a geographic reference system or for
             columns named as longitude and latitude, and otherwise the plane.
-        covariance: A `Matern`. Parameters that it leaves out are estimated.
+        covariance: A `Matern` or a sum of them; parameters that it leaves out are estimated. By default, anisotropy
+            and further components are added to one Matérn for as long as BIC improves.
         nugget: The variance of the independent noise; estimated by default.
         solver: `Exact()` or `Vecchia()`; chosen by size by default.
         method: ``"reml"`` or ``"ml"``.
         replicate: A column whose values label replicates, such as years, that share all parameters.
+        time: A column of numbers or dates. The covariance then has a range in time, in days for dates.
+        persistent: Whether the error has a part that all replicates or times share, or that part's `Matern`.
+            By default it is tried whenever the covariance is chosen from the data.
         error_variance: A column of known measurement variances, which add to the nugget.
         check_scales: Whether to check that each covariate's slope is the same at all scales.
         effect: ``"broad"`` or ``"fine"``, if you know which scale carries the effects.
@@ -61,15 +69,30 @@ def fit(
         check_choice("effect", effect, Effect)
     if effect == "broad" and not check_scales:
         raise InputError('effect="broad" needs the scale check, which estimates the broad-scale slope.')
-    if not isinstance(covariance, Matern | None):
+    if not isinstance(covariance, Covariance | None):
         raise InputError(f"covariance must be an object such as Matern(smoothness=1.5); got {covariance!r}.")
+    if not isinstance(persistent, bool | None) and not (
+        isinstance(persistent, Matern) and persistent == Matern(*persistent.parameters.values())
+    ):
+        raise InputError(f"persistent must be True, False or an isotropic, stationary Matern; got {persistent!r}.")
     if solver is not None and (isinstance(solver, type) or not hasattr(solver, "set_up")):
         raise InputError(f"solver must be an object such as Exact() or Vecchia(neighbors=30); got {solver!r}.")
 
-    observations = read_observations(formula, data, coords=coords, replicate=replicate, error_variance=error_variance)
+    observations = read_observations(
+        formula,
+        data,
+        coords=coords,
+        replicate=replicate,
+        error_variance=error_variance,
+        time=time,
+        drivers=list(drivers(covariance or Matern()).values()),
+    )
     domain = choose_domain(domain, observations.recipe.coords, observations.geographic)
-    specification = Specification(domain, covariance or Matern(), nugget, solver, method)
-    return Fit(analyse(Model(specification, observations), check_scales, effect))
+    specification = Specification(
+        domain, covariance or Matern(), nugget, solver, method, Matern() if persistent is True else persistent or None
+    )
+    model = Model(specification, observations)
+    return Fit(analyse(model, check_scales, effect, choose=covariance is None, try_persistent=persistent is None))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.covariances.matern import Matern
+from kriglet.covariances.covariance import Covariance
+from kriglet.covariances.parameters import covariance_of
 from kriglet.output.saved_model import write_model
 from kriglet.output.summary import summary_text
 from kriglet.prediction.table import Scale, Target, predictions
@@ -36,9 +37,9 @@ class Fit:
         return self._analysis.tests.copy()
 
     @property
-    def covariance(self) -> Matern:
+    def covariance(self) -> Covariance:
         """The fitted covariance, without the nugget. Call it on distances, or pass it to another fit."""
-        return Matern(**{name: self._estimate.process.values[name] for name in Matern().parameters})
+        return covariance_of(self._estimate.process.values)
 
     @property
     def loglik(self) -> float:

@@ -66,7 +66,7 @@ def test_kriging(case):
     targets = np.vstack([points[:2], np.random.default_rng(9).random((11, points.shape[1])) * 2])
     cross = naive.matern(targets, points, 2.0, 0.2, 1.3)
     weights = np.linalg.solve(covariance(**VALUES), cross.T).T
-    means, explained = ready.kriging(process, columns[:, 0], process.functions[:1])(ready.locate(targets))
+    means, explained = ready.kriging(process, columns[:, 0], process.functions.first)(ready.locate(targets))
     np.testing.assert_allclose(means[:, 0], weights @ columns[:, 0], atol=1e-10)
     np.testing.assert_allclose(explained, (weights * cross).sum(axis=1), atol=1e-10)
 

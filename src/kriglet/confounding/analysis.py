@@ -8,9 +8,15 @@ import pandas as pd
 from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.confounding.finding import Effect, Finding, quoted_coefficients
 from kriglet.confounding.scale_check import check_scales
+from kriglet.confounding.snapshots import snapshots_of
+from kriglet.covariances.matern import Matern
 from kriglet.estimation import inference
+from kriglet.estimation.choice import Candidate, choose_covariance
+from kriglet.estimation.feasibility import check_feasible
 from kriglet.estimation.gls import Estimate, gain_over_independence
 from kriglet.estimation.model import Model
+from kriglet.estimation.persistence import Persistence, coefficient_inflation
+from kriglet.estimation.refinement import fit_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +24,8 @@ class Analysis:
     model: Model
     estimate: Estimate
     spatial_gain: float  # in log-likelihood, over independent errors
+    tried: Mapping[str, float]  # each covariance that the default choice fitted, with its BIC
+    persistence: str | None  # found in the residuals of a model without it: "allowed for" or "ignored"
     effect: Effect | None
     findings: Mapping[str, Finding]
     not_checked: Mapping[str, str]  # the reason, for every other coefficient
@@ -26,19 +34,34 @@ class Analysis:
     tests: pd.DataFrame
 
 
-def analyse(model: Model, check: bool, effect: Effect | None) -> Analysis:
-    model.check_sites()
-    estimate = model.estimate()
+def analyse(
+    model: Model, check: bool, effect: Effect | None, choose: bool = False, try_persistent: bool = False
+) -> Analysis:
+    """With `choose`, the model's covariance is only the simplest of those to choose from."""
+    check_feasible(model)
+    best, tried = Candidate(*fit_model(model)), {}
+    persistence = None if model.specification.persistent else Persistence.of(best.model, best.estimate)
+    if choose:
+        addable = try_persistent and persistence is not None and model.stations.can_persist(best.model.system)
+        best, tried = choose_covariance(best, Matern() if addable else None)
+        if addable:
+            persistence = None
+    model, estimate = best.model, best.estimate
+    # Too many stations for a persistent part: its effect on the intervals is then allowed for in a simpler way.
+    unmodelled = persistence if choose and try_persistent else None
+    inflation = coefficient_inflation(model, estimate, unmodelled) if unmodelled else 1.0
+
     observations = model.observations
     names, rows = observations.recipe.column_names, len(observations.response)
 
     findings, reasons = {}, dict.fromkeys(range(len(names)), "the check was turned off")
     if check:
-        flat = model.specification.domain.flatten(model.points)
-        reasons = reasons_not_to_check(observations, model.system, flat)
+        flat = model.specification.domain.flatten(model.sites)
+        snapshots = snapshots_of(model, estimate.process)
+        reasons = reasons_not_to_check(observations, snapshots, flat)
         covariates = [j for j in range(len(names)) if j not in reasons]
         if covariates and flat is not None:
-            findings = check_scales(model, estimate.process, flat, covariates)
+            findings = check_scales(model, estimate.process, snapshots, flat, covariates, unmodelled)
         reasons |= {j: "no spatial structure" for j in covariates if j not in findings}
     named = {names[j]: finding for j, finding in findings.items()}
 
@@ -47,10 +70,12 @@ def analyse(model: Model, check: bool, effect: Effect | None) -> Analysis:
         model=model,
         estimate=estimate,
         spatial_gain=gain_over_independence(estimate, model.regression, model.specification.method),
+        tried=tried,
+        persistence=persistence and ("allowed for" if unmodelled else "ignored"),
         effect=effect,
         findings=named,
         not_checked={names[j]: reasons[j] for j in sorted(reasons)},
-        coefficients=quoted_coefficients(inference.coefficient_table(estimate, names, rows), named, effect),
+        coefficients=quoted_coefficients(inference.coefficient_table(estimate, names, rows, inflation), named, effect),
         parameters=inference.parameter_table(estimate),
         tests=inference.joint_tests(estimate, joint, rows),
     )

@@ -22,7 +22,7 @@ _ORDINARY_PRIOR = 0.1
 # The slope's prior is normal with a heavy tail: these multiples of the typical slope, with these probabilities.
 _PRIOR_WIDTHS, _PRIOR_SHARES = np.array([[1.0], [3.0], [30.0]]), np.array([[0.75], [0.23], [0.02]])
 # The relative deviation of each band's weight, and its probability. Bands overlap, so the gain strays a third as far.
-_STRAYS = {0.1: 0.95, 0.8: 0.05}
+_STRAYS = {0.08: 0.999, 0.8: 0.001}
 _ENOUGH_CELLS, _CELLS_SPLIT, _MOST_ROUNDS = 25, 100, 3
 
 
@@ -131,15 +131,14 @@ def _lengths_and_orders(cells: Floats) -> tuple[Floats, Floats]:
 
 @lru_cache(maxsize=16)
 def _first_cells(unit: Ladder) -> tuple[Floats, Floats]:
-    log_lengths = np.arange(math.log(0.25), math.log(LONGEST * unit.longest), _CELL[0])
+    log_lengths = np.arange(math.log(0.25), math.log(unit.longest), _CELL[0])
     coordinates = np.arange(*_ORDER_COORDINATES, _CELL[1]) + _CELL[1] / 2
     cells = np.stack(np.meshgrid(log_lengths, coordinates), axis=-1).reshape(-1, 2)
     lengths, orders = _lengths_and_orders(cells)
-    within = lengths**2 * np.abs(orders) <= (SPREAD * unit.longest) ** 2
+    # Sharpening over a length near the domain's cannot be told from a larger slope, so it is held shorter.
+    reach = np.where(orders > 0, 0.92, 0.6) * unit.longest
+    within = lengths * np.sqrt(np.maximum(np.abs(orders), 1)) <= reach
     return cells[within], unit.weights(lengths[within], orders[within])
-
-
-LONGEST, SPREAD = 1.0, 1.0
 
 
 def _with_nugget(weights: Floats) -> Floats:

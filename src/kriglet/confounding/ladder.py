@@ -64,7 +64,7 @@ class Ladder:
         products = (bands[:, :, None] * bands[:, None, :]).reshape(len(bands), -1)
         normal = (importance @ products).reshape(-1, self.rungs, self.rungs)
         # The ridge keeps the weights from cancelling wildly, which would magnify the copies' own small errors.
-        normal[:, *np.diag_indices(self.rungs)] *= 1 + 1e-7
+        normal *= 1 + 1e-7 * np.eye(self.rungs)
         return np.linalg.solve(normal, ((importance * gains) @ bands)[..., None])[..., 0]
 
 

@@ -12,10 +12,12 @@ from kriglet.confounding.finding import Finding, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, fit_gain
 from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.one_slope import NEGLIGIBLE, OneSlopeTest, SlopeTest
+from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
 from kriglet.estimation.gls import estimate_roughly
 from kriglet.estimation.likelihood import Regression
 from kriglet.estimation.model import Model
+from kriglet.estimation.persistence import Persistence
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map
 from kriglet.solvers.system import System
@@ -24,11 +26,18 @@ _LEAST_STRUCTURE = 5.0  # gain in log-likelihood; independent values seldom reac
 _SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
 
 
-def check_scales(model: Model, process: Process, flat: Floats, covariates: list[int]) -> dict[int, Finding]:
+def check_scales(
+    model: Model,
+    process: Process,
+    snapshots: System,
+    flat: Floats,
+    covariates: list[int],
+    persistence: Persistence | None,
+) -> dict[int, Finding]:
     """Check those columns of the design that have spatial structure. `process` is the ordinary model's error."""
     system, design, response = model.system, model.observations.design, model.observations.response
-    ladder = Ladder.spanning(flat[max(system.groups, key=lambda group: len(group.rows)).rows[:, 0]])
-    bands, first_accurate = _split_covariates(system, flat, design, covariates, ladder)
+    ladder = Ladder.spanning(flat[max(snapshots.groups, key=lambda group: len(group.rows)).rows[:, 0]])
+    bands, first_accurate = _split_covariates(snapshots, flat, design, covariates, ladder)
     if not bands:
         return {}
 
@@ -40,8 +49,9 @@ def check_scales(model: Model, process: Process, flat: Floats, covariates: list[
     tests, suspects = _find_suspects(white_design, white_response, {j: whiten(each) for j, each in copies.items()})
     if suspects:
         # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
+        start = process.values if len(process.free) > len(Matern.PARAMETERS) + 1 else None
         regression = Regression.of(_extended(design, [copies[j] for j in suspects]), response)
-        whiten = system.whitening(estimate_roughly(system, regression, model.specification.parameters).process)
+        whiten = system.whitening(estimate_roughly(system, regression, model.parameters, start).process)
         white_design, white_response = whiten(design), whiten(response[:, None])[:, 0]
     white_copies = {j: whiten(copies[j]) for j in suspects}
     cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response)
@@ -58,7 +68,7 @@ def check_scales(model: Model, process: Process, flat: Floats, covariates: list[
         others = _extended(np.delete(white_design, j, axis=1), nuisance)
         typical_slope = _typical_slope(np.delete(design, j, axis=1), copies[j][:, 0], response)
         evidence, posterior = _weigh_gains(
-            others, np.column_stack([white_bands, white_response]), typical_slope, ladder
+            others, np.column_stack([white_bands, white_response]), typical_slope, ladder, persistence
         )
         return summarise(test.p, evidence, posterior, ladder)
 
@@ -77,7 +87,7 @@ def _split_covariates(
                 fields[j] = field
             advance(1 if j in fields else 2)
 
-        bands = {j: np.empty((len(design), ladder.rungs + 1)) for j in fields}
+        bands: dict[int, Floats] = {j: np.empty((len(design), ladder.rungs + 1)) for j in fields}
         first_accurate = 0
         for group in system.groups if fields else ():
             sites = flat[group.rows[:, 0]]
@@ -137,7 +147,7 @@ def _typical_slope(others: Floats, covariate: Floats, response: Floats) -> float
 
 
 def _weigh_gains(
-    others: Floats, columns: Floats, typical_slope: float, ladder: Ladder
+    others: Floats, columns: Floats, typical_slope: float, ladder: Ladder, persistence: Persistence | None
 ) -> tuple[GainEvidence, GainPosterior]:
     """`columns` holds the whitened bands, nugget and response."""
     basis = linalg.qr(others, mode="economic", check_finite=False)[0]
@@ -149,9 +159,11 @@ def _weigh_gains(
     # the posterior covariance of its fitted value with the slope; compare the noise there with the average.
     mean = posterior.probabilities @ posterior.slopes
     spread = posterior.slopes * (posterior.slopes - mean) + posterior.errors**2
-    pull = np.square(columns[:, :-1] @ ((posterior.probabilities * spread) @ posterior.weights))
+    pull = columns[:, :-1] @ ((posterior.probabilities * spread) @ posterior.weights)
     noise = np.square(columns[:, -1] - columns[:, :-1] @ posterior.coefficients)
-    inflation = (pull @ noise) / (pull.sum() * noise.mean())
+    inflation = (pull**2 @ noise) / (pull @ pull * noise.mean())
+    if persistence is not None:
+        inflation *= persistence.inflation(pull[:, None])[0]
     if inflation > 1:
         evidence = replace(evidence, df=evidence.df / inflation)
         posterior = fit_gain(evidence, ladder)

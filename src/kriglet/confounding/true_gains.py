@@ -58,7 +58,7 @@ class FractionalGain:
             logs = smoothness * np.log(by_range) + order * np.log(by_length) - np.minimum(by_range, by_length)
             row[within] = step * kummer * np.exp(logs) / special.gamma(smoothness) / special.poch(decay, order)
             row[0] /= -np.expm1(-step * (smoothness + order))  # the geometric series below the ladder
-        return PairFunctions(mixture.tabulate(weights), np.eye(dimension) / unit)
+        return PairFunctions.radial(mixture.tabulate(weights), dimension, unit)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class GaussianBlur:
             # `mixture.blur` moves each widened Gaussian back onto its ladder, which costs digits that a root needs.
             wider = widths + passes * (self.sd / unit) ** 2 / 2
             blurred.append(np.exp(-_NODES[..., None] / (4 * wider)) @ (weights * (widths / wider) ** (dimension / 2)))
-        return PairFunctions(_tabulate(blurred), np.eye(dimension) / unit)
+        return PairFunctions.radial(_tabulate(blurred), dimension, unit)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class DiscAverage:
         own = mixture.tabulate(mixture.matern_weights(range_ / unit, smoothness)["variance"][None])
         once = _ball_means(own, radius, dimension)
         twice = _ball_means(_tabulate([once]), radius, dimension)
-        return PairFunctions(_tabulate([once, twice]), np.eye(dimension) / unit)
+        return PairFunctions.radial(_tabulate([once, twice]), dimension, unit)
 
 
 TrueGain = FractionalGain | GaussianBlur | DiscAverage
@@ -135,6 +135,6 @@ def _ball_means(tables: Floats, radius: float, dimension: int) -> Floats:
             inside = np.where(shells < radius - distance, 1.0, 0.5)
         else:
             inside = versine / 2 if dimension == 3 else np.arcsin(np.sqrt(versine / 2)) * 2 / np.pi
-        values = PairFunctions(tables, np.eye(1)).matrix(np.zeros((1, 1)), shells.reshape(-1, 1))
+        values = PairFunctions.radial(tables, 1, 1.0).matrix(np.zeros((1, 1)), shells.reshape(-1, 1))
         total += (values.reshape(shells.shape) * inside * shells ** (dimension - 1) * (stop - start)) @ weights
     return total * dimension / radius**dimension

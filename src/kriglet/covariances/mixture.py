@@ -52,7 +52,7 @@ def blur(weights: Floats, time: float, dimension: int) -> Floats:
     shares = barycentric / (fraction.clip(1e-30)[:, None] - stencil)
     shares *= (moved[moved != 0] / shares.sum(axis=1))[:, None]
     rungs = (rung.astype(int)[:, None] + stencil).clip(0, len(weights) - 1)
-    return np.bincount(rungs.ravel(), shares.ravel(), len(weights))
+    return np.bincount(rungs.ravel(), shares.ravel(), len(weights)).astype(float)
 
 
 @cache

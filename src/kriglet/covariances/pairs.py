@@ -1,48 +1,164 @@
-"""Tabulated functions of pairs of sites, and their dense matrices."""
+"""Tabulated functions of pairs of sites: a covariance and its derivatives, as every solver evaluates them.
 
-from dataclasses import dataclass
+A site is first mapped to its *place*: coordinates in which distance is the same in all directions, then time. In a
+non-stationary model its standard deviation, its squared range and the covariates that drive them follow.
+
+A function is a sum of terms. Each looks up a table at a weighted squared distance q, and may multiply by a factor
+that the chain rule brings. Sites with different ranges are joined as by Paciorek and Schervish (2006).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.table import key_of, look_up
-from kriglet.linalg.lanes import LANES, aligned_zeros, filled, lanes_of, whole_lanes
-from kriglet.runtime.compilation import compiled
+from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, lanes_of, root, whole_lanes
+from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
+
+MOST_AXES = 4
+_AT_ONCE = 48  # pairs whose keys and factors are held in the fastest cache
+SCRATCH = 2 * _AT_ONCE
+
+_TERM = np.dtype(
+    [
+        ("function", np.int64),
+        ("table", np.int64),
+        ("weights", float, MOST_AXES),
+        ("has_form", np.int64),
+        ("form", float, (MOST_AXES, MOST_AXES)),
+        ("covariate", np.int64),
+        ("on_sum", float),
+        ("on_mean", float),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Term:
+    table: int
+    weights: Floats  # q = sum of weight * difference^2 over the axes
+    form: Floats | None = None  # gives the factor difference' form difference / q
+    # These give the factor on_sum * (z1 + z2) + on_mean * (the mean of z1 and z2, weighted by squared range).
+    covariate: int = -1
+    on_sum: float = 0.0
+    on_mean: float = 0.0
 
 
 @dataclass(frozen=True)
 class PairFunctions:
-    """Functions of two sites. Each is a table in the squared distance between `site @ metric`."""
-
     tables: Floats
-    metric: Floats
+    functions: Sequence[Sequence[Term]]
+    place: Callable[[Floats], Floats]
+
+    @classmethod
+    def radial(cls, tables: Floats, dimension: int, unit: float) -> "PairFunctions":
+        """Each table as a function of the distance, measured in `unit`."""
+        return cls(tables, [[Term(k, np.full(dimension, unit**-2.0))] for k in range(len(tables))], np.asarray)
 
     def __len__(self) -> int:
-        return len(self.tables)
+        return len(self.functions)
 
-    def __getitem__(self, some: slice) -> "PairFunctions":
-        return PairFunctions(self.tables[some], self.metric)
+    @property
+    def first(self) -> "PairFunctions":
+        return replace(self, functions=self.functions[:1])
+
+    @cached_property
+    def program(self) -> tuple[Floats, np.ndarray, int]:
+        """What `evaluate` reads: the tables, the terms and the number of axes."""
+        axes = len(self.functions[0][0].weights)
+        terms = [(which, term) for which, function in enumerate(self.functions) for term in function]
+        records = np.zeros(len(terms), _TERM)
+        for record, (which, term) in zip(records, terms, strict=True):
+            record["function"], record["has_form"], record["weights"][:axes] = (
+                which,
+                term.form is not None,
+                term.weights,
+            )
+            record["form"][:axes, :axes] = 0 if term.form is None else term.form
+            for name in ("table", "covariate", "on_sum", "on_mean"):
+                record[name] = getattr(term, name)
+        return self.tables, records, axes
 
     def matrix(self, rows: Floats, columns: Floats, which: int = 0) -> Floats:
         """Function `which` between each site of `rows` and each of `columns`."""
-        width = whole_lanes(len(columns))
-        across = aligned_zeros(len(self.metric.T), width)
-        across[:, : len(columns)] = (columns @ self.metric).T
-        down, result = rows @ self.metric, aligned_zeros(len(rows), width)
-        pieces = spans(len(rows), max(1, 2**18 // max(width, 1)))
-        parallel_map(lambda some: _fill(self.tables, which, down[some], across, result[some]), pieces)
+        down, width, program = np.require(self.place(rows), float, ["C", "W"]), whole_lanes(len(columns)), self.program
+        across = aligned_zeros(width // LANES, down.shape[1], LANES)
+        padded = self.place(columns)[np.arange(width).clip(max=len(columns) - 1)]
+        across[:] = padded.reshape(-1, LANES, down.shape[1]).transpose(0, 2, 1)
+        pairs, result = np.array([[0] * len(across), range(len(across))]), aligned_zeros(len(rows), width)
+
+        def fill(some: slice) -> None:
+            _fill(
+                program, which, down[some], across, pairs, aligned_zeros(SCRATCH + down.shape[1], LANES), result[some]
+            )
+
+        parallel_map(fill, spans(len(rows), max(1, 2**18 // max(width, 1))))
         return result[:, : len(columns)]
 
 
+@compiled_part
+def evaluate(
+    program: tuple,
+    which: int,
+    left: Pointer,
+    right: Pointer,
+    width: int,
+    pairs: np.ndarray,
+    scratch: Pointer,
+    out: Pointer,
+) -> None:
+    """Function `which` at each pair, a column of `pairs` that names a place in `left` and one in `right`."""
+    tables, terms, axes = program
+    keys, factors = scratch, advance(scratch, _AT_ONCE)
+    for start in range(0, pairs.shape[1], _AT_ONCE):
+        count, results = min(_AT_ONCE, pairs.shape[1] - start), advance(out, start)
+        for e in range(count):
+            results[e] = filled(0.0)
+        for t in range(len(terms)):
+            term = terms[t]
+            if term.function != which:
+                continue
+            has_form, covariate, table = term.has_form, term.covariate, term.table
+            for e in range(count):
+                a, b = advance(left, pairs[0, start + e] * width), advance(right, pairs[1, start + e] * width)
+                squared, factor = filled(0.0), filled(1.0)
+                for i in range(axes):
+                    squared += term.weights[i] * (a[i] - b[i]) * (a[i] - b[i])
+                if has_form:
+                    factor = filled(0.0)
+                    for i in range(axes):
+                        for j in range(axes):
+                            factor += term.form[i, j] * (a[i] - b[i]) * (a[j] - b[j])
+                    factor = factor / (squared + 1e-300)
+                if width > axes:
+                    inverse = 2.0 / (a[axes + 1] + b[axes + 1])
+                    squared *= inverse
+                    overlap = root(root(a[axes + 1] * b[axes + 1]) * inverse)
+                    factor *= a[axes] * b[axes]
+                    for _ in range(axes):
+                        factor *= overlap
+                    if covariate >= 0:
+                        z1, z2 = a[axes + 2 + covariate], b[axes + 2 + covariate]
+                        mean = 0.5 * inverse * (a[axes + 1] * z1 + b[axes + 1] * z2)
+                        factor *= term.on_sum * (z1 + z2) + term.on_mean * mean
+                keys[e], factors[e] = key_of(squared), factor
+            for e in range(count):
+                results[e] += factors[e] * look_up(tables, table, keys, e)
+
+
 @compiled
-def _fill(tables: Floats, which: int, down: Floats, across: Floats, result: Floats) -> None:
-    batches = across.shape[1] // LANES
-    others, entries = lanes_of(across), lanes_of(result)
-    for i in range(len(down)):
-        for j in range(batches):
-            squared = filled(0.0)
-            for axis in range(len(across)):
-                difference = others[axis * batches + j] - down[i, axis]
-                squared += difference * difference
-            entries[i * batches + j] = key_of(squared)
-        for j in range(i * batches, (i + 1) * batches):
-            entries[j] = look_up(tables, which, entries, j)
+def _fill(
+    program: tuple, which: int, down: Floats, across: Floats, pairs: np.ndarray, room: Floats, result: Floats
+) -> None:
+    scratch, width = lanes_of(room), down.shape[1]
+    site = advance(scratch, SCRATCH)
+    for row in range(len(down)):
+        for i in range(width):
+            site[i] = filled(down[row, i])
+        evaluate(
+            program, which, site, lanes_of(across), width, pairs, scratch, advance(lanes_of(result), row * len(across))
+        )

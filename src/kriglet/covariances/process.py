@@ -1,26 +1,31 @@
-"""A Gaussian process with every parameter set: what solvers compute with."""
+"""A Gaussian process with every parameter set: what solvers compute with.
+
+Its points have a column for each spatial axis, then the time if it has a time range, then a standardised
+covariate for each parameter named `variance_by:` or `range_by:`, in their order.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from kriglet.arrays import Floats
-from kriglet.covariances import mixture
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances import anisotropy, mixture, names
+from kriglet.covariances.pairs import PairFunctions, Term
 
 
 @dataclass(frozen=True)
 class Process:
-    """A Matérn field plus independent noise.
+    """A field, the sum of one or more components, plus independent noise. `names` explains the parameters.
 
-    Derivatives are taken in the `free` parameters: in the nugget itself, which may be zero, and in the
+    Derivatives are taken in the `free` parameters: in a nugget itself, which may be zero, and in the
     logarithm of each other one. `jitter` is extra noise, as a share of the field's variance.
     """
 
     values: Mapping[str, float]
-    dimension: int
+    dimension: int  # of space
     free: tuple[str, ...] = ()
     jitter: float = 0.0
 
@@ -28,18 +33,36 @@ class Process:
         # Leave the tables behind: a copy would lose their alignment.
         return Process, (self.values, self.dimension, self.free, self.jitter)
 
+    @cached_property
+    def suffixes(self) -> list[str]:
+        return names.suffixes(self.values)
+
     @property
     def variance(self) -> float:
-        return self.values["variance"]
+        """The field's variance, where any covariates that drive it are at their means."""
+        return sum(self.values[f"variance{suffix}"] for suffix in self.suffixes)
 
     @property
     def noise(self) -> float:
         return self.values["nugget"] + self.jitter * self.variance
 
     @cached_property
+    def persistent(self) -> "Process | None":
+        """The part that all replicates or times share."""
+        values, free = names.persistent_part(self.values), names.persistent_part(dict.fromkeys(self.free))
+        return Process(values, self.dimension, tuple(free), self.jitter) if values else None
+
+    def variance_at(self, points: Floats) -> Floats:
+        if not self._drivers:
+            return np.full(len(points), self.variance)
+        return self.variance * self._place(points)[:, self._axes] ** 2
+
+    @cached_property
     def functions(self) -> PairFunctions:
         """The field's covariance, then its derivative in each free parameter of its shape."""
-        return self._tabulate([self._weights[name] for name in ("variance", *self._shape_parameters)])
+        tables = _Tables(self)
+        functions = [self._terms(name, tables) for name in ("", *self._shape_parameters)]
+        return PairFunctions(tables.build(), functions, self._place)
 
     @property
     def chain(self) -> Floats:
@@ -49,28 +72,124 @@ class Process:
         """
         directions = [*self._shape_parameters, "variance", "nugget"]
         chain = np.eye(len(directions))
-        chain[-2, -1] = self.jitter * self.variance
-        return chain[[directions.index(name) for name in self.free]]
+        chain[:-1, -1] = [
+            self.jitter * self.values.get(name, 0) * (names.kind_of(name) == "variance") for name in directions[:-1]
+        ]
+        return chain[[directions.index(name) for name in self._own_free]]
+
+    @property
+    def metric(self) -> Floats:
+        """The map from points to coordinates in which near sites are the most correlated ones."""
+        shortest = min(self.suffixes, key=self.length)
+        scales = np.sqrt(self.axis_weights(shortest, self.length(shortest)))
+        return np.vstack([self._isotropic_map * scales, np.zeros((len(self._drivers), self._axes))])
 
     def blurred(self, times: tuple[float, ...]) -> PairFunctions:
-        """The field's covariance with its own image under the heat kernel, for each time."""
+        """One isotropic Matérn's covariance with its own image under the heat kernel, for each time."""
         if times not in self._blurred:
-            weights, unit = self._weights["variance"], self.values["range"]
-            self._blurred[times] = self._tabulate([mixture.blur(weights, t / unit**2, self.dimension) for t in times])
+            unit = self.values["range"]
+            weights = self.variance * mixture.matern_weights(1.0, self.values["smoothness"])["variance"]
+            tables = mixture.tabulate(np.array([mixture.blur(weights, t / unit**2, self.dimension) for t in times]))
+            self._blurred[times] = PairFunctions.radial(tables, self.dimension, unit)
         return self._blurred[times]
+
+    def length(self, suffix: str) -> float:
+        return self.values[f"range{suffix}"]
+
+    def axis_weights(self, suffix: str, unit: float) -> Floats:
+        """What turns a component's differences in space and time into a squared distance in `unit`."""
+        in_time = [(self.length(suffix) / self.values[f"time_range{suffix}"]) ** 2] if self.has_time else []
+        return np.array([1.0] * self.dimension + in_time) / unit**2
+
+    @cached_property
+    def has_time(self) -> bool:
+        return f"time_range{self.suffixes[0]}" in self.values
 
     @cached_property
     def _blurred(self) -> dict[tuple[float, ...], PairFunctions]:
         return {}
 
     @property
-    def _shape_parameters(self) -> list[str]:
-        return [name for name in self.free if name not in ("variance", "nugget")]
+    def _axes(self) -> int:
+        return self.dimension + self.has_time
 
     @cached_property
-    def _weights(self) -> dict[str, Floats]:
-        return mixture.matern_weights(1.0, self.values["smoothness"])
+    def _drivers(self) -> list[str]:
+        return [name for name in self.values if ":" in name]
 
-    def _tabulate(self, weights: list[Floats]) -> PairFunctions:
-        metric = np.eye(self.dimension) / self.values["range"]
-        return PairFunctions(mixture.tabulate(self.variance * np.array(weights)), metric)
+    @property
+    def _own_free(self) -> list[str]:
+        return list(names.own_part(dict.fromkeys(self.free)))
+
+    @property
+    def _shape_parameters(self) -> list[str]:
+        return [name for name in self._own_free if name not in ("variance", "nugget")]
+
+    @cached_property
+    def _isotropic_map(self) -> Floats:
+        if not any(name.startswith("stretch") for name in self.values):
+            return np.eye(self._axes)
+        return linalg.block_diag(anisotropy.isotropic_map(self.values, self.dimension), np.eye(self.has_time + 0))
+
+    def _place(self, points: Floats) -> Floats:
+        places = points[:, : self._axes] @ self._isotropic_map
+        if not self._drivers:
+            return places
+        covariates, slopes = points[:, self._axes :], np.log([self.values[name] for name in self._drivers])
+        on_range = np.array([name.startswith("range") for name in self._drivers])
+        deviation, squared_range = (
+            np.exp(covariates @ (slopes * ~on_range) / 2),
+            np.exp(2 * covariates @ (slopes * on_range)),
+        )
+        return np.column_stack([places, deviation, squared_range, covariates])
+
+    def _terms(self, name: str, tables: "_Tables") -> list[Term]:
+        """The covariance, or its derivative in `name`."""
+        kind = names.kind_of(name)
+        if not name:
+            return tables.terms("variance")
+        if kind == "stretch":
+            slope = np.zeros((self._axes, self._axes))
+            slope[: self.dimension, : self.dimension] = anisotropy.relative_slope(self.values, self.dimension, name)
+            return [replace(term, form=-term.weights[0] * slope) for term in tables.terms("range")]
+        if name in self._drivers:
+            covariate, of_value = self._drivers.index(name), tables.terms("variance")
+            if kind == "variance_by":
+                return [replace(term, covariate=covariate, on_sum=0.5) for term in of_value]
+            overlap = [
+                replace(term, covariate=covariate, on_sum=self._axes / 2, on_mean=-self._axes) for term in of_value
+            ]
+            return overlap + [replace(term, covariate=covariate, on_mean=1.0) for term in tables.terms("range")]
+
+        [term] = tables.terms(kind.removeprefix("time_"), name.removeprefix(kind))
+        if self.has_time and kind in ("range", "time_range"):
+            is_time = np.arange(self._axes) == self.dimension
+            term = replace(term, form=np.diag(term.weights * (is_time == (kind == "time_range"))))
+        return [term]
+
+
+class _Tables:
+    """Collects the tables that a process's functions need. Components that measure distance alike share one."""
+
+    def __init__(self, process: Process) -> None:
+        self._process, self._unit = process, max(map(process.length, process.suffixes))
+        self._index: dict[tuple[str, tuple[str, ...]], int] = {}
+
+    def terms(self, kind: str, suffix: str | None = None) -> list[Term]:
+        """The covariance ("variance") or its derivative in log range or smoothness, of one component or of all."""
+        process = self._process
+        chosen = tuple(process.suffixes) if suffix is None else (suffix,)
+        groups = [(each,) for each in chosen] if process.has_time else [chosen]
+        return [
+            Term(self._index.setdefault((kind, group), len(self._index)), process.axis_weights(group[0], self._unit))
+            for group in groups
+        ]
+
+    def build(self) -> Floats:
+        values = self._process.values
+        weights = {
+            suffix: mixture.matern_weights(values[f"range{suffix}"] / self._unit, values[f"smoothness{suffix}"])
+            for suffix in self._process.suffixes
+        }
+        rows = [sum(values[f"variance{each}"] * weights[each][kind] for each in group) for kind, group in self._index]
+        return mixture.tabulate(np.array(rows))

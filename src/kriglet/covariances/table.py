@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from kriglet.arrays import Floats
 from kriglet.linalg.lanes import LANES, VECTOR, Lanes, aligned_zeros, array_data, clamp, lanes_type, shuffle
-from kriglet.runtime.compilation import compiled_part
+from kriglet.runtime.compilation import compiled_part, intrinsic
 
 TERMS = LANES
 PIECE_BITS = 3

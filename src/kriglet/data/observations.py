@@ -20,6 +20,7 @@ from kriglet.data.levels import find_levels, warn_of_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table
+from kriglet.data.times import holds_dates
 from kriglet.errors import InputError
 
 __all__ = ["NewSites", "Observations", "Recipe", "Term", "read_observations"]
@@ -33,6 +34,8 @@ class Observations:
     response: Floats
     design: Floats
     coordinates: Floats
+    features: Floats
+    """The values of the recipe's feature columns."""
     replicate: Integers
     error_variance: Floats
     rows: pd.Index
@@ -55,16 +58,18 @@ def read_observations(
     coords: str | Sequence[str] | None,
     replicate: str | None = None,
     error_variance: str | None = None,
+    time: str | None = None,
+    drivers: Sequence[str] = (),
     transforms: Transforms = MappingProxyType({}),
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
     axes = _coordinate_names(coords, source)
-    for option, name in (("replicate", replicate), ("error_variance", error_variance)):
+    for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
         if not isinstance(name, str | None) or name == "":
             raise InputError(f"{option} must be the name of a column.")
-    needed = distinct_names(*parsed.columns, *axes, replicate, error_variance)
+    needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *drivers)
     labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
-    whole = as_table(source, needed, labels=labels - {*axes, error_variance})
+    whole = as_table(source, needed, labels=labels - {*axes, error_variance, time, *drivers})
 
     missing = whole.isna().to_numpy()
     dropped = {name: int(count) for name, count in zip(whole.columns, missing.sum(axis=0), strict=True) if count}
@@ -93,6 +98,9 @@ def read_observations(
         replicate=replicate,
         replicate_labels=replicate_labels,
         error_variance=error_variance,
+        time=time,
+        has_dates=bool(time and holds_dates(table[time])),
+        drivers=distinct_names(*drivers),
         crs=None if crs is None else str(crs),
         parsed=parsed,
         learned=evaluator.learned,
@@ -102,6 +110,7 @@ def read_observations(
         response=response,
         design=design.matrix,
         coordinates=rows.coordinates,
+        features=recipe.features(table),
         replicate=rows.replicate,
         error_variance=error_variances(table[error_variance]) if error_variance else np.zeros(len(table)),
         rows=table.index,

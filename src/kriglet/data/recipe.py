@@ -20,6 +20,7 @@ from kriglet.data.levels import Level, level_codes
 from kriglet.data.naming import describe_rows
 from kriglet.data.state import pack, unpack
 from kriglet.data.tables import as_table
+from kriglet.data.times import as_times
 from kriglet.errors import InputError, KrigletWarning
 
 
@@ -31,6 +32,7 @@ class NewSites:
     complete: Mask
     design: Floats
     coordinates: Floats
+    features: Floats
     replicate: Integers
     """-1 for a label that the fit did not see."""
     error_variance: Floats | None
@@ -45,6 +47,10 @@ class Recipe:
     replicate: str | None
     replicate_labels: tuple[Level, ...]
     error_variance: str | None
+    time: str | None
+    has_dates: bool
+    drivers: tuple[str, ...]
+    """The columns on which the covariance depends."""
     crs: str | None
     """The reference system, if the coordinates came from a geometry that had one."""
     parsed: Formula = field(repr=False)
@@ -62,7 +68,19 @@ class Recipe:
     @property
     def new_columns(self) -> tuple[str, ...]:
         """The columns that new sites must have."""
-        return distinct_names(*self.coords, *self.parsed.prediction_columns, self.replicate)
+        return distinct_names(*self.coords, *self.parsed.prediction_columns, self.replicate, *self.feature_columns)
+
+    @property
+    def feature_columns(self) -> tuple[str, ...]:
+        """The time, if there is one, and then the drivers."""
+        return (self.time, *self.drivers) if self.time else self.drivers
+
+    def features(self, table: pd.DataFrame) -> Floats:
+        columns = [
+            as_times(table[name], self.has_dates) if name == self.time else as_numbers(table[name])
+            for name in self.feature_columns
+        ]
+        return np.column_stack(columns) if columns else np.empty((len(table), 0))
 
     @property
     def optional_columns(self) -> tuple[str, ...]:
@@ -87,7 +105,9 @@ class Recipe:
         rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels)
         design = build_design(self.parsed, Evaluator(kept, rows, transforms, self.learned, fitting=False))
         variances = error_variances(kept[variance]) if variance else None
-        return NewSites(table.index, complete, design.matrix, rows.coordinates, rows.replicate, variances)
+        return NewSites(
+            table.index, complete, design.matrix, rows.coordinates, self.features(kept), rows.replicate, variances
+        )
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Strict JSON, and the arrays that it refers to by name."""
@@ -100,6 +120,9 @@ class Recipe:
             "replicate": self.replicate,
             "replicate_labels": list(self.replicate_labels),
             "error_variance": self.error_variance,
+            "time": self.time,
+            "has_dates": self.has_dates,
+            "drivers": list(self.drivers),
             "crs": self.crs,
             "levels": {text: list(levels) for text, levels in self.learned.levels.items()},
             "transforms": {text: pack(state, arrays) for text, state in self.learned.states.items()},
@@ -119,7 +142,9 @@ class Recipe:
         coords, replicate, variance, crs = (state[key] for key in ("coords", "replicate", "error_variance", "crs"))
         if not (isinstance(coords, list) and 1 <= len(coords) <= 3 and all(isinstance(name, str) for name in coords)):
             raise ValueError("the coordinates are not one to three names")
-        if not all(isinstance(name, str | None) for name in (replicate, variance, crs)):
+        if not all(
+            isinstance(name, str | None) for name in (replicate, variance, crs, state["time"], *state["drivers"])
+        ):
             raise ValueError("a name is not text")
         labels = _checked_levels(state["replicate_labels"])
         if bool(labels) != bool(replicate):
@@ -146,6 +171,9 @@ class Recipe:
             replicate=replicate,
             replicate_labels=tuple(labels),
             error_variance=variance,
+            time=state["time"],
+            has_dates=bool(state["has_dates"]),
+            drivers=tuple(state["drivers"]),
             crs=crs,
             parsed=parsed,
             learned=learned,

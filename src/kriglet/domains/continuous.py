@@ -32,6 +32,11 @@ class Plane:
     def flatten(self, points: Floats) -> Floats | None:
         return points
 
+    def stretchable_axes(self, points: Floats) -> set[int]:
+        """The axes along which an anisotropy can act."""
+        varying = {axis for axis, values in enumerate(points.T) if np.ptp(values)}
+        return varying if len(varying) > 1 else set()
+
     def describe(self, dimension: int) -> str:
         space = {1: "a line", 2: "a plane", 3: "three dimensions"}[dimension]
         return f"{space}, distances in the coordinates' units"
@@ -42,7 +47,7 @@ class Sphere:
     """The globe, from longitude and latitude in degrees. Distances are chords, in km."""
 
     def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
-        """The map from coordinates to km east, north and up from the middle of the data."""
+        """The map from coordinates to km east, north and up from the middle of a region, or else from the pole."""
         if coordinates.shape[1] != 2:
             raise InputError(
                 f"The sphere needs two coordinates, longitude and latitude; got {', '.join(names)}. "
@@ -50,8 +55,11 @@ class Sphere:
             )
         order = [1, 0] if _LATITUDE.fullmatch(names[0]) or _LONGITUDE.fullmatch(names[1]) else [0, 1]
         names = [names[i] for i in order]
-        x, y, z = _directions(coordinates[:, order], names).mean(axis=0)
+        directions = _directions(coordinates[:, order], names)
+        x, y, z = middle = directions.mean(axis=0)
         longitude, latitude = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
+        if (directions @ middle).min() <= np.linalg.norm(middle) * special.cosdg(_REGION_DEGREES):
+            latitude = np.pi / 2
         east = np.array([-np.sin(longitude), np.cos(longitude), 0])
         up = np.array([*np.cos(latitude) * np.array([np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
         frame = EARTH_RADIUS * np.column_stack([east, np.cross(up, east), up])
@@ -64,6 +72,10 @@ class Sphere:
         if angle.max() > np.radians(_REGION_DEGREES):
             return None
         return points[:, :2] / np.sinc(angle / np.pi)[:, None]
+
+    def stretchable_axes(self, points: Floats) -> set[int]:
+        """A region can be stretched along any bearing, and the globe only along its axis."""
+        return {2} if self.flatten(points) is None else {0, 1}
 
     def describe(self, dimension: int) -> str:
         return "the sphere, distances in km (chords)"

@@ -7,6 +7,7 @@ quintic B-spline, which is itself nearly a Gaussian: it counts as a part of the 
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class HeatGrid:
         lattice = [np.unique(np.unique(axis)[:, None] + np.arange(-2, _TAPS - 2)) for axis in cells.T]
         shape = [len(axis) for axis in lattice]
         if math.prod(shape) > _MOST_OUTPUT_NODES:
-            result = np.empty((len(targets), len(times)))
+            result: Floats = np.empty((len(targets), len(times)))
             for half in np.array_split(np.argsort(cells[:, np.argmax(shape)]), 2):
                 result[half] = self._blur_some(field, times, targets[half], origin)
             return result
@@ -63,7 +64,7 @@ class HeatGrid:
 
         parallel_map(fill, range(len(times)))
         strides = np.array(blurred.strides[:-1]) // blurred.strides[-2]
-        corners = sum(
+        corners: Any = sum(
             np.searchsorted(axis, cell - 2) * s for axis, cell, s in zip(lattice, cells.T, strides, strict=True)
         )
         offsets = reduce(np.add.outer, [np.arange(_TAPS) * stride for stride in strides]).ravel()

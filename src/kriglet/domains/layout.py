@@ -42,7 +42,7 @@ class Snapping:
         return np.rint((points - self.corner) / self.step)
 
 
-def spatial_order(points: Floats, tie_breaker: Floats) -> Integers:
+def spatial_order(points: Floats, *tie_breakers: Floats) -> Integers:
     """An order that depends on the rows' values alone and keeps near sites near in memory (Morton's)."""
     snapped = Snapping.around(points)(points).astype(np.int64)
     dimension = points.shape[1]
@@ -57,5 +57,5 @@ def spatial_order(points: Floats, tie_breaker: Floats) -> Integers:
     same = keys[order[1:]] == keys[order[:-1]]
     shared = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
     rows = order[shared]
-    order[shared] = rows[np.lexsort((tie_breaker[rows], *snapped[rows].T, keys[rows]))]
+    order[shared] = rows[np.lexsort((*(each[rows] for each in tie_breakers[::-1]), *snapped[rows].T, keys[rows]))]
     return order

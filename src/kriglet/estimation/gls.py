@@ -44,7 +44,7 @@ def estimate(
     tolerance: float | None = None,
 ) -> Estimate:
     """Maximise the likelihood over the parameters that are None in `given`, to within `tolerance`."""
-    space = SearchSpace(given, system.spacing, system.extent, regression.residual_variance)
+    space = SearchSpace(given, system, regression.residual_variance)
     if tolerance is None:
         # A gain of 1e-4 is a step of 1.4% of a standard error. Small fits can afford all the digits.
         tolerance = float(np.clip(1e-11 * (regression.rows / 200) ** 4, 1e-11, 1e-4))
@@ -75,9 +75,11 @@ def estimate(
     )
 
 
-def estimate_roughly(system: System, regression: Regression, given: Mapping[str, float | None]) -> Estimate:
+def estimate_roughly(
+    system: System, regression: Regression, given: Mapping[str, float | None], start: Mapping[str, float] | None = None
+) -> Estimate:
     """A quick REML fit, for a covariance that only steers other work."""
-    return estimate(system.rough or system, regression, given, "reml", tolerance=_ROUGH_TOLERANCE)
+    return estimate(system.rough or system, regression, given, "reml", start=start, tolerance=_ROUGH_TOLERANCE)
 
 
 def gain_over_independence(fitted: Estimate, regression: Regression, method: Method) -> float:
@@ -102,7 +104,7 @@ class _Search:
         space, system = self._space, self._system
         if not space.names:
             point = self._evaluate(system, np.empty(0), Detail.INFORMATION)
-            return point and Optimum(point, np.empty((0, 0)), converged=True)
+            return None if point is None else Optimum(point, np.empty((0, 0)), converged=True)
 
         if start is None:
             tried = [self._evaluate(system.rough or system, each, Detail.VALUE) for each in space.starts()]
@@ -121,7 +123,7 @@ class _Search:
         if optimum is None or optimum.point.likelihood.information is not None:
             return optimum
         point = self._evaluate(system, optimum.point.position, Detail.INFORMATION)
-        return point and replace(optimum, point=point)
+        return None if point is None else replace(optimum, point=point)
 
     def _climb(self, system: System, position: Floats, curvature: Floats | None, tolerance: float) -> Optimum | None:
         def evaluate(position: Floats, detail: Detail) -> Point | None:

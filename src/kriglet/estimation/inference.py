@@ -1,14 +1,17 @@
 """Intervals and tests. Satterthwaite's degrees of freedom allow for the covariance having been estimated."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
+from kriglet.covariances import anisotropy
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, practical_range
+from kriglet.covariances.names import kind_of
+from kriglet.covariances.parameters import join_components, split_components
 from kriglet.estimation.gls import Estimate
 
 LEVEL = 0.95
@@ -32,8 +35,10 @@ def _degrees_of_freedom(estimate: Estimate, contrasts: Floats, residual_df: int)
     return np.clip(2 / spread.clip(1e-300), 1, residual_df)
 
 
-def coefficient_table(estimate: Estimate, names: Sequence[str], rows: int) -> pd.DataFrame:
-    se = np.linalg.norm(estimate.covariance_root, axis=1)
+def coefficient_table(
+    estimate: Estimate, names: Sequence[str], rows: int, inflation: Floats | float = 1.0
+) -> pd.DataFrame:
+    se = np.linalg.norm(estimate.covariance_root, axis=1) * np.sqrt(inflation)
     df = _degrees_of_freedom(estimate, estimate.covariance_root, rows - len(names))
     margin = special.stdtrit(df, (1 + LEVEL) / 2) * se
     values = estimate.coefficients
@@ -57,36 +62,50 @@ def joint_tests(estimate: Estimate, terms: Mapping[str, Sequence[int]], rows: in
     return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "denominator_df", "p"], dtype=float)
 
 
-_DERIVED: dict[str, Callable[[Mapping[str, float]], float]] = {
-    "practical_range": lambda values: math.log(practical_range(values["range"], values["smoothness"])),
-    "microergodic": lambda values: math.log(values["variance"]) - 2 * values["smoothness"] * math.log(values["range"]),
-}
-
-
 def parameter_table(estimate: Estimate) -> pd.DataFrame:
-    """Wald intervals, on the log scale except for the nugget. What is fixed has none."""
-    process, covariance = estimate.process, parameter_covariance(estimate)
-    rows = {}
-    for name in ("variance", "range", "smoothness", "nugget"):
-        value, margin = process.values[name], math.nan
-        if name in process.free:
-            margin = NORMAL_QUANTILE * math.sqrt(covariance.diagonal()[process.free.index(name)])
-        if name == "nugget":
-            rows[name] = (value, np.maximum(value - margin, 0.0), value + margin)
-        else:
-            rows[name] = _around(value, margin)
-    rows["smoothness"] = tuple(np.clip(rows["smoothness"], *SMOOTHNESS_LIMITS))
-    for name, logarithm in _DERIVED.items():
-        moved = [
-            [{**process.values, each: process.values[each] * math.exp(h)} for h in (1e-5, -1e-5)]
-            for each in process.free
-        ]
-        slopes = np.array([(logarithm(up) - logarithm(down)) / 2e-5 for up, down in moved])
-        margin = NORMAL_QUANTILE * math.sqrt(max(slopes @ covariance @ slopes, 0)) if slopes.any() else math.nan
-        rows[name] = _around(math.exp(logarithm(process.values)), margin)
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"])
+    """Wald intervals, on the log scale except for a nugget or an angle. What is fixed has none."""
+    values, covariance = estimate.process.values, parameter_covariance(estimate)
+    reported = _reported(values)
+    is_linear = np.array([kind_of(name) in ("nugget", "anisotropy_angle") for name in reported])
+    centre = np.array(list(reported.values()))
+
+    slopes = np.zeros((len(reported), len(covariance)))
+    for k, name in enumerate(estimate.process.free):
+        if kind_of(name) == "nugget":
+            slopes[list(reported).index(name), k] = 1
+            continue
+        moved = np.array(list(_reported({**values, name: values[name] * math.exp(1e-7)}).values()))
+        turned = moved - centre - 180 * np.rint((moved - centre) / 180)
+        slopes[:, k] = np.where(is_linear, turned, np.log(moved.clip(1e-300) / centre.clip(1e-300))) / 1e-7
+    margins = NORMAL_QUANTILE * np.sqrt(((slopes @ covariance) * slopes).sum(axis=1).clip(0))
+    margins = np.outer(np.where(slopes.any(axis=1), margins, np.nan), [-1, 1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        limits = np.where(is_linear[:, None], centre[:, None] + margins, centre[:, None] * np.exp(margins))
+
+    for row, name, value in zip(limits, reported, centre, strict=True):
+        bounds = {
+            "smoothness": SMOOTHNESS_LIMITS,
+            "anisotropy_ratio": (1, np.inf),
+            "anisotropy_angle": (value - 90, value + 90),
+        }
+        row[:] = row.clip(*bounds.get(kind_of(name), (0, np.inf)))
+    return pd.DataFrame(np.c_[centre, limits], index=list(reported), columns=["estimate", "lower", "upper"])
 
 
-def _around(value: float, log_margin: float) -> tuple[float, float, float]:
-    with np.errstate(over="ignore"):
-        return value, value * np.exp(-log_margin), value * np.exp(log_margin)
+def _reported(values: Mapping[str, float]) -> dict[str, float]:
+    """The parameters as users read them, then what follows from them."""
+    components, shared = split_components(values)
+    reported = join_components(components, {})
+    if anisotropy.HORIZONTAL[0] in shared:
+        reported["anisotropy_ratio"], reported["anisotropy_angle"] = anisotropy.ratio_and_angle(shared)
+    if anisotropy.VERTICAL in shared:
+        reported["vertical_ratio"] = shared[anisotropy.VERTICAL]
+    reported |= {name: value for name, value in shared.items() if kind_of(name) != "stretch"}
+    derived = [
+        {
+            "practical_range": practical_range(part["range"], part["smoothness"]),
+            "microergodic": part["variance"] / part["range"] ** (2 * part["smoothness"]),
+        }
+        for part in components
+    ]
+    return reported | join_components(derived, {})

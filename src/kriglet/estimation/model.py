@@ -1,17 +1,24 @@
 """A model's specification, and the model once it is set up for some observations."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.covariances import anisotropy
+from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.names import PERSISTENT
+from kriglet.covariances.parameters import drivers, named_parameters
 from kriglet.data.observations import Observations
 from kriglet.domains.continuous import Domain, Embedding
+from kriglet.domains.layout import extent
 from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate, estimate
 from kriglet.estimation.likelihood import Method, Regression
+from kriglet.solvers.persistent import MOST_STATIONS, PersistentSystem, Stations
 from kriglet.solvers.seam import Solver
 from kriglet.solvers.system import System
 
@@ -21,63 +28,99 @@ class Specification:
     """What was asked for. A parameter that is None is estimated; a solver that is None is chosen by size."""
 
     domain: Domain
-    covariance: Matern
+    covariance: Covariance
     nugget: float | None
     solver: Solver | None
     method: Method
-
-    @property
-    def parameters(self) -> dict[str, float | None]:
-        return {**self.covariance.parameters, "nugget": self.nugget}
+    persistent: Matern | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     specification: Specification
     observations: Observations
+    metric: Floats | None = None  # in which a solver finds neighbours, once the covariance is roughly known
 
     def __reduce__(self) -> tuple:
-        return Model, (self.specification, self.observations)  # the rest is rebuilt when needed
+        return Model, (self.specification, self.observations, self.metric)  # the rest is rebuilt when needed
+
+    def changed(self, **changes: object) -> "Model":
+        """The model with another stationary part of the specification, without setting the solver up again."""
+        model = replace(self, specification=replace(self.specification, **changes))  # type: ignore[arg-type]
+        if "solver" not in changes:
+            vars(model).update(
+                {name: value for name, value in vars(self).items() if name in _INDEPENDENT_OF_COVARIANCE}
+            )
+        return model
 
     @cached_property
     def embedding(self) -> Embedding:
         return self.specification.domain.embedding(self.observations.coordinates, self.observations.recipe.coords)
 
     @cached_property
-    def points(self) -> Floats:
+    def sites(self) -> Floats:
+        """The rows' positions in space."""
         return self.embedding(self.observations.coordinates)
 
     @cached_property
+    def points(self) -> Floats:
+        """The rows as a `Process` sees them."""
+        return self.points_at(self.sites, self.observations.features)
+
+    def points_at(self, sites: Floats, features: Floats) -> Floats:
+        """Add the time and the standardised covariates of non-stationarity, which stay within the fit's range."""
+        recipe, own = self.observations.recipe, self.observations.features
+        columns = [sites, features[:, 0] - own[:, 0].min()] if recipe.time else [sites]
+        for name in drivers(self.specification.covariance).values():
+            k = bool(recipe.time) + recipe.drivers.index(name)
+            columns.append((features[:, k].clip(own[:, k].min(), own[:, k].max()) - own[:, k].mean()) / own[:, k].std())
+        return np.column_stack(columns) if len(columns) > 1 else sites
+
+    @cached_property
+    def stretches(self) -> tuple[str, ...]:
+        """The parameters that an anisotropy has on these sites."""
+        axes = self.specification.domain.stretchable_axes(self.sites)
+        return anisotropy.HORIZONTAL * ({0, 1} <= axes) + (anisotropy.VERTICAL,) * (2 in axes)
+
+    @property
+    def parameters(self) -> dict[str, float | None]:
+        asked, has_time = self.specification, bool(self.observations.recipe.time)
+        named = named_parameters(asked.covariance, asked.nugget, self.stretches, has_time)
+        persistent = {**asked.persistent.parameters, "nugget": None} if asked.persistent else {}
+        return named | {PERSISTENT + name: value for name, value in persistent.items()}
+
+    @cached_property
+    def stations(self) -> Stations:
+        return Stations.among(self.sites)
+
+    @cached_property
+    def plain_system(self) -> System:
+        """The system without any persistent part."""
+        rows, dimension, metric = self.observations, self.sites.shape[1], self.metric
+        if metric is None and self.points is not self.sites:
+            metric = np.eye(self.points.shape[1], dimension + bool(rows.recipe.time))
+            if rows.recipe.time:  # until its range is known, time is taken to be as long as space is wide
+                metric[dimension, dimension] = extent(self.sites) / np.ptp(self.points[:, dimension])
+        solver = self.specification.solver
+        return System.set_up(solver, self.points, rows.replicate, rows.error_variance, rows.response, dimension, metric)
+
+    @cached_property
     def system(self) -> System:
-        rows = self.observations
-        return System.set_up(self.specification.solver, self.points, rows.replicate, rows.error_variance, rows.response)
+        if self.specification.persistent is None:
+            return self.plain_system
+        if not self.stations.can_persist(self.plain_system):
+            raise InputError(
+                f"A persistent part takes at most {MOST_STATIONS:,} distinct sites, and fewer with very many rows; "
+                f"these data have {len(self.stations.points):,}."
+            )
+        return PersistentSystem.around(self.plain_system, self.stations)
 
     @cached_property
     def regression(self) -> Regression:
         return Regression.of(self.observations.design, self.observations.response)
 
-    def estimate(self) -> Estimate:
-        return estimate(self.system, self.regression, self.specification.parameters, self.specification.method)
+    def estimate(self, start: Mapping[str, float] | None = None) -> Estimate:
+        return estimate(self.system, self.regression, self.parameters, self.specification.method, start=start)
 
-    def check_sites(self) -> None:
-        """Refuse sites on which the covariance cannot be estimated."""
-        observations, system = self.observations, self.system
-        if not system.spacing:
-            where = " in each replicate" if observations.recipe.replicate and system.extent else ""
-            raise InputError(
-                f"All sites are equal{where}, so there is no distance to learn from. Check the coordinates."
-            )
-        free = [name for name, value in self.specification.parameters.items() if value is None]
-        rows, terms = observations.design.shape
-        if rows < terms + len(free):
-            raise InputError(f"{rows} rows are too few to estimate {terms} coefficients and the {', '.join(free)}.")
-        for group in system.groups if self.specification.nugget == 0 else ():
-            exact = group.rows[observations.error_variance[group.rows[:, 0]] == 0, 0]
-            repeated = ~np.diff(self.points[exact], axis=0).any(axis=1)
-            if repeated.any():
-                same = (self.points[exact] == self.points[exact[repeated.argmax()]]).all(axis=1)
-                raise InputError(
-                    f"With the nugget fixed at 0, a site can be measured only once, but "
-                    f"{observations.describe_rows(np.sort(exact[same]))} are at the same site. "
-                    "Let the nugget be estimated, or name the column that tells replicates apart."
-                )
+
+_INDEPENDENT_OF_COVARIANCE = ("embedding", "sites", "points", "stretches", "stations", "plain_system", "regression")

@@ -52,7 +52,7 @@ def maximise(
         gradient = point.likelihood.gradient
         assert gradient is not None and curvature is not None
         step = _best_step(point.position, gradient, curvature, box, radius)
-        promised = gradient @ step - step @ curvature @ step / 2
+        promised = float(gradient @ step - step @ curvature @ step / 2)
         if promised < tolerance * radius:
             return Optimum(point, curvature, converged=True)
 

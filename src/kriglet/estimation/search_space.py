@@ -1,61 +1,84 @@
 """The free covariance parameters as a vector, with bounds and starting points that follow from the data's scales."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.covariances import names
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS
+from kriglet.solvers.system import System
 
 
 class SearchSpace:
-    """Each parameter is searched as its logarithm, except the nugget, whose estimate is often exactly zero."""
+    """Each parameter is searched as its logarithm, except a nugget, whose estimate is often exactly zero."""
 
-    def __init__(self, given: Mapping[str, float | None], spacing: float, extent: float, variance: float) -> None:
+    def __init__(self, given: Mapping[str, float | None], system: System, variance: float) -> None:
+        self._given, self._system, self._variance = given, system, variance
         self.fixed = {name: float(value) for name, value in given.items() if value is not None}
         self.names = tuple(name for name in given if name not in self.fixed)
-        self._spacing, self._extent, self._variance = spacing, extent, variance
-        limits_and_steps = {
-            "variance": (1e-8 * variance, 1e8 * variance, 4.0),
-            "range": (spacing / 100, 10 * extent, 1.0),
-            "smoothness": (*SMOOTHNESS_LIMITS, 0.6),
-            "nugget": (0.0, math.inf, math.inf),
-        }
-        self.is_linear = np.array([float(name == "nugget") for name in self.names])
-        self.lower = self.position({name: row[0] for name, row in limits_and_steps.items()})
-        self.upper = self.position({name: row[1] for name, row in limits_and_steps.items()})
-        self.longest_step = np.array([limits_and_steps[name][2] for name in self.names])
+        self._kinds = np.array([names.kind_of(name) for name in self.names], dtype=str)
+        self.is_linear = (self._kinds == "nugget") * 1.0
+        self._limits = np.array([self._limits_and_step(kind) for kind in self._kinds]).reshape(-1, 3).T
+        self.lower, self.upper = (self.position(dict(zip(self.names, row, strict=True))) for row in self._limits[:2])
+        self.longest_step = self._limits[2]
+
+    def _limits_and_step(self, kind: str) -> tuple[float, float, float]:
+        match kind:
+            case "variance":
+                return 1e-8 * self._variance, 1e8 * self._variance, 4.0
+            case "range":
+                return self._system.spacing / 100, 10 * self._system.extent, 1.0
+            case "smoothness":
+                return *SMOOTHNESS_LIMITS, 0.6
+            case "nugget":
+                return 0.0, math.inf, math.inf
+            case "time_range":
+                return float(np.median(np.diff(self._system.times))) / 100, 1000 * np.ptp(self._system.times), 1.0
+            case "stretch":
+                return 0.01, 100.0, 0.7
+        return 0.05, 20.0, 0.7  # the factor for one standard deviation of a covariate
 
     @property
     def has_free_scale(self) -> bool:
         """Whether the covariance as a whole may be multiplied by any factor."""
-        return "variance" in self.names and not self.fixed.get("nugget")
+        return not any(value for name, value in self.fixed.items() if names.kind_of(name) in ("variance", "nugget"))
 
     def position(self, values: Mapping[str, float]) -> Floats:
-        return np.array([values[name] if name == "nugget" else math.log(values[name]) for name in self.names])
+        pairs = zip(self.names, self.is_linear, strict=True)
+        return np.array([values[name] if is_linear else math.log(values[name]) for name, is_linear in pairs])
 
     def values(self, position: Floats) -> dict[str, float]:
-        pairs = zip(self.names, position, strict=True)
-        values = self.fixed | {name: max(float(x), 0.0) if name == "nugget" else math.exp(x) for name, x in pairs}
-        return values | {"smoothness": float(np.clip(values["smoothness"], *SMOOTHNESS_LIMITS))}
+        nuggets = position * (position > 1e-15 * self._variance)  # a step to zero may leave rounding error
+        free = np.where(self.is_linear, nuggets, np.exp(position * (1 - self.is_linear)))
+        free = np.where(self._kinds == "smoothness", free.clip(*SMOOTHNESS_LIMITS), free)
+        values = self.fixed | dict(zip(self.names, free.tolist(), strict=True))
+        return {name: values[name] for name in self._given}
 
     def rescaled(self, position: Floats, scale: float) -> Floats:
-        is_variance = np.array([name == "variance" for name in self.names])
-        return position * scale**self.is_linear + is_variance * math.log(scale)
+        return position * scale**self.is_linear + (self._kinds == "variance") * math.log(scale)
 
     def starts(self) -> Iterator[Floats]:
-        """Short to long ranges, each with little noise and with much."""
-        smoothness = self.fixed.get("smoothness", 1.0)
-        lengths = np.geomspace(self._spacing, max(self._extent / 4, self._spacing), 4 if "range" in self.names else 1)
-        for length in lengths:
-            for share in (0.02, 0.5) if "nugget" in self.names else (0.0,):
-                variances = {"variance": (1 - share) * self._variance, "nugget": share * self._variance}
-                yield self.position({**variances, "range": length / math.sqrt(smoothness), "smoothness": smoothness})
+        """Short to long ranges in space and time, each with little noise and with much."""
+        system, suffixes, kinds = self._system, names.suffixes(self._given), set(self._kinds)
+        lengths = np.geomspace(system.spacing, max(system.extent / 4, system.spacing), max(4, len(suffixes) + 1))
+        for ranges, share, duration in itertools.product(
+            itertools.combinations(lengths, len(suffixes)) if "range" in kinds else [lengths],
+            (0.02, 0.5) if "nugget" in kinds else (0.0,),
+            np.ptp(system.times) * np.array([0.01, 0.1, 1]) if "time_range" in kinds else (0.0,),
+        ):
+            by_kind = {"variance": (1 - share) * self._variance / len(suffixes), "nugget": share * self._variance}
+            by_kind |= {"range": lengths[-2], "time_range": duration}
+            values = {name: by_kind.get(kind, 1.0) for name, kind in zip(self.names, self._kinds, strict=True)}
+            for suffix, length in zip(suffixes, ranges, strict=False):
+                values[f"range{suffix}"] = length / math.sqrt(self.fixed.get(f"smoothness{suffix}", 1.0))
+            yield self.position(values)
 
     def at_bounds(self, position: Floats) -> dict[str, str]:
         """The parameters that have reached a bound, and which one."""
-        slack = 1e-6 * (1 - self.is_linear)
+        slack = np.where(self.is_linear, 1e-15 * self._variance, 1e-6)
         sides = {"lower": position <= self.lower + slack, "upper": position >= self.upper - slack}
         return {
             name: side for side, reached in sides.items() for name, at in zip(self.names, reached, strict=True) if at

@@ -63,3 +63,18 @@ def product(left: Floats, right: Floats) -> Floats:
     result = np.empty((len(left), right.shape[1]))
     parallel_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), spans(len(left), TILE))
     return result
+
+
+def traces_of_products(matrices: list[Floats]) -> Floats:
+    """tr(A B) for each pair, tile by tile so that the transposes stay in the cache."""
+    tiles = spans(len(matrices[0]), TILE)
+
+    def across(rows: slice) -> Floats:
+        total = np.zeros((len(matrices), len(matrices)))
+        for columns in tiles:
+            straight = np.array([matrix[rows, columns] for matrix in matrices])
+            mirrored = np.array([matrix[columns, rows].T for matrix in matrices])
+            total += np.tensordot(straight, mirrored, ([1, 2], [1, 2]))
+        return total
+
+    return np.sum(parallel_map(across, tiles), axis=0)

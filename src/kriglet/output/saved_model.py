@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,10 @@ import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import Finding
-from kriglet.covariances.matern import Matern, check_parameter
+from kriglet.covariances.covariance import Anisotropy, Sum, check_parameter
+from kriglet.covariances.matern import Matern
+from kriglet.covariances.names import kind_of
+from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.process import Process
 from kriglet.data.observations import Observations, Recipe
 from kriglet.data.state import pack, unpack
@@ -24,22 +27,17 @@ from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.version import __version__
 
 FORMAT, VERSION = "kriglet model", 1
-_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Exact, Vecchia)}
-_ROW_ARRAYS = ("response", "design", "coordinates", "replicate", "error_variance")
+_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Sum, Anisotropy, Exact, Vecchia)}
+_ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "error_variance")
 
 
 def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
     model, estimate, observations = analysis.model, analysis.estimate, analysis.model.observations
-    specification, process = model.specification, estimate.process
+    specification, process = replace(model.specification, solver=model.system.solver), estimate.process
     recipe, arrays = observations.recipe.to_state()
     content = {
-        "specification": {
-            "domain": _choice(specification.domain),
-            "covariance": _choice(specification.covariance),
-            "solver": _choice(model.system.solver),
-            "nugget": specification.nugget,
-            "method": specification.method,
-        },
+        "specification": {name: _choice(value) for name, value in vars(specification).items()},
+        "metric": model.metric,
         "observations": {
             **{name: getattr(observations, name) for name in (*_ROW_ARRAYS, "dropped", "dropped_count", "geographic")},
             "table": _frame(observations.table),
@@ -50,7 +48,9 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
             name: vars(each) | {"by_scale": _frame(each.by_scale)} for name, each in analysis.findings.items()
         },
         "tables": {name: _frame(getattr(analysis, name)) for name in ("coefficients", "parameters", "tests")},
-        "remarks": {name: getattr(analysis, name) for name in ("spatial_gain", "effect", "not_checked")},
+        "remarks": {
+            name: getattr(analysis, name) for name in ("spatial_gain", "tried", "persistence", "effect", "not_checked")
+        },
     }
     header = {"format": FORMAT, "version": VERSION, "written_by": f"kriglet {__version__}"}
     write_archive(path, header | {"recipe": recipe, "content": pack(content, arrays)}, arrays)
@@ -75,16 +75,12 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
 
 
 def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
-    specification = Specification(
-        **{
-            name: _chosen(value) if isinstance(value, dict) else value
-            for name, value in content["specification"].items()
-        }
-    )
+    specification = Specification(**{name: _chosen(value) for name, value in content["specification"].items()})
     table = _unframe(content["observations"]["table"])
-    model = Model(specification, Observations(recipe, rows=table.index, **content["observations"] | {"table": table}))
+    observations = Observations(recipe, rows=table.index, **content["observations"] | {"table": table})
+    model = Model(specification, observations, content["metric"])
     saved = content["process"]
-    process = Process(saved["values"], model.points.shape[1], tuple(saved["free"]), saved["jitter"])
+    process = Process(saved["values"], model.sites.shape[1], tuple(saved["free"]), saved["jitter"])
     estimate = Estimate(process, **content["estimate"])
     _check_consistent(model, estimate)
     findings = {
@@ -98,21 +94,40 @@ def _check_consistent(model: Model, estimate: Estimate) -> None:
     """The compiled kernels trust the shapes that they are given."""
     observations, recipe, values = model.observations, model.observations.recipe, estimate.process.values
     rows, terms = len(observations.rows), len(recipe.column_names)
-    shapes = [(rows,), (rows, terms), (rows, len(recipe.coords)), (rows,), (rows,), (terms,), (terms, terms)]
+    shapes = [
+        (rows,),
+        (rows, terms),
+        (rows, len(recipe.coords)),
+        (rows, len(recipe.feature_columns)),
+        (rows,),
+        (rows,),
+        (terms,),
+        (terms, terms),
+    ]
     arrays = [*(getattr(observations, name) for name in _ROW_ARRAYS), estimate.coefficients, estimate.covariance_root]
     if [array.shape for array in arrays] != shapes or not all(np.isfinite(array).all() for array in arrays):
         raise ValueError("its arrays do not fit together")
-    Matern(*(float(values[name]) for name in Matern().parameters))
-    for name, value in (("nugget", values["nugget"]), ("jitter", estimate.process.jitter)):
-        check_parameter(name, float(value), zero_allowed=True)
+    if list(values) != list(model.parameters):
+        raise ValueError("its parameters are not those of its covariance")
+    for name, value in {**values, "jitter": estimate.process.jitter}.items():
+        check_parameter(name, float(value), zero_allowed=kind_of(name) in ("nugget", "jitter"))
+    covariance_of(values)  # checks each family's limits
+    if model.metric is not None and not (
+        model.metric.shape == estimate.process.metric.shape and np.isfinite(model.metric).all()
+    ):
+        raise ValueError("its metric does not fit its sites")
 
 
-def _choice(value: Any) -> dict[str, Any]:
-    return {"kind": type(value).__name__, **asdict(value)}
+def _choice(value: Any) -> Any:
+    if is_dataclass(value):
+        return {"kind": type(value).__name__, **{name: _choice(each) for name, each in vars(value).items()}}
+    return [_choice(each) for each in value] if isinstance(value, tuple) else value
 
 
-def _chosen(saved: dict[str, Any]) -> Any:
-    return _CHOICES[saved["kind"]](**{name: value for name, value in saved.items() if name != "kind"})
+def _chosen(saved: Any) -> Any:
+    if isinstance(saved, dict):
+        return _CHOICES[saved["kind"]](**{name: _chosen(each) for name, each in saved.items() if name != "kind"})
+    return tuple(map(_chosen, saved)) if isinstance(saved, list) else saved
 
 
 def _frame(table: pd.DataFrame) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import textwrap
 import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
+from kriglet.covariances.names import describe
 from kriglet.output.wording import assumptions, cautions, scale_findings, significant
 
 _WIDTH = 100
@@ -17,6 +18,8 @@ def summary_text(analysis: Analysis) -> str:
     rows = f"{len(observations.response):,} rows"
     if recipe.replicate:
         rows += f" in {len(recipe.replicate_labels):,} replicates by {recipe.replicate}"
+    if recipe.time:
+        rows += f" over time ({recipe.time}{', in days' if recipe.has_dates else ''})"
     if observations.dropped:
         lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
@@ -38,10 +41,16 @@ def summary_text(analysis: Analysis) -> str:
         _table("Coefficients, with 95% intervals", quoted),
         _paragraphs("Scale check", scale_findings(analysis)),
         _table("Joint tests", analysis.tests),
-        _table("Matérn covariance, with 95% intervals", parameters),
+        _table(f"Covariance ({describe(estimate.process.values)}), with 95% intervals", parameters),
+        _table("Chosen by BIC (lower is better) among", _choices(analysis)),
         _paragraphs("Notes", [*cautions(analysis), *assumptions(analysis)]),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _choices(analysis: Analysis) -> pd.DataFrame:
+    bic = pd.Series(analysis.tried if len(analysis.tried) > 1 else {}, dtype=float)
+    return pd.DataFrame({"BIC above the best": (bic - bic.min()).round(1)})
 
 
 def _table(title: str, table: pd.DataFrame) -> str:

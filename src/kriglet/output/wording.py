@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
+from kriglet.covariances.names import kind_of
 from kriglet.data.naming import listing
 
 _LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood; about a 5% test
 _AT_BOUND = {
-    ("nugget", "lower"): "The nugget is at its lower bound of 0: the data show no independent noise.",
-    ("variance", "lower"): "The variance is at its lower bound, so the range and smoothness mean nothing.",
-    ("variance", "upper"): "The variance is at its upper bound: the field acts as a smooth trend.",
-    ("range", "lower"): "The range is at its lower bound: the field cannot be told from independent noise.",
-    ("range", "upper"): (
-        "The range is at its upper bound, ten times the extent of the data. The data fix only the microergodic "
-        "parameter, not the variance and range apart, and say little about the intercept."
-    ),
-    ("smoothness", "lower"): "The smoothness is at its lower bound: the field is hard to tell from independent noise.",
-    ("smoothness", "upper"): "The smoothness is at its upper bound: the field may be smoother still.",
+    ("nugget", "lower"): "the data show no such independent noise",
+    ("variance", "lower"): "its range and smoothness mean nothing",
+    ("variance", "upper"): "it acts as a smooth trend",
+    ("range", "lower"): "it cannot be told from independent noise",
+    ("range", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
+    ("smoothness", "lower"): "it is hard to tell from independent noise",
+    ("smoothness", "upper"): "it may be smoother still",
+    ("time_range", "lower"): "different times are as good as independent",
+    ("time_range", "upper"): "it hardly changes over time",
 }
 
 
@@ -72,17 +72,41 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
         )
-    yield from (_AT_BOUND[bound] for bound in estimate.at_bounds.items())
+    for name, side in estimate.at_bounds.items():
+        meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
+        yield f"The {'anisotropy' if kind_of(name) == 'stretch' else name} is at its {side} bound: {meaning}."
+    if analysis.persistence == "ignored":
+        yield (
+            "Residuals at the same site are alike across replicates or times, which this model ignores, so intervals "
+            "are too narrow for a covariate that is also alike. Add a persistent part, or leave the covariance out."
+        )
+    elif analysis.persistence:
+        yield (
+            "Residuals at the same site are alike across replicates or times. There are too many sites to model "
+            "that, so the coefficients' intervals were widened to allow for it; joint tests and predictions were not."
+        )
     if process.jitter * process.variance > 0.01 * process.values["nugget"]:
         yield f"A jitter of {process.jitter:g} times the variance was added to the nugget, for numerical stability."
 
 
 def assumptions(analysis: Analysis) -> Iterator[str]:
     recipe = analysis.model.observations.recipe
-    error = "a Gaussian field, the same in every place and direction, plus independent noise (the nugget)"
+    process = analysis.estimate.process
+    kinds = {kind_of(name) for name in process.values}
+    alike = ["place"] * (not recipe.drivers) + ["direction"] * ("stretch" not in kinds)
+    error = "a Gaussian field" + (f", the same in every {' and '.join(alike)}," if alike else "")
+    error += " plus independent noise (the nugget)"
     if recipe.error_variance:
         error += f" and the known variances in {recipe.error_variance}"
-    yield f"The error is assumed to be {error}." + (" Replicates are independent." if recipe.replicate else "")
-    yield "At the practical range the correlation is 0.05. The microergodic parameter is variance / range^(2 smoothness)."
+    yield f"The error is assumed to be {error}."
+    if recipe.replicate:
+        yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
+    if len(analysis.tried) == 1:
+        yield "Neither anisotropy nor a second component promised a better BIC."
+    if "anisotropy_angle" in analysis.parameters.index:
+        yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."
+    if recipe.drivers:
+        yield "variance_by and range_by are the factors for one standard deviation of their column."
+    yield "At the practical range the correlation is 0.05. Microergodic: variance / range^(2 smoothness)."
     if recipe.response_log:
         yield f"Predictions are of {recipe.response_name}, unless you ask for the original scale."

@@ -1,6 +1,13 @@
-"""Universal kriging: the best linear unbiased prediction, with the coefficients' uncertainty in its error."""
+"""Universal kriging: the best linear unbiased prediction, with the coefficients' uncertainty in its error.
+
+The coefficients, and any persistent values at the stations, are uncertain together. Their errors are written as
+*loadings* times independent unit normals. What is left is a field that is independent between replicates.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
+from scipy import linalg, spatial
 
 from kriglet.arrays import Floats, Integers
 from kriglet.domains.layout import spatial_order
@@ -8,39 +15,73 @@ from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
+from kriglet.solvers.persistent import PersistentSystem
 
-_TARGETS_AT_ONCE = 50_000
+_MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
+_SAME_STATION = 1e-9  # of the data's extent
 
 
-def krige(
-    model: Model, estimate: Estimate, targets: Floats, design: Floats, replicate: Integers
-) -> tuple[Floats, Floats]:
-    """The mean and variance of trend plus field at each target. A replicate without data gets the trend."""
-    observations, process, root = model.observations, estimate.process, estimate.covariance_root
-    # In the root's coordinates, the coefficients' errors are independent with variance 1.
-    columns = np.column_stack(
-        [observations.design @ root, observations.response - observations.design @ estimate.coefficients]
-    )
-    mean = design @ estimate.coefficients
-    variance = process.variance + np.square(design @ root).sum(axis=1)
-    if not len(targets):
+class Kriger:
+    def __init__(self, model: Model, estimate: Estimate) -> None:
+        self._model, self._process, system = model, estimate.process, model.system
+        self._from_design = np.column_stack([estimate.coefficients, estimate.covariance_root])
+        self.columns = model.observations.design @ self._from_design
+        """At the data: the expected trend less the response, then the trend's loadings."""
+        self.columns[:, 0] -= model.observations.response
+        self._at_stations = None
+        if isinstance(system, PersistentSystem):
+            effects = system.effects(self._process)
+            self._at_stations = np.hstack([-effects.expected(self.columns), effects.error_root])
+            self.columns = self._widened(self.columns) + self._at_stations[system.stations.of_row]
+
+    def __call__(self, targets: Floats, design: Floats, replicate: Integers) -> tuple[Floats, Floats]:
+        """The mean and variance of trend plus field at each target."""
+        mean, variance = np.empty((2, len(targets)))
+        with progress("predicting", "sites", total=len(targets)) as advance:
+            for some, kriged, explained in self.pieces(self.columns, targets, replicate):
+                trend, unrelated = self.trend(targets[some], design[some])
+                trend -= kriged
+                field = np.maximum(self._process.variance_at(targets[some]) - explained, 0)
+                mean[some], variance[some] = trend[:, 0], np.square(trend[:, 1:]).sum(axis=1) + unrelated + field
+                advance(len(some))
         return mean, variance
 
-    order = spatial_order(targets, mean)
-    order = order[np.argsort(replicate[order], kind="stable")]
-    sorted_replicate = replicate[order]
-    with progress("predicting", "sites", total=len(targets)) as advance:
-        for group in model.system.groups:
-            for rows, code in zip(group.rows.T, group.replicates, strict=True):
-                wanted = order[slice(*np.searchsorted(sorted_replicate, [code, code + 1]))]
-                if not len(wanted):
-                    continue
-                kriging = group.solver.kriging(process, columns[rows], process.functions[:1])
-                for piece in spans(len(wanted), _TARGETS_AT_ONCE):
-                    some = wanted[piece]
-                    kriged, explained = kriging(group.solver.locate(targets[some]))
-                    mean[some] += kriged[:, 0, -1]
-                    unexplained_trend = np.square(design[some] @ root - kriged[:, 0, :-1]).sum(axis=1)
-                    variance[some] = np.maximum(process.variance - explained, 0) + unexplained_trend
-                    advance(len(some))
-    return mean, variance
+    def trend(self, targets: Floats, design: Floats) -> tuple[Floats, Floats]:
+        """The expected trend and its loadings; and the persistent variance that no station's value explains."""
+        trend, persistent = design @ self._from_design, self._process.persistent
+        if self._at_stations is None or persistent is None:
+            return trend, np.zeros(len(targets))
+        stations, sites = self._model.stations, targets[:, : persistent.dimension]
+        cross = persistent.functions.matrix(sites, stations.points)
+        gaps, nearest = spatial.KDTree(stations.points).query(sites)
+        cross[np.arange(len(sites)), nearest] += persistent.noise * (gaps <= _SAME_STATION * self._model.system.extent)
+        weights = linalg.cho_solve(linalg.cho_factor(stations.covariance(persistent)), cross.T).T
+        unrelated = persistent.variance + persistent.noise - (weights * cross).sum(axis=1)
+        return self._widened(trend) + weights @ self._at_stations, unrelated.clip(0)
+
+    def pieces(
+        self, columns: Floats, targets: Floats, replicate: Integers
+    ) -> Iterator[tuple[Integers, Floats, Floats]]:
+        """Simple kriging of columns of data, in bounded memory: which targets, their values, the variance explained."""
+        if not len(targets):
+            return
+        process, at_once = self._process, min(_MOST_TARGETS, 1 + _MOST_VALUES // columns.shape[1])
+        order = spatial_order(targets[:, : process.dimension])
+        order = order[np.argsort(replicate[order], kind="stable")]
+        sources = {
+            code: (group.solver, rows)
+            for group in self._model.system.groups
+            for rows, code in zip(group.rows.T, group.replicates, strict=True)
+        }
+        for wanted in np.split(order, np.flatnonzero(np.diff(replicate[order])) + 1):
+            solver, rows = sources.get(replicate[wanted[0]], (None, None))
+            kriging = solver and solver.kriging(process, columns[rows], process.functions.first)
+            for some in (wanted[piece] for piece in spans(len(wanted), at_once)):
+                if solver is None or kriging is None:  # a replicate without data
+                    yield some, np.zeros((len(some), columns.shape[1])), np.zeros(len(some))
+                else:
+                    kriged, explained = kriging(solver.locate(targets[some], widely=True))
+                    yield some, kriged[:, 0], explained
+
+    def _widened(self, columns: Floats) -> Floats:
+        return np.pad(columns, ((0, 0), (0, len(self._model.stations.points))))

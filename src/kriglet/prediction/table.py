@@ -13,7 +13,7 @@ from kriglet.errors import InputError, KrigletWarning, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import NORMAL_QUANTILE
 from kriglet.estimation.model import Model
-from kriglet.prediction.kriging import krige
+from kriglet.prediction.kriging import Kriger
 
 Target = Literal["observation", "field"]
 Scale = Literal["model", "original"]
@@ -27,15 +27,16 @@ def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target,
     if scale == "original" and recipe.response_log is None and recipe.response_name not in model.observations.table:
         raise InputError(f"The original scale is offered for a logarithm of a column, not for {recipe.response_name}.")
 
-    targets = model.embedding(new.coordinates)
-    _warn_if_unrelated(model, new, targets)
-    mean, variance = krige(model, estimate, targets, new.design, new.replicate)
+    sites = model.embedding(new.coordinates)
+    _warn_if_unrelated(model, new, sites)
+    mean, variance = Kriger(model, estimate)(model.points_at(sites, new.features), new.design, new.replicate)
     if target == "observation":
         variance += estimate.process.values["nugget"] + (0 if new.error_variance is None else new.error_variance)
     se = np.sqrt(variance)
-    columns, quantity = (mean, se, mean - NORMAL_QUANTILE * se, mean + NORMAL_QUANTILE * se), recipe.response_name
+    columns: tuple[Floats, ...] = mean, se, mean - NORMAL_QUANTILE * se, mean + NORMAL_QUANTILE * se
+    quantity = recipe.response_name
     if scale == "original" and recipe.response_log is not None:
-        columns, quantity = _undo_logarithm(*columns, *recipe.response_log), recipe.parsed.columns[0]
+        columns, quantity = _undo_logarithm(columns, *recipe.response_log), recipe.parsed.columns[0]
 
     values = np.full((len(new.index), len(COLUMNS)), np.nan)
     values[new.complete] = np.column_stack(columns)
@@ -44,10 +45,9 @@ def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target,
     return table
 
 
-def _undo_logarithm(
-    mean: Floats, se: Floats, lower: Floats, upper: Floats, factor: float, shift: float
-) -> tuple[Floats, Floats, Floats, Floats]:
+def _undo_logarithm(columns: tuple[Floats, ...], factor: float, shift: float) -> tuple[Floats, ...]:
     """The log-normal mean and deviation; exp(mean) alone would be the median."""
+    mean, se, lower, upper = columns
     with np.errstate(over="ignore"):
         expected = np.exp(factor * mean + (factor * se) ** 2 / 2)
         deviation = expected * np.sqrt(np.expm1((factor * se) ** 2))
@@ -55,7 +55,7 @@ def _undo_logarithm(
 
 
 def _warn_if_unrelated(model: Model, new: NewSites, targets: Floats) -> None:
-    recipe, points = model.observations.recipe, model.points
+    recipe, points = model.observations.recipe, model.sites
     if not len(targets):
         return
     outside = np.linalg.norm(targets - targets.clip(points.min(axis=0), points.max(axis=0)), axis=1).min()
@@ -70,7 +70,7 @@ def _warn_if_unrelated(model: Model, new: NewSites, targets: Floats) -> None:
     if unseen := np.count_nonzero(new.replicate < 0):
         warnings.warn(
             f"{unseen:,} new rows have a value of {recipe.replicate!r} that is not in the data, "
-            "so their prediction is the trend alone.",
+            "so their prediction is the trend and any persistent part alone.",
             KrigletWarning,
             stacklevel=5,
         )

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba import extending
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
@@ -19,7 +20,13 @@ def compiled(function: Function) -> Function:
 
 def compiled_part(function: Function) -> Function:
     """Compile a function that only kernels call; it is cached as a part of them."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return numba.njit(**options)(function)
+
+
+def intrinsic(definition: Callable[..., Any]) -> Any:
+    """Numba's decorator, typed as it is called: without the typing context."""
+    return extending.intrinsic(definition)
 
 
 class _CompilingNotice(event.Listener):

@@ -22,14 +22,14 @@ _QUICK_SITES = 300
 class Exact:
     """No approximation. Time grows with the cube of the number of sites, and memory with its square."""
 
-    def set_up(self, points: Floats, error_variance: Floats) -> "ExactSolver":
+    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> "ExactSolver":
         if len(points) > MOST_SITES:
             gigabytes = _MATRICES_HELD * 8 * len(points) ** 2 / 1e9
             raise InputError(
                 f"The exact solver would need about {gigabytes:,.0f} GB of memory for {len(points):,} sites, and "
                 f"takes at most {MOST_SITES:,}. Leave the solver out, or use Vecchia()."
             )
-        return ExactSolver(points, error_variance)
+        return ExactSolver(points, error_variance, metric)
 
     def __str__(self) -> str:
         return "exact"
@@ -53,9 +53,12 @@ class DenseFactor:
 class ExactSolver:
     points: Floats
     error_variance: Floats
+    metric: Floats | None
 
     def rough(self) -> SiteSolver:
-        return Vecchia().set_up(self.points, self.error_variance) if len(self.points) > _QUICK_SITES else self
+        return (
+            Vecchia().set_up(self.points, self.error_variance, self.metric) if len(self.points) > _QUICK_SITES else self
+        )
 
     def factor(self, process: Process) -> DenseFactor:
         matrix = process.functions.matrix(self.points, self.points)
@@ -98,12 +101,12 @@ class ExactSolver:
         if detail == Detail.INFORMATION:
             field = inverse * -noise
             field[np.diag_indices(sites)] += 1
-            information = replicates / 2 * _traces_of_products([*relative_slopes, field, inverse])
+            information = replicates / 2 * dense.traces_of_products([*relative_slopes, field, inverse])
         return Sums(
             log_det, gram(whitened, whitened), replicates * np.array(traces), np.array(gram_slopes), information
         )
 
-    def locate(self, targets: Floats) -> Floats:
+    def locate(self, targets: Floats, widely: bool = False) -> Floats:
         return targets
 
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
@@ -124,18 +127,3 @@ class ExactSolver:
             return means, explained
 
         return krige
-
-
-def _traces_of_products(matrices: list[Floats]) -> Floats:
-    """tr(A B) for each pair, tile by tile so that the transposes stay in the cache."""
-    tiles = spans(len(matrices[0]), dense.TILE)
-
-    def across(rows: slice) -> Floats:
-        total = np.zeros((len(matrices), len(matrices)))
-        for columns in tiles:
-            straight = np.array([matrix[rows, columns] for matrix in matrices])
-            mirrored = np.array([matrix[columns, rows].T for matrix in matrices])
-            total += np.tensordot(straight, mirrored, ([1, 2], [1, 2]))
-        return total
-
-    return np.sum(parallel_map(across, tiles), axis=0)

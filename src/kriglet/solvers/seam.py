@@ -67,7 +67,7 @@ class Factor(Protocol):
 
 
 class Kriging(Protocol):
-    def __call__(self, located: Any) -> tuple[Floats, Floats]:
+    def __call__(self, located: Any, /) -> tuple[Floats, Floats]:
         """c' V^-1 columns as (targets, functions, count), and c' V^-1 c for the first function."""
 
 
@@ -82,8 +82,8 @@ class SiteSolver(Protocol):
     def rough(self) -> "SiteSolver":
         """A much cheaper solver for the first steps of an optimisation, or this one."""
 
-    def locate(self, targets: Floats) -> Any:
-        """Prepare new sites for `kriging`, whatever the parameters."""
+    def locate(self, targets: Floats, widely: bool = False) -> Any:
+        """Prepare new sites for `kriging`, whatever the parameters; `widely` if they may lie in large gaps."""
 
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
         """Condition on columns of shape (sites, count); `cross` gives c, a target's covariance with the sites."""
@@ -92,4 +92,5 @@ class SiteSolver(Protocol):
 class Solver(Protocol):
     """A choice of approximation: the value that users pass as `solver=`."""
 
-    def set_up(self, points: Floats, error_variance: Floats) -> SiteSolver: ...
+    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> SiteSolver:
+        """Sites count as near when they are near in `points @ metric`."""

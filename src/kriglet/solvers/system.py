@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.solvers.exact import Exact
-from kriglet.solvers.seam import Detail, SiteSolver, Solver, Sums
+from kriglet.solvers.seam import Detail, Factor, SiteSolver, Solver, Sums
 from kriglet.solvers.vecchia.solver import Vecchia
 
 # The default is exact while all factorisations together cost no more than one of this many sites.
@@ -33,13 +34,22 @@ class System:
     solver: Solver
     groups: list[Group]
     has_error_variance: bool
+    dimension: int  # how many of the points' columns are spatial
 
     @classmethod
     def set_up(
-        cls, solver: Solver | None, points: Floats, replicate: Integers, error_variance: Floats, response: Floats
+        cls,
+        solver: Solver | None,
+        points: Floats,
+        replicate: Integers,
+        error_variance: Floats,
+        response: Floats,
+        dimension: int | None = None,
+        metric: Floats | None = None,
     ) -> "System":
         """`response` only orders the rows at a repeated site, so that the table's own order never matters."""
-        order = spatial_order(points, response)
+        dimension = dimension or points.shape[1]
+        order = spatial_order(points[:, :dimension], *points.T[dimension:], response)
         order = order[np.argsort(replicate[order], kind="stable")]
         alike: dict[bytes, list[Integers]] = {}
         for rows in np.split(order, np.flatnonzero(np.diff(replicate[order])) + 1):
@@ -52,49 +62,83 @@ class System:
         groups = []
         for rows in layouts:
             sites = points[rows[:, 0]]
-            groups.append(Group(rows, replicate[rows[0]], sites, solver.set_up(sites, error_variance[rows[:, 0]])))
-        return cls(solver, groups, bool(error_variance.any()))
+            ready = solver.set_up(sites, error_variance[rows[:, 0]], metric)
+            groups.append(Group(rows, replicate[rows[0]], sites, ready))
+        return cls(solver, groups, bool(error_variance.any()), dimension)
 
-    @property
-    def dimension(self) -> int:
-        return self.groups[0].points.shape[1]
+    @cached_property
+    def order(self) -> Integers:
+        """The rows in the order in which `whitening` returns them."""
+        return np.concatenate([group.rows.ravel() for group in self.groups])
 
     @cached_property
     def extent(self) -> float:
-        return extent(np.concatenate([group.points for group in self.groups]))
+        return extent(np.concatenate([group.points[:, : self.dimension] for group in self.groups]))
 
     @cached_property
     def spacing(self) -> float:
         """A typical distance from a site to the next one in its replicate; zero if each has a single site."""
-        steps = np.concatenate([np.linalg.norm(np.diff(group.points, axis=0), axis=1) for group in self.groups])
+        moves = np.concatenate([np.diff(group.points[:, : self.dimension], axis=0) for group in self.groups])
+        steps = np.linalg.norm(moves, axis=1)
         return float(np.median(steps[steps > 0])) if steps.any() else 0.0
 
     @cached_property
-    def rough(self) -> "System | None":
+    def times(self) -> Floats:
+        """The distinct times, in order, if the points have a time."""
+        return np.unique(np.concatenate([group.points[:, self.dimension] for group in self.groups]))
+
+    @cached_property
+    def rough(self) -> Self | None:
         """A much cheaper approximation on which to start an optimisation, if there is one."""
         groups = [replace(group, solver=group.solver.rough()) for group in self.groups]
         changed = any(new.solver is not old.solver for new, old in zip(groups, self.groups, strict=True))
         return replace(self, groups=groups) if changed else None
 
     def split(self, columns: Floats) -> list[Floats]:
+        """Columns in the form that `sums` takes."""
         return [columns[group.rows] for group in self.groups]
 
     def sums(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         """The sums over all replicates, with derivatives in the process's free parameters."""
-        pairs = zip(self.groups, split_columns, strict=True)
-        return reduce(add, (group.solver.sums(process, columns, detail) for group, columns in pairs)).along(
-            process.chain
+        parts = (
+            group.solver.sums(process, each, detail) for group, each in zip(self.groups, split_columns, strict=True)
         )
+        return reduce(add, parts).along(process.chain)
+
+    def factor(self, process: Process) -> "SystemFactor":
+        """The factor of the covariance within replicates."""
+        return SystemFactor(self, [group.solver.factor(process) for group in self.groups])
 
     def whitening(self, process: Process) -> Callable[[Floats], Floats]:
-        """Factorise, and return the map from columns to whitened columns, whose rows are in spatial order."""
-        factors = [group.solver.factor(process) for group in self.groups]
+        """Factorise, and return the map from columns to whitened columns, whose rows are in `order`."""
+        return self.factor(process).whiten
 
-        def whiten(columns: Floats) -> Floats:
-            parts = [
-                factor.whiten(some.reshape(len(some), -1)).reshape(some.shape[0] * some.shape[1], -1)
-                for factor, some in zip(factors, self.split(columns), strict=True)
-            ]
-            return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-        return whiten
+@dataclass(frozen=True)
+class SystemFactor:
+    """The groups' factors as one. Columns have a row for each observation."""
+
+    system: System
+    factors: list[Factor]
+
+    def whiten(self, columns: Floats) -> Floats:
+        """The result's rows are in the system's order."""
+        return self._by_group(columns, lambda factor, some: factor.whiten(some))
+
+    def solve(self, columns: Floats) -> Floats:
+        solved = np.empty(columns.shape)
+        solved[self.system.order] = self._by_group(columns, lambda factor, some: factor.solve(some))
+        return solved
+
+    def inverse_diagonal(self) -> Floats:
+        diagonal = np.empty(len(self.system.order))
+        for group, factor in zip(self.system.groups, self.factors, strict=True):
+            diagonal[group.rows] = factor.inverse_diagonal()[:, None]
+        return diagonal
+
+    def _by_group(self, columns: Floats, apply: Callable[[Factor, Floats], Floats]) -> Floats:
+        parts = [
+            apply(factor, columns[group.rows].reshape(len(group.rows), -1)).reshape(group.rows.size, -1)
+            for group, factor in zip(self.system.groups, self.factors, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)

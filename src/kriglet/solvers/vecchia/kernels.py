@@ -1,91 +1,98 @@
 """The small dense problems of Vecchia's approximation, solved eight at a time in vector lanes.
 
-A set lists rows of `points`, padded with -1. `members` holds the sets of one batch side by side.
+A set lists rows of the sites' arrays, padded with -1.
 """
+
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.table import key_of, look_up
+from kriglet.covariances.pairs import SCRATCH, evaluate
 from kriglet.linalg.batched import dot, factorise, packed_size, row_of, solve_lower, solve_upper
 from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, gather, lanes_of
 from kriglet.runtime.compilation import compiled, compiled_part
 
-_NOWHERE = 1e100  # padding is placed so far away that it is independent of everything
+_NOWHERE = 1e70  # padding is placed so far away that it is independent of everything
 
 
-def workspace(size: int, dimension: int, vectors: int) -> tuple[Integers, Floats, Floats, Floats]:
-    """Room for one batch: its members, their places, their matrix and its keys, and some vectors."""
-    return (
+class Sites(NamedTuple):
+    program: tuple
+    places: Floats
+    noise: Floats  # as one column
+    columns: Floats
+    floor: float  # of a pivot
+
+
+class Room(NamedTuple):
+    """Working memory for one batch of sets, lane index last."""
+
+    members: Integers
+    places: Floats  # the members', then a target's
+    pairs: Integers  # the lower triangle, row by row
+    matrices: Floats  # the covariance, and one of its derivatives
+    vectors: Floats
+    scratch: Floats
+
+
+def make_room(size: int, width: int, vectors: int) -> Room:
+    return Room(
         np.zeros((size, LANES), dtype=np.int64),
-        aligned_zeros(size + 1, dimension, LANES),
+        aligned_zeros(size + 1, width, LANES),
+        _triangle(size),
         aligned_zeros(2, packed_size(size), LANES),
         aligned_zeros(vectors, size, LANES),
+        aligned_zeros(SCRATCH, LANES),
     )
 
 
+@cache
+def _triangle(size: int) -> Integers:
+    return np.array(np.tril_indices(size))
+
+
 @compiled_part
-def _load_batch(points: Floats, sets: Integers, first: int, members: Integers, places: Floats) -> None:
+def _fill(program: tuple, which: int, room: Room, pairs: Integers, out: Pointer) -> None:
+    places = lanes_of(room.places)
+    evaluate(program, which, places, places, room.places.shape[1], pairs, lanes_of(room.scratch), out)
+
+
+@compiled_part
+def _factorise_batch(sites: Sites, sets: Integers, first: int, room: Room) -> None:
+    members, places, matrix = room.members, room.places, lanes_of(room.matrices)
     for lane in range(LANES):
         row = min(first + lane, len(sets) - 1)
         for i in range(len(members)):
-            member = sets[row, i]
-            members[i, lane] = max(member, 0)
-            for axis in range(points.shape[1]):
-                places[i, axis, lane] = points[member, axis] if member >= 0 else _NOWHERE * (i + 1)
+            members[i, lane] = max(sets[row, i], 0)
+    for i in range(len(members)):
+        for k in range(places.shape[1]):
+            lanes_of(places)[i * places.shape[1] + k] = gather(sites.places, members, i, k)
+    for lane in range(LANES):
+        for i in range(len(members)):
+            if sets[min(first + lane, len(sets) - 1), i] < 0:
+                places[i, 0, lane] = _NOWHERE * (i + 1)
+
+    _fill(sites.program, 0, room, room.pairs, matrix)
+    for i in range(len(members)):
+        row_of(matrix, i)[i] += gather(sites.noise, members, i, 0)
+    factorise(matrix, len(members), sites.floor)
 
 
 @compiled_part
-def _fill_keys(places: Floats, i: int, count: int, keys: Pointer) -> None:
-    """The table keys between place `i` and each of the first `count` places."""
-    sites, dimension = lanes_of(places), places.shape[1]
-    for j in range(count):
-        squared = filled(0.0)
-        for axis in range(dimension):
-            difference = sites[i * dimension + axis] - sites[j * dimension + axis]
-            squared += difference * difference
-        keys[j] = key_of(squared)
-
-
-@compiled_part
-def _factorise_batch(
-    tables: Floats, places: Floats, noise: Floats, members: Integers, keys: Pointer, matrix: Pointer, floor: float
-) -> None:
-    size = len(members)
-    for i in range(size):
-        _fill_keys(places, i, i + 1, row_of(keys, i))
-    for entry in range(size * (size + 1) // 2):
-        matrix[entry] = look_up(tables, 0, keys, entry)
-    for i in range(size):
-        row_of(matrix, i)[i] += gather(noise, members, i, 0)
-    factorise(matrix, size, floor)
-
-
-@compiled_part
-def _apply(
-    weights: Pointer, count: int, columns: Floats, members: Integers, values: Pointer, out: Pointer, stride: int
-) -> None:
+def _apply(weights: Pointer, count: int, columns: Floats, room: Room, out: Pointer, stride: int) -> None:
     """Weigh each column's values in the set by each of `count` weight vectors."""
-    size, width = len(members), columns.shape[1]
+    size, width, values = len(room.members), columns.shape[1], lanes_of(room.vectors)
     for column in range(width):
         for i in range(size):
-            values[i] = gather(columns, members, i, column)
+            values[i] = gather(columns, room.members, i, column)
         for k in range(count):
             out[(k * width + column) * stride] = dot(advance(weights, k * size), values, size)
 
 
 @compiled
 def whiten_sets(
-    points: Floats,
-    noise: Floats,
-    sets: Integers,
-    columns: Floats,
-    tables: Floats,
-    floor: float,
-    room: tuple[Integers, Floats, Floats, Floats],
-    own_weights: Floats,
-    whitened: Floats,
-    moments: Floats,
+    sites: Sites, sets: Integers, room: Room, own_weights: Floats, whitened: Floats, moments: Floats
 ) -> None:
     """Whiten the last member of each set against the others, with derivatives if `moments` has room for them.
 
@@ -96,18 +103,14 @@ def whiten_sets(
     `own_weights` gets b, or as many of its last entries as fit; `whitened` gets b' columns and then its
     derivatives; `moments` gets the last entries of a, and then the products a'a.
     """
-    members, places, matrix_room, vectors = room
-    size, batches = len(members), whitened.shape[2] // LANES
-    directions, last = moments.shape[1], len(members) - 1
-    matrix, values = lanes_of(matrix_room), lanes_of(vectors)
-    keys = advance(matrix, matrix_room.shape[1] if directions > 2 else 0)  # kept only if they are needed again
-    weights = advance(values, size)
-    slopes = advance(weights, size)
+    size, batches = len(room.members), whitened.shape[2] // LANES
+    directions, last = moments.shape[1], size - 1
+    matrix, weights = lanes_of(room.matrices), advance(lanes_of(room.vectors), size)
+    derivative, slopes = advance(matrix, room.matrices.shape[1]), advance(weights, size)
 
     for batch in range(batches):
-        _load_batch(points, sets, batch * LANES, members, places)
-        _factorise_batch(tables, places, noise, members, keys, matrix, floor)
-        for i in range(size * (1 + directions)):
+        _factorise_batch(sites, sets, batch * LANES, room)
+        for i in range(size):
             weights[i] = filled(i == last)
         solve_upper(matrix, weights, size)
         for i in range(len(own_weights)):
@@ -116,17 +119,20 @@ def whiten_sets(
         for k in range(directions):
             slope = advance(slopes, k * size)
             if k < directions - 2:
+                _fill(sites.program, k + 1, room, room.pairs, derivative)
                 for i in range(size):
-                    total = tables[k + 1, 0, 0] * weights[i]
+                    row = row_of(derivative, i)
+                    total = row[i] * weights[i]
                     for j in range(i):
-                        entry = look_up(tables, k + 1, row_of(keys, i), j)
-                        total += entry * weights[j]
-                        slope[j] += entry * weights[i]
+                        total += row[j] * weights[j]
+                        slope[j] += row[j] * weights[i]
                     slope[i] = total
-            else:
-                # The field's covariance is A less its noise, and L^-1 A b = e.
+            elif k == directions - 2:  # the field's covariance is A less its noise, and L^-1 A b = e
                 for i in range(size):
-                    slope[i] = weights[i] * (0.0 - gather(noise, members, i, 0)) if k < directions - 1 else weights[i]
+                    slope[i] = 0.0 - weights[i] * gather(sites.noise, room.members, i, 0)
+            else:
+                for i in range(size):
+                    slope[i] = weights[i]
             solve_lower(matrix, slope, size)
             slope[last] += k == directions - 2
 
@@ -139,42 +145,34 @@ def whiten_sets(
             slope = advance(slopes, k * size)
             slope[last] *= 0.5
             solve_upper(matrix, slope, size)
-        _apply(weights, 1 + directions, columns, members, values, advance(lanes_of(whitened), batch), batches)
+        _apply(weights, 1 + directions, sites.columns, room, advance(lanes_of(whitened), batch), batches)
 
 
 @compiled
 def krige_sets(
-    points: Floats,
-    noise: Floats,
+    sites: Sites,
     sets: Integers,
-    columns: Floats,
-    tables: Floats,
-    floor: float,
-    room: tuple[Integers, Floats, Floats, Floats],
+    room: Room,
     targets: Floats,
-    cross_tables: Floats,
+    cross: tuple,
+    pairs: Integers,
     means: Floats,
     explained: Floats,
 ) -> None:
-    """Krige each column at each target from the target's set, once for each cross-covariance."""
-    members, places, matrix_room, vectors = room
-    size, dimension, batches = len(members), points.shape[1], len(explained) // LANES
-    matrix, values = lanes_of(matrix_room), lanes_of(vectors)
-    weights = advance(values, size)
+    """Krige each column at each target from its set, once for each function of `cross`. `pairs` joins the two."""
+    size, batches = len(room.members), len(explained) // LANES
+    matrix, weights = lanes_of(room.matrices), advance(lanes_of(room.vectors), size)
 
     for batch in range(batches):
-        _load_batch(points, sets, batch * LANES, members, places)
+        _factorise_batch(sites, sets, batch * LANES, room)
         for lane in range(LANES):
-            for axis in range(dimension):
-                places[size, axis, lane] = targets[min(batch * LANES + lane, len(targets) - 1), axis]
-        _factorise_batch(tables, places, noise, members, matrix, matrix, floor)
-        _fill_keys(places, size, size, values)
-        for k in range(len(cross_tables)):
+            for k in range(targets.shape[1]):
+                room.places[size, k, lane] = targets[min(batch * LANES + lane, len(targets) - 1), k]
+        for k in range(len(means)):
             weight = advance(weights, k * size)
-            for i in range(size):
-                weight[i] = look_up(cross_tables, k, values, i)
+            _fill(cross, k, room, pairs, weight)
             solve_lower(matrix, weight, size)
             if k == 0:
                 lanes_of(explained)[batch] = dot(weight, weight, size)
             solve_upper(matrix, weight, size)
-        _apply(weights, len(cross_tables), columns, members, values, advance(lanes_of(means), batch), batches)
+        _apply(weights, len(means), sites.columns, room, advance(lanes_of(means), batch), batches)

@@ -1,6 +1,7 @@
 """Vecchia's approximation behind the solver seam."""
 
 import copy
+import math
 import numbers
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -22,6 +23,7 @@ from kriglet.solvers.vecchia.tree import SiteTree
 
 MOST_NEIGHBORS = 1000
 _ROUGH_NEIGHBORS, _QUICK_SITES = 9, 2000
+_THINNING, _SHARE_OF_EACH_THINNING = 4, 0.3
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,11 @@ class Vecchia:
         if not isinstance(self.neighbors, numbers.Integral) or self.neighbors < 1:
             raise InputError(f"neighbors must be a whole number from 1; got {self.neighbors!r}.")
 
-    def set_up(self, points: Floats, error_variance: Floats) -> "VecchiaSolver":
+    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> "VecchiaSolver":
         neighbors = min(int(self.neighbors), len(points))
         if neighbors > MOST_NEIGHBORS:
             raise InputError(f"Vecchia takes at most {MOST_NEIGHBORS} neighbors; 30 to 100 is usual.")
-        return VecchiaSolver(points, error_variance, neighbors)
+        return VecchiaSolver(points, error_variance, neighbors, metric)
 
     def __str__(self) -> str:
         return f"Vecchia, {self.neighbors} neighbours"
@@ -59,18 +61,39 @@ class SparseFactor:
 
 
 class VecchiaSolver:
-    def __init__(self, points: Floats, error_variance: Floats, neighbors: int) -> None:
+    def __init__(self, points: Floats, error_variance: Floats, neighbors: int, metric: Floats | None) -> None:
         self._points, self._error_variance, self._neighbors = points, error_variance, neighbors
-        self._snap = Snapping.around(points)
-        self._tree = SiteTree(self._snap(points))
+        self._metric = np.eye(points.shape[1]) if metric is None else metric
+        self._snapping = Snapping.around(points @ self._metric)
+
+    def _snap(self, points: Floats) -> Floats:
+        return self._snapping(points @ self._metric)
+
+    @cached_property
+    def _tree(self) -> SiteTree:
+        return SiteTree(self._snap(self._points))
 
     @cached_property
     def _sets(self) -> Integers:
         """Each site's earlier neighbours, then the site. Prediction does not need them."""
         sets = np.empty((len(self._points), self._neighbors + 1), dtype=np.int32)
-        self._tree.nearest(self._snap(self._points), sets[:, :-1], self._tree.max_min_ranks())
+        self._tree.nearest(self._snap(self._points), sets[:, :-1], self._ranks)
         sets[:, -1] = np.arange(len(sets))
         return sets
+
+    @cached_property
+    def _ranks(self) -> Integers:
+        return self._tree.max_min_ranks()
+
+    @cached_property
+    def _thinned(self) -> list[tuple[Integers, SiteTree]]:
+        """Ever sparser subsets that cover the same area: the first sites in max-min order."""
+        subsets, count = [], len(self._points)
+        while count > self._neighbors:
+            count //= _THINNING
+            rows = np.flatnonzero(self._ranks <= count)
+            subsets.append((rows, SiteTree(self._snap(self._points[rows]))))
+        return subsets
 
     def rough(self) -> "VecchiaSolver":
         if len(self._points) <= _QUICK_SITES or self._neighbors < 2 * _ROUGH_NEIGHBORS:
@@ -82,11 +105,11 @@ class VecchiaSolver:
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
         sites, replicates, count = columns.shape
         directions = 0 if detail == Detail.VALUE else len(process.functions) + 1
-        inputs = _Inputs(process, self._points, self._error_variance, columns.reshape(sites, -1))
+        inputs = _kernel_sites(process, self._points, self._error_variance, columns.reshape(sites, -1))
         sets = self._sets
 
         def add_up(some: slice) -> Sums:
-            own_weight, whitened, moments = inputs.whiten(sets[some], directions, kept_weights=1)
+            own_weight, whitened, moments = _whiten(inputs, sets[some], directions, kept_weights=1)
             whitened = whitened.reshape(1 + directions, replicates, count, -1)
             products = (whitened @ whitened[0].transpose(0, 2, 1)).sum(axis=1)
             log_det = -2 * replicates * np.log(own_weight).sum()
@@ -99,75 +122,86 @@ class VecchiaSolver:
                 log_det, products[0], replicates * moments[0].sum(axis=1), gram_slopes, replicates * information
             )
 
-        return reduce(add, parallel_map(add_up, self._pieces(sites, (1 + directions) * replicates * count)))
+        return reduce(add, parallel_map(add_up, _pieces(sets, (1 + directions) * replicates * count)))
 
     def factor(self, process: Process) -> SparseFactor:
         sets = self._sets
-        inputs = _Inputs(process, self._points, self._error_variance, np.empty((len(sets), 0)))
+        inputs = _kernel_sites(process, self._points, self._error_variance, np.empty((len(sets), 0)))
         weights = np.empty(sets.shape)
 
         def fill(some: slice) -> None:
-            weights[some] = inputs.whiten(sets[some], directions=0, kept_weights=sets.shape[1])[0].T
+            weights[some] = _whiten(inputs, sets[some], directions=0, kept_weights=sets.shape[1])[0].T
 
-        parallel_map(fill, self._pieces(len(sets), sets.shape[1]))
+        parallel_map(fill, _pieces(sets, sets.shape[1]))
         starts = np.arange(0, sets.size + 1, sets.shape[1], dtype=sparse.get_index_dtype(maxval=sets.size))
         # Padding has weight zero, so it may point anywhere.
         return SparseFactor(sparse.csr_array((weights.ravel(), sets.clip(0).ravel(), starts), (len(sets), len(sets))))
 
-    def locate(self, targets: Floats) -> tuple[Floats, Integers]:
-        sets = np.empty((len(targets), self._neighbors), dtype=np.int32)
-        self._tree.nearest(self._snap(targets), sets)
-        return targets, sets
+    def locate(self, targets: Floats, widely: bool = False) -> tuple[Floats, Integers]:
+        """In a gap, the nearest sites all lie on one edge. The nearest of each sparser subset surround the target."""
+        snapped, sets = self._snap(targets), np.empty((len(targets), self._neighbors), dtype=np.int32)
+        self._tree.nearest(snapped, sets)
+        if not widely or not self._thinned:
+            return targets, sets
+        parts, found = (
+            [sets],
+            np.empty((len(targets), math.ceil(_SHARE_OF_EACH_THINNING * self._neighbors)), dtype=np.int32),
+        )
+        for rows, tree in self._thinned:
+            tree.nearest(snapped, found)
+            parts.append(np.where(found < 0, -1, rows[found]).astype(np.int32))
+        sets = np.sort(np.hstack(parts), axis=1)
+        sets[:, 1:][sets[:, 1:] == sets[:, :-1]] = -1
+        return targets, np.sort(sets, axis=1)[:, ::-1]
 
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
-        inputs = _Inputs(process, self._points, self._error_variance, columns)
+        inputs = _kernel_sites(process, self._points, self._error_variance, columns)
 
         def krige(located: tuple[Floats, Integers]) -> tuple[Floats, Floats]:
             targets, sets = located
             means, explained = np.empty((len(targets), len(cross), columns.shape[1])), np.empty(len(targets))
 
             def fill(some: slice) -> None:
-                means[some], explained[some] = inputs.krige(sets[some], targets[some], cross)
+                means[some], explained[some] = _krige(inputs, _without_padding(sets[some]), targets[some], cross)
 
-            parallel_map(fill, self._pieces(len(targets), len(cross) * columns.shape[1]))
+            parallel_map(fill, _pieces(sets, len(cross) * columns.shape[1]))
             return means, explained
 
         return krige
 
-    def _pieces(self, count: int, outputs_each: int) -> list[slice]:
-        """Pieces of a few milliseconds, whose output fits in the cache."""
-        by_time = 2 * 10**6 // (self._neighbors + 1) ** 2
-        return spans(count, whole_lanes(max(LANES, min(by_time, max(256, 2**17 // max(outputs_each, 1)), 4096))))
+
+def _pieces(sets: Integers, outputs_each: int) -> list[slice]:
+    """Pieces of a few milliseconds, whose output fits in the cache."""
+    by_time, by_memory = 2 * 10**6 // sets.shape[1] ** 2, max(256, 2**17 // max(outputs_each, 1))
+    return spans(len(sets), whole_lanes(max(LANES, min(by_time, by_memory, 4096))))
 
 
-class _Inputs:
-    """The arrays that the kernels read, in the layout they are compiled for."""
+def _without_padding(sets: Integers) -> Integers:
+    return np.ascontiguousarray(sets[:, : np.count_nonzero(sets.max(axis=0) >= 0)])
 
-    def __init__(self, process: Process, points: Floats, error_variance: Floats, columns: Floats) -> None:
-        self._functions = process.functions
-        self._points = points @ self._functions.metric
-        self._noise = (process.noise + error_variance)[:, None]
-        self._columns = np.require(columns, float, ["C", "W"])
-        self._floor = SMALLEST_PIVOT * process.variance
 
-    def _arguments(self, sets: Integers, vectors: int) -> tuple:
-        room = kernels.workspace(sets.shape[1], self._points.shape[1], vectors)
-        return self._points, self._noise, sets, self._columns, self._functions.tables, self._floor, room
+def _kernel_sites(process: Process, points: Floats, error_variance: Floats, columns: Floats) -> kernels.Sites:
+    functions, noise = process.functions, (process.noise + error_variance)[:, None]
+    columns = np.require(columns, float, ["C", "W"])
+    return kernels.Sites(functions.program, functions.place(points), noise, columns, SMALLEST_PIVOT * process.variance)
 
-    def whiten(self, sets: Integers, directions: int, kept_weights: int) -> tuple[Floats, Floats, Floats]:
-        count, width = len(sets), whole_lanes(len(sets))
-        weights = aligned_zeros(kept_weights, width)
-        whitened = aligned_zeros(1 + directions, self._columns.shape[1], width)
-        moments = aligned_zeros(1 + directions, directions, width)
-        kernels.whiten_sets(*self._arguments(sets, 2 + directions), weights, whitened, moments)
-        if not weights[-1].min() > 0:
-            raise SingularCovariance
-        return weights[:, :count], whitened[..., :count], moments[..., :count]
 
-    def krige(self, sets: Integers, targets: Floats, cross: PairFunctions) -> tuple[Floats, Floats]:
-        count, width = len(sets), whole_lanes(len(sets))
-        means, explained = aligned_zeros(len(cross), self._columns.shape[1], width), aligned_zeros(width)
-        kernels.krige_sets(
-            *self._arguments(sets, 1 + len(cross)), targets @ cross.metric, cross.tables, means, explained
-        )
-        return means[..., :count].transpose(2, 0, 1), explained[:count]
+def _whiten(sites: kernels.Sites, sets: Integers, directions: int, kept_weights: int) -> tuple[Floats, Floats, Floats]:
+    count, width = len(sets), whole_lanes(len(sets))
+    weights = aligned_zeros(kept_weights, width)
+    whitened = aligned_zeros(1 + directions, sites.columns.shape[1], width)
+    moments = aligned_zeros(1 + directions, directions, width)
+    room = kernels.make_room(sets.shape[1], sites.places.shape[1], 2 + directions)
+    kernels.whiten_sets(sites, sets, room, weights, whitened, moments)
+    if not weights[-1].min() > 0:
+        raise SingularCovariance
+    return weights[:, :count], whitened[..., :count], moments[..., :count]
+
+
+def _krige(sites: kernels.Sites, sets: Integers, targets: Floats, cross: PairFunctions) -> tuple[Floats, Floats]:
+    (count, size), width = sets.shape, whole_lanes(len(sets))
+    means, explained = aligned_zeros(len(cross), sites.columns.shape[1], width), aligned_zeros(width)
+    room, pairs = kernels.make_room(size, sites.places.shape[1], 1 + len(cross)), np.array([[size] * size, range(size)])
+    places = np.require(cross.place(targets), float, ["C", "W"])
+    kernels.krige_sets(sites, sets, room, places, cross.program, pairs, means, explained)
+    return means[..., :count].transpose(2, 0, 1), explained[:count]

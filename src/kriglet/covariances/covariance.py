@@ -1,0 +1,123 @@
+"""What all covariance families share: they add, and their parameters may be given or left to be estimated."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kriglet.arrays import Floats
+from kriglet.covariances.names import numbered
+from kriglet.errors import InputError
+
+MOST_COMPONENTS = 6
+
+
+def check_parameter(name: str, value: object, *, zero_allowed: bool = False) -> None:
+    """A parameter is None, to be estimated, or a positive number."""
+    if value is None:
+        return
+    if not isinstance(value, numbers.Real) or not (0 < float(value) < math.inf or (zero_allowed and value == 0)):
+        wanted = "zero or a positive number" if zero_allowed else "a positive number"
+        raise InputError(f"{name} must be {wanted}, or left out to be estimated; got {value!r}.")
+
+
+@dataclass(frozen=True)
+class Anisotropy:
+    """A known anisotropy.
+
+    `ratio` is the longest horizontal range over the shortest, and `angle` its bearing in degrees clockwise from
+    north, or from the second axis. `vertical` multiplies the range along a third axis, or along the globe's.
+    """
+
+    ratio: float = 1.0
+    angle: float = 0.0
+    vertical: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_parameter("ratio", self.ratio)
+        check_parameter("vertical", self.vertical)
+        if not isinstance(self.angle, numbers.Real) or not math.isfinite(self.angle):
+            raise InputError(f"angle must be a number of degrees; got {self.angle!r}.")
+
+
+class Covariance:
+    """One family, or a sum of them made with `+`."""
+
+    @property
+    def components(self) -> tuple["Family", ...]:
+        raise NotImplementedError
+
+    @property
+    def parameters(self) -> dict[str, float | None]:
+        pairs = zip(self.components, numbered(len(self.components)), strict=True)
+        return {name + suffix: getattr(part, name) for part, suffix in pairs for name in part.PARAMETERS}
+
+    def __add__(self, other: "Covariance") -> "Sum":
+        return Sum(self.components + other.components) if isinstance(other, Covariance) else NotImplemented
+
+    def __call__(self, distance: ArrayLike) -> Floats:
+        """The covariance at a distance in space, for a mean direction and mean covariates."""
+        if missing := [name for name, value in self.parameters.items() if value is None]:
+            raise InputError(f"This covariance cannot be evaluated until it is given its {', '.join(missing)}.")
+        distances = np.abs(np.asarray(distance, dtype=float))
+        return np.sum([part.at(distances) for part in self.components], axis=0)
+
+
+@dataclass(frozen=True)
+class Family(Covariance):
+    """One component. The components of a sum share any anisotropy, `variance_by` and `range_by`."""
+
+    PARAMETERS: ClassVar[tuple[str, ...]]
+
+    _: KW_ONLY
+    time_range: float | None = None
+    variance_by: str | Sequence[str] = ()
+    range_by: str | Sequence[str] = ()
+
+    if TYPE_CHECKING:  # each family has this field, after its own parameters
+
+        @property
+        def anisotropic(self) -> bool | Anisotropy: ...
+
+    def __post_init__(self) -> None:
+        for name in (*self.PARAMETERS, "time_range"):
+            check_parameter(name, getattr(self, name))
+        if not isinstance(self.anisotropic, bool | Anisotropy):
+            raise InputError(f"anisotropic must be True, False or an Anisotropy; got {self.anisotropic!r}.")
+        for option in ("variance_by", "range_by"):
+            given = getattr(self, option)
+            columns = tuple(given) if isinstance(given, list | tuple) else (given,)
+            if not all(isinstance(column, str) for column in columns):
+                raise InputError(f"{option} must name one or more columns; got {given!r}.")
+            object.__setattr__(self, option, columns)
+
+    @property
+    def components(self) -> tuple["Family", ...]:
+        return (self,)
+
+    def at(self, distances: Floats) -> Floats:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Sum(Covariance):
+    """The covariance of a sum of independent fields."""
+
+    parts: tuple[Family, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.parts) > MOST_COMPONENTS:
+            raise InputError(f"A sum takes at most {MOST_COMPONENTS} covariances; two or three are usual.")
+        if len({part.anisotropic for part in self.parts} - {False}) > 1:
+            raise InputError("The components of a sum share one anisotropy, but these were given different ones.")
+
+    @property
+    def components(self) -> tuple[Family, ...]:
+        return self.parts
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))

@@ -1,0 +1,54 @@
+"""How parameters are named. A process is described wholly by its parameters' names and values.
+
+- `variance`, `range`, `smoothness`, `time_range`: of a component, with the suffix `_1`, `_2`, ... in a sum.
+- `stretch_axes`, `stretch_diagonals`, `stretch_vertical`: the anisotropy that all components share.
+- `variance_by:COLUMN`, `range_by:COLUMN`: the factor for one standard deviation of a covariate.
+- `nugget`.
+- The prefix `persistent_` marks those of the part that all replicates or times share.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+PERSISTENT = "persistent_"
+OF_COMPONENT = ("variance", "range", "smoothness", "time_range")
+_NAME = re.compile(rf"(?:{PERSISTENT})?(stretch|[a-z_]*?[a-z])(?:_axes|_diagonals|_vertical|_\d+|:.*)?", re.DOTALL)
+
+
+def kind_of(name: str) -> str:
+    """'range' for 'range_2' and 'persistent_range'; 'variance_by' for 'variance_by:elevation'."""
+    match = _NAME.fullmatch(name)
+    return match[1] if match else ""
+
+
+def suffixes(names: Iterable[str]) -> list[str]:
+    """Each component's suffix, not counting the persistent part."""
+    return [name.removeprefix("variance") for name in names if re.fullmatch(r"variance(_\d+)?", name)]
+
+
+def numbered(count: int) -> list[str]:
+    return [""] if count == 1 else [f"_{k + 1}" for k in range(count)]
+
+
+def persistent_part(values: Mapping[str, Value]) -> dict[str, Value]:
+    return {name.removeprefix(PERSISTENT): value for name, value in values.items() if name.startswith(PERSISTENT)}
+
+
+def own_part(values: Mapping[str, Value]) -> dict[str, Value]:
+    return {name: value for name, value in values.items() if not name.startswith(PERSISTENT)}
+
+
+def describe(names: Iterable[str]) -> str:
+    """The structure in words, as in '2 Matérn components, anisotropic'."""
+    names = list(names)
+    count, kinds = len(suffixes(names)), {kind_of(name) for name in names}
+    words = {
+        f"{count} Matérn components" if count > 1 else "one Matérn": True,
+        "anisotropic": "stretch" in kinds,
+        "non-stationary": any(":" in name for name in names),
+        "with a persistent part": any(name.startswith(PERSISTENT) for name in names),
+    }
+    return ", ".join(word for word, applies in words.items() if applies)

@@ -1,0 +1,84 @@
+"""From covariance objects to named parameters, and back."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+
+from kriglet.covariances import anisotropy, names
+from kriglet.covariances.covariance import Anisotropy, Covariance
+from kriglet.covariances.matern import Matern
+from kriglet.errors import InputError
+
+
+def drivers(covariance: Covariance) -> dict[str, str]:
+    """The column behind each parameter of non-stationarity."""
+    return {
+        f"{option}:{column}": column
+        for option in ("variance_by", "range_by")
+        for part in covariance.components
+        for column in getattr(part, option)
+    }
+
+
+def named_parameters(
+    covariance: Covariance, nugget: float | None, stretches: Sequence[str], has_time: bool
+) -> dict[str, float | None]:
+    """None marks what is to be estimated. `stretches` are those that the domain allows."""
+    parts, parameters = covariance.components, covariance.parameters
+    if has_time:
+        suffixes = names.numbered(len(parts))
+        parameters |= {f"time_range{suffix}": part.time_range for part, suffix in zip(parts, suffixes, strict=True)}
+    elif any(part.time_range for part in parts):
+        raise InputError("The covariance has a time_range, so the fit needs time= to name the column of times.")
+
+    for asked in {part.anisotropic for part in parts} - {False}:
+        if not stretches:
+            raise InputError("Sites on a line have only one direction, so the covariance cannot be anisotropic.")
+        known = anisotropy.stretches(**vars(asked)) if isinstance(asked, Anisotropy) else {}
+        if any(value != 1 and name not in stretches for name, value in known.items()):
+            allowed = "vertical" if anisotropy.VERTICAL in stretches else "ratio and angle"
+            raise InputError(f"For these sites, an Anisotropy can set only its {allowed}.")
+        parameters |= {name: known.get(name) for name in stretches}
+    return parameters | dict.fromkeys(drivers(covariance)) | {"nugget": nugget}
+
+
+def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
+    """The inverse, but for the nugget. The factors of non-stationarity are always left to be estimated."""
+    stretches = {name: value for name, value in parameters.items() if names.kind_of(name) == "stretch"}
+    known = {name: value for name, value in stretches.items() if value is not None}
+    anisotropic: bool | Anisotropy = bool(stretches)
+    if known:
+        level = dict.fromkeys(anisotropy.HORIZONTAL, 1.0)
+        anisotropic = Anisotropy(*anisotropy.ratio_and_angle(level | known), known.get(anisotropy.VERTICAL, 1.0))
+    by = {
+        option: [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
+        for option in ("variance_by", "range_by")
+    }
+    parts: list[Covariance] = [
+        Matern(
+            *(parameters[name + suffix] for name in Matern.PARAMETERS),
+            anisotropic=anisotropic,
+            time_range=parameters.get(f"time_range{suffix}"),
+            **by,
+        )
+        for suffix in names.suffixes(parameters)
+    ]
+    return reduce(add, parts)
+
+
+def split_components(
+    parameters: Mapping[str, names.Value],
+) -> tuple[list[dict[str, names.Value]], dict[str, names.Value]]:
+    """Each component's parameters without their suffix, and the parameters that belong to none."""
+    shared, components = dict(parameters), []
+    for suffix in names.suffixes(parameters):
+        kinds = [kind for kind in names.OF_COMPONENT if kind + suffix in parameters]
+        components.append({kind: shared.pop(kind + suffix) for kind in kinds})
+    return components, shared
+
+
+def join_components(
+    components: Sequence[Mapping[str, names.Value]], shared: Mapping[str, names.Value]
+) -> dict[str, names.Value]:
+    pairs = zip(components, names.numbered(len(components)), strict=True)
+    return {kind + suffix: value for part, suffix in pairs for kind, value in part.items()} | dict(shared)

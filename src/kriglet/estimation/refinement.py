@@ -1,0 +1,47 @@
+"""Fit a given model to the end: neighbours in the fitted metric, and components in the order of their ranges."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from kriglet.covariances.parameters import covariance_of, join_components, split_components
+from kriglet.covariances.process import Process
+from kriglet.estimation.gls import Estimate, estimate_roughly
+from kriglet.estimation.model import Model
+
+_TOLERATED_DISTORTION = 1.5
+_MOST_ROUNDS = 3
+
+
+def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[Model, Estimate]:
+    """The model may come back with a new metric, or with the components of its sum in another order."""
+    if model.observations.recipe.time or any(name.startswith("stretch") for name in model.parameters):
+        for _ in range(_MOST_ROUNDS):
+            process = estimate_roughly(model.system, model.regression, model.parameters, start).process
+            start = process.values
+            if _distortion(model, process) < _TOLERATED_DISTORTION:
+                break
+            model = replace(model, metric=process.metric)
+    fitted = model.estimate(start)
+
+    process = fitted.process
+    order = np.argsort([process.length(suffix) for suffix in process.suffixes], kind="stable")
+    if (np.diff(order) > 0).all():
+        return model, fitted
+
+    def reordered(parameters: Mapping) -> dict:
+        components, shared = split_components(parameters)
+        return join_components([components[k] for k in order], shared)
+
+    model = model.changed(covariance=covariance_of(reordered(model.parameters)))
+    return model, model.estimate(reordered(process.values))
+
+
+def _distortion(model: Model, process: Process) -> float:
+    """By what factor the metric in use misjudges one direction against another."""
+    axes = process.metric.shape[1]
+    if model.metric is None and process.has_time:
+        return np.inf
+    in_use = np.eye(axes) if model.metric is None else model.metric[:axes]
+    return float(np.linalg.cond(np.linalg.solve(in_use, process.metric[:axes])))
