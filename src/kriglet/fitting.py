@@ -6,6 +6,7 @@ from typing import Any
 
 from kriglet.confounding.analysis import analyse
 from kriglet.confounding.finding import Effect
+from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.matern import Matern, check_parameter
 from kriglet.data.observations import read_observations
 from kriglet.domains.continuous import Domain, choose_domain
@@ -37,7 +38,8 @@ def fit(
     """Fit a regression whose error is a spatial field plus independent noise.
 
     Args:
-        formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``.
+        formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``. A covariate can be smoothed over space with
+            ``blur``, ``fractional``, ``covariance_power`` or ``lowess``.
         data: A pandas or polars frame, a GeoDataFrame, or a path.
         coords: One to three column names. A GeoDataFrame's points are the default.
         domain: `Plane()` or `Sphere()`. The default is the sphere for a geographic reference system or for
@@ -66,7 +68,9 @@ def fit(
     if solver is not None and (isinstance(solver, type) or not hasattr(solver, "set_up")):
         raise InputError(f"solver must be an object such as Exact() or Vecchia(neighbors=30); got {solver!r}.")
 
-    observations = read_observations(formula, data, coords=coords, replicate=replicate, error_variance=error_variance)
+    observations = read_observations(
+        formula, data, coords=coords, replicate=replicate, error_variance=error_variance, transforms=smoothers(domain)
+    )
     domain = choose_domain(domain, observations.recipe.coords, observations.geographic)
     specification = Specification(domain, covariance or Matern(), nugget, solver, method)
     return Fit(analyse(Model(specification, observations), check_scales, effect))

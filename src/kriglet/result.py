@@ -1,16 +1,27 @@
 """The result of a fit."""
 
 import os
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.by_scale import slope_by_scale
+from kriglet.confounding.comparison import compare
+from kriglet.confounding.infill import infill_path
+from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
+from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.matern import Matern
+from kriglet.output.plots import plot
 from kriglet.output.saved_model import write_model
 from kriglet.output.summary import summary_text
 from kriglet.prediction.table import Scale, Target, predictions
 from kriglet.runtime.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Fit:
@@ -41,6 +52,12 @@ class Fit:
         return Matern(**{name: self._estimate.process.values[name] for name in Matern().parameters})
 
     @property
+    def design(self) -> pd.DataFrame:
+        """The value of each term, smoothed ones included, in the rows used."""
+        observations = self._model.observations
+        return pd.DataFrame(observations.design, observations.rows, list(observations.recipe.column_names), copy=True)
+
+    @property
     def loglik(self) -> float:
         """The maximised log-likelihood with its constants; for REML, as nlme defines it."""
         return self._estimate.loglik
@@ -63,8 +80,55 @@ class Fit:
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
         """
-        sites = self._model.observations.recipe.new_sites(new, {})
+        sites = self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))
         return predictions(self._model, self._estimate, sites, target, scale)
+
+    def slope_by_scale(self, term: str | None = None) -> pd.DataFrame:
+        """The slope at each wavelength, for one term or, indexed by term first, for all that were checked.
+
+        `slope`, `lower` and `upper` come from each scale alone; `fitted` and its limits from the fitted curve.
+        """
+        return slope_by_scale(self._analysis, term)
+
+    @property
+    def smoothed_formula(self) -> str:
+        """The formula with the estimated smoothing applied to each covariate that depends on scale."""
+        return smoothed_formula(self._analysis)
+
+    @single_threaded_blas()
+    def refit_smoothed(self, *, check_scales: bool = False) -> "Fit":
+        """Fit `smoothed_formula` to the same rows, for prediction. Its intervals take the smoothing as known."""
+        return Fit(refit_smoothed(self._analysis, check_scales))
+
+    @single_threaded_blas()
+    def infill_path(
+        self, sizes: Iterable[int] | None = None, *, holdout: int | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """GLS on nested random subsamples of the sites, indexed by term and number of sites.
+
+        Args:
+            sizes: Numbers of sites, each with all its replicates. The default halves the sites up to six times.
+            holdout: How many sites to predict from all others, with each subsample's estimates, for `rmse`.
+                The default is a tenth, and at most 2,000.
+            seed: Decides the order in which sites join.
+        """
+        return infill_path(self._analysis, sizes, holdout, seed)
+
+    @single_threaded_blas()
+    def compare(self) -> pd.DataFrame:
+        """OLS, restricted spatial regression, GLS, Spatial+ and the broad slope, indexed by term and method."""
+        return compare(self._analysis)
+
+    @single_threaded_blas()
+    def plot(self, kind: str, ax: "Axes | None" = None, **options: Any) -> "Figure":
+        """Draw ``"slope_by_scale"``, ``"infill_path"`` or ``"compare"``, with a panel for each term.
+
+        Args:
+            kind: The name of the method whose table is drawn.
+            ax: The matplotlib axes for a single panel; by default a new figure is made.
+            options: ``term``, to draw only that one, and the arguments of the method.
+        """
+        return plot(self._analysis, kind, ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""

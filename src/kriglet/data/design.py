@@ -119,12 +119,12 @@ def _for_formulaic(value: FactorValue, rows: slice) -> Any:
 
 
 def _kind(factors: tuple[Expression, ...], values: dict[str, FactorValue], formula: Formula) -> TermKind:
-    parts = (part for factor in factors for part in walk(factor))
-    if any(isinstance(part, Call) and part.function in formula.extra_functions for part in parts):
-        return "smoothed"
     if len(factors) != 1:
         return "interaction" if factors else "intercept"
     value = values[factors[0].text]
     if isinstance(value, Basis):
         return "spline"
-    return "factor" if isinstance(value, Categories) or value.dtype == bool else "numeric"
+    if isinstance(value, Categories) or value.dtype == bool:
+        return "factor"
+    smoothed = any(isinstance(part, Call) and part.function in formula.extra_functions for part in walk(factors[0]))
+    return "smoothed" if smoothed else "numeric"

@@ -110,10 +110,10 @@ class Evaluator:
             return self._value(call.args[0])
         if name is ast.List:
             return [self._value(part) for part in call.args]
-        keywords = {key: self._value(part) for key, part in call.keywords.items()}
+        keywords = {key: self._option(part) for key, part in call.keywords.items()}
         if name in CONTRASTS:
             return CONTRASTS[name](*map(self._value, call.args), **keywords)
-        subject, options = call.args[0], [self._value(part) for part in call.args[1:]]
+        subject, options = call.args[0], [self._option(part) for part in call.args[1:]]
         if name == "C":
             return self._categories(call.text, self._labels(subject), *options, **keywords)
         values = self.numbers(subject)
@@ -126,7 +126,11 @@ class Evaluator:
             return STATEFUL[name](values, *options, **keywords, _state=guarded)
         if not len(values):
             return values
-        return np.asarray(self.transforms[name](values.copy(), *options, **keywords, state=state, rows=self.rows))
+        return np.asarray(self.transforms[name](values.copy(), *options, **keywords, state=guarded, rows=self.rows))
+
+    def _option(self, expression: Expression) -> Any:
+        value = self._value(expression)
+        return value.item() if isinstance(value, np.generic) else value
 
     def _compare(self, call: Call) -> Mask:
         for side, other in (call.args, call.args[::-1]):

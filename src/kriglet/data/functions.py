@@ -19,6 +19,10 @@ class Rows:
 
     coordinates: Floats
     replicate: Integers
+    """-1 for a label that the fit did not see."""
+    names: tuple[str, ...]
+    geographic: bool | None = None
+    """In the fit, whether the geometry's reference system is longitude and latitude, if there is one."""
 
 
 ExtraTransform = Callable[..., Floats]

@@ -1,7 +1,7 @@
 """From a formula and a source of data to the checked arrays that a fit works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from kriglet.arrays import Floats, Integers
-from kriglet.data.design import Term, build_design
+from kriglet.arrays import Floats, Integers, Mask
+from kriglet.data.design import Design, Term, build_design
 from kriglet.data.evaluation import Evaluator, Learned
-from kriglet.data.formula import parse_formula
-from kriglet.data.functions import Transforms
+from kriglet.data.formula import Formula, parse_formula
+from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
 from kriglet.data.identifiability import check_identifiable
 from kriglet.data.levels import find_levels, warn_of_lookalikes
@@ -47,6 +47,20 @@ class Observations:
         """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
         return describe_rows(self.rows, positions)
 
+    def take(self, chosen: Mask) -> "Observations":
+        """Some of the rows, with the terms as they were computed on all."""
+        arrays: Any = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays, rows=self.rows[chosen], table=self.table[chosen])
+
+    def with_formula(self, formula: str, transforms: Transforms) -> "Observations":
+        """The same rows and response, with other terms made from the same columns."""
+        parsed = parse_formula(formula, transforms)
+        rows = Rows(self.coordinates, self.replicate, self.recipe.coords, self.geographic)
+        evaluator = Evaluator(self.table, rows, transforms, Learned(), fitting=True)
+        design = _checked_arrays(parsed, evaluator)[1]
+        terms: Any = {"column_names": design.column_names, "terms": design.terms, "learned": evaluator.learned}
+        return replace(self, recipe=replace(self.recipe, formula=formula, parsed=parsed, **terms), design=design.matrix)
+
 
 def read_observations(
     formula: str,
@@ -78,13 +92,12 @@ def read_observations(
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
     if replicate:
         warn_of_lookalikes(table[replicate], replicate_labels)
-    rows = locate_rows(table, axes, replicate, replicate_labels)
-    evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
-    response = evaluator.numbers(parsed.response).copy()
-    design = build_design(parsed, evaluator)
-    check_identifiable(design.matrix, design.column_names, response, parsed.response.text)
-
     crs = reference_system(source) if axes == GEOMETRY_COLUMNS else None
+    geographic = None if crs is None else bool(crs.is_geographic)
+    rows = replace(locate_rows(table, axes, replicate, replicate_labels), geographic=geographic)
+    evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
+    response, design = _checked_arrays(parsed, evaluator)
+
     recipe = Recipe(
         formula=formula,
         column_names=design.column_names,
@@ -107,9 +120,15 @@ def read_observations(
         rows=table.index,
         dropped=dropped,
         dropped_count=len(whole) - len(table),
-        geographic=None if crs is None else bool(crs.is_geographic),
+        geographic=geographic,
         table=table,
     )
+
+
+def _checked_arrays(parsed: Formula, evaluator: Evaluator) -> tuple[Floats, Design]:
+    response, design = evaluator.numbers(parsed.response).copy(), build_design(parsed, evaluator)
+    check_identifiable(design.matrix, design.column_names, response, parsed.response.text)
+    return response, design
 
 
 def _coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:

@@ -131,7 +131,7 @@ class Recipe:
         )
         # Building the design for no rows proves that the parts fit together, and recovers the terms.
         empty = pd.DataFrame({name: np.empty(0) for name in parsed.columns})
-        nowhere = Rows(np.empty((0, len(coords))), np.empty(0, dtype=np.intp))
+        nowhere = Rows(np.empty((0, len(coords))), np.empty(0, dtype=np.intp), tuple(coords))
         evaluator = Evaluator(empty, nowhere, transforms, learned, fitting=False)
         evaluator.numbers(parsed.response)
         design = build_design(parsed, evaluator)
@@ -158,9 +158,8 @@ def distinct_names(*names: str | None) -> tuple[str, ...]:
 
 def locate_rows(table: pd.DataFrame, coords: Sequence[str], replicate: str | None, labels: Sequence[Level]) -> Rows:
     coordinates = np.column_stack([as_numbers(table[name]) for name in coords])
-    return Rows(
-        coordinates, level_codes(table[replicate], labels) if replicate else np.zeros(len(table), dtype=np.intp)
-    )
+    codes = level_codes(table[replicate], labels) if replicate else np.zeros(len(table), dtype=np.intp)
+    return Rows(coordinates, codes, tuple(coords))
 
 
 def error_variances(column: pd.Series) -> Floats:

@@ -39,3 +39,12 @@ def unpack(packed: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         case int() | float() | str() | None:
             return packed
     raise ValueError("an entry has an unknown form")
+
+
+def checked_array(value: Any, *shape: int | None) -> np.ndarray:
+    """An array from a transform's state, as finite floats of this shape. None stands for any length but zero."""
+    array = np.ascontiguousarray(value, dtype=float)
+    fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
+    if not (fits and array.size and np.isfinite(array).all()):
+        raise ValueError("its saved state is damaged.")
+    return array

@@ -10,6 +10,7 @@ import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import Finding
+from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.matern import Matern, check_parameter
 from kriglet.covariances.process import Process
 from kriglet.data.observations import Observations, Recipe
@@ -62,7 +63,8 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
         if document["format"] != FORMAT:
             raise ValueError("it is another kind of file")
         if document["version"] == VERSION:
-            return _analysis(Recipe.from_state(document["recipe"], arrays, {}), unpack(document["content"], arrays))
+            recipe = Recipe.from_state(document["recipe"], arrays, smoothers(None))  # it needs only their names
+            return _analysis(recipe, unpack(document["content"], arrays))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:  # a damaged file can fail in any way, and each means the same to the user

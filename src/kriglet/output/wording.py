@@ -54,6 +54,9 @@ def scale_findings(analysis: Analysis) -> list[str]:
             "measured there, while something unmeasured may vary with it over wide areas.",
         ]
 
+    if (analysis.coefficients["verdict"] == DEPENDS).any():
+        sentences.append("fit.refit_smoothed() fits and predicts with the smoothing that the check estimated.")
+
     by_reason: dict[str, list[str]] = {}
     recipe = analysis.model.observations.recipe
     for term in recipe.terms:
@@ -83,6 +86,10 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if recipe.error_variance:
         error += f" and the known variances in {recipe.error_variance}"
     yield f"The error is assumed to be {error}." + (" Replicates are independent." if recipe.replicate else "")
-    yield "At the practical range the correlation is 0.05. The microergodic parameter is variance / range^(2 smoothness)."
+    yield (
+        "At the practical range the correlation is 0.05. The microergodic parameter is variance / range^(2 smoothness)."
+    )
+    if any(term.kind == "smoothed" for term in recipe.terms):
+        yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:
         yield f"Predictions are of {recipe.response_name}, unless you ask for the original scale."

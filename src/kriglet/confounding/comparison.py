@@ -1,0 +1,105 @@
+"""The usual answers to spatial confounding side by side, each with the assumption under which it is right."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from kriglet.arrays import Floats
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.eligibility import reasons_not_to_check
+from kriglet.confounding.smoothing.band_filter import LEAST_EVIDENCE
+from kriglet.covariances.matern import Matern
+from kriglet.errors import InputError
+from kriglet.estimation.gls import gain_over_independence
+from kriglet.estimation.inference import LEVEL, coefficient_table, parameter_table
+from kriglet.estimation.model import Model
+from kriglet.prediction.kriging import krige
+
+ASSUMPTIONS = {
+    "OLS": "Nothing unmeasured varies with the covariate, and the errors are independent.",
+    "RSR": "Nothing unmeasured varies with the covariate, not even by chance.",
+    "GLS": "The covariate acts as measured down to the finest scale, where nothing unmeasured varies with it.",
+    "Spatial+": "The part of the covariate that location does not determine acts in full, and is not confounded.",
+    "broad": "The response follows a smoother or rougher version of the covariate; wide areas are not confounded.",
+}
+_NUMBERS = ["estimate", "lower", "upper"]
+
+
+def compare(analysis: Analysis) -> pd.DataFrame:
+    """A row for each term but the intercept, and each method. `note` says why a number is missing."""
+    recipe, coefficients = analysis.model.observations.recipe, analysis.coefficients
+    terms = [recipe.column_names[j] for term in recipe.terms if term.kind != "intercept" for j in term.columns]
+    if not terms:
+        raise InputError("The formula has no covariate whose estimates could be compared.")
+
+    def stored(name: str) -> pd.DataFrame:
+        return coefficients[[name, f"{name}_lower", f"{name}_upper"]].set_axis(_NUMBERS, axis=1)
+
+    tables = {
+        **_least_squares(analysis.model, analysis.parameters.loc["nugget", "estimate"]),
+        "GLS": stored("gls"),
+        "Spatial+": _spatial_plus(analysis.model),
+        "broad": stored("broad").assign(note=pd.Series(analysis.not_checked, dtype=object)),
+    }
+    whole = pd.concat({name: table.assign(assumption=ASSUMPTIONS[name]) for name, table in tables.items()})
+    index = pd.MultiIndex.from_product([terms, list(ASSUMPTIONS)], names=["term", "method"])
+    return whole.swaplevel().reindex(index)[[*_NUMBERS, "assumption", "note"]].fillna({"note": ""})
+
+
+def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
+    """Restricted spatial regression (Reich, Hodges and Zadnik, 2006) keeps the field out of the design's span.
+
+    Its estimate is therefore that of OLS, its restricted likelihood is the spatial model's, and only the
+    independent noise is left to make the estimate uncertain.
+    """
+    regression, observations = model.regression, model.observations
+    influence = np.linalg.solve(regression.triangle, regression.columns[:, :-1].T)
+    estimate = influence @ observations.response
+    quantile = special.stdtrit(regression.rows - regression.terms, (1 + LEVEL) / 2)
+
+    def table(noise: Floats) -> pd.DataFrame:
+        margin = quantile * np.sqrt(np.square(influence) @ noise) if noise.any() else np.nan
+        columns = {"estimate": estimate, "lower": estimate - margin, "upper": estimate + margin}
+        note = "" if noise.any() else "no interval without a nugget"
+        return pd.DataFrame({**columns, "note": note}, index=list(observations.recipe.column_names))
+
+    return {
+        "OLS": table(np.full(regression.rows, regression.residual_variance)),
+        "RSR": table(nugget + observations.error_variance),
+    }
+
+
+def _spatial_plus(model: Model) -> pd.DataFrame:
+    """Dupont, Wood and Augustin (2022), with kriging in place of both thin plate splines."""
+    observations, names = model.observations, model.observations.recipe.column_names
+    reasons, design = reasons_not_to_check(observations, model.system, model.points), observations.design.copy()
+    for j in set(range(len(names))) - set(reasons):
+        residual = _not_determined_by_location(model, design[:, j])
+        if residual is None:
+            reasons[j] = "location determines the covariate"
+        else:
+            design[:, j] = residual
+
+    table = pd.DataFrame(np.nan, index=list(names), columns=_NUMBERS)
+    if len(reasons) < len(names):
+        refitted = replace(model, observations=replace(observations, design=design)).estimate()
+        table = coefficient_table(refitted, names, len(design))[_NUMBERS]
+    notes = pd.Series({names[j]: reason for j, reason in reasons.items()}, dtype=object)
+    return table.drop(index=notes.index).reindex(table.index).assign(note=notes)
+
+
+def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
+    """What kriging leaves of a covariate, or None if it has no clear nugget."""
+    ones, observations = np.ones((len(values), 1)), model.observations
+    own = Model(
+        replace(model.specification, covariance=Matern(), nugget=None, method="reml"),
+        replace(observations, design=ones, response=values, error_variance=np.zeros(len(values))),
+    )
+    estimate = own.estimate()
+    if gain_over_independence(estimate, own.regression, "reml") < LEAST_EVIDENCE:
+        return values - values.mean()
+    if not parameter_table(estimate).loc["nugget", "lower"] > 0:
+        return None
+    return values - krige(own, estimate, own.points, ones, observations.replicate)[0]

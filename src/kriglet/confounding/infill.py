@@ -1,0 +1,96 @@
+"""The coefficients on ever denser subsamples of the sites, as in Tables 2 and 3 of Bolin and Wallin (2024)."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from kriglet.arrays import Integers, Mask
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.scenarios import Seed, seeded_generator
+from kriglet.data.identifiability import check_identifiable
+from kriglet.errors import InputError
+from kriglet.estimation.gls import Estimate
+from kriglet.estimation.inference import coefficient_table
+from kriglet.estimation.model import Model
+from kriglet.prediction.kriging import krige
+from kriglet.runtime.progress import progress
+
+_MOST_SIZES, _FEWEST_SITES, _FEWEST_SPARE_ROWS = 7, 15, 25
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2000
+
+
+def infill_path(
+    analysis: Analysis, sizes: Iterable[int] | None = None, holdout: int | None = None, seed: Seed = 0
+) -> pd.DataFrame:
+    """Subsamples take rows of the full design, so a smoothed covariate means the same in all of them."""
+    model, observations = analysis.model, analysis.model.observations
+    site = np.unique(observations.coordinates, axis=0, return_inverse=True)[1].ravel()
+    total = int(site.max()) + 1
+    sizes = _halvings(total, *observations.design.shape) if sizes is None else _checked_sizes(sizes, total)
+    if holdout is None:
+        holdout = min(math.ceil(_HELD_OUT_SHARE * total), _MOST_HELD_OUT)
+    if not isinstance(holdout, numbers.Integral) or not 1 <= holdout <= total / 2:
+        raise InputError(f"holdout must be a number of sites from 1 to {total // 2:,}; got {holdout!r}.")
+
+    turn = _turns(model, site, sizes[0], seeded_generator(seed))
+    # The last sites to join are held out, so only the largest subsamples have seen them.
+    rest, held = _restricted(model, turn < total - holdout), observations.take(turn >= total - holdout)
+    targets, tables = rest.embedding(held.coordinates), {}
+    with progress("infill path", "sites", total=sum(sizes)) as advance:
+        for size in sizes:
+            chosen = turn < size
+            estimate = analysis.estimate if size == total else _estimate(_restricted(model, chosen), size)
+            errors = held.response - krige(rest, estimate, targets, held.design, held.replicate)[0]
+            table = coefficient_table(estimate, observations.recipe.column_names, int(chosen.sum()))
+            tables[size] = table[["estimate", "se", "lower", "upper"]].assign(
+                rmse=math.sqrt(np.mean(errors**2)), rows=chosen.sum(), converged=estimate.converged
+            )
+            advance(size)
+    path = pd.concat(tables, names=["sites", "term"]).swaplevel()
+    return path.loc[list(observations.recipe.column_names)]
+
+
+def _halvings(sites: int, rows: int, terms: int) -> list[int]:
+    fewest = max(_FEWEST_SITES, (2 * terms + _FEWEST_SPARE_ROWS) * sites / rows)
+    sizes = [size for halved in range(_MOST_SIZES) if (size := sites >> halved) >= fewest]
+    if len(sizes) < 2:
+        raise InputError(
+            f"{sites} sites are too few for an infill path of this model; it takes {2 * math.ceil(fewest)}."
+        )
+    return sizes[::-1]
+
+
+def _checked_sizes(sizes: Iterable[int], total: int) -> list[int]:
+    listed = list(sizes) if isinstance(sizes, Iterable) else []
+    if not listed or not all(isinstance(size, numbers.Integral) and 2 <= size <= total for size in listed):
+        raise InputError(f"sizes must be a list of numbers of sites, each from 2 to {total:,}; got {sizes!r}.")
+    return sorted(set(map(int, listed)))
+
+
+def _turns(model: Model, site: Integers, smallest: int, random: np.random.Generator) -> Integers:
+    """For each row, when its site joins: at random, but a rare level of a factor must be there from the start."""
+    order, basis = random.permutation(site.max() + 1), model.regression.columns[:, :-1]
+    first = basis[np.isin(site, order[:smallest])]
+    if basis.size and np.linalg.matrix_rank(first, tol=1e-8) < basis.shape[1]:
+        needed = linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
+        order = pd.unique(np.r_[site[needed], order])
+    return np.argsort(order)[site]
+
+
+def _restricted(model: Model, rows: Mask) -> Model:
+    return replace(model, observations=model.observations.take(rows))
+
+
+def _estimate(model: Model, size: int) -> Estimate:
+    observations, recipe = model.observations, model.observations.recipe
+    try:
+        check_identifiable(observations.design, recipe.column_names, observations.response, recipe.response_name)
+        model.check_sites()
+        return model.estimate()
+    except InputError as error:
+        raise InputError(f"The model cannot be fitted to {size:,} sites; choose larger sizes. {error}") from error

@@ -1,0 +1,1 @@
+"""Smoothed covariates as formula terms."""

@@ -1,0 +1,118 @@
+"""Smoothers that weight the bands of a kriged covariate, just as the scale check does."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers
+from kriglet.confounding.copies import Blurring, CovariateField
+from kriglet.confounding.eligibility import FEWEST_SITES
+from kriglet.confounding.ladder import Ladder, into_bands
+from kriglet.confounding.smoothing.covariate import Covariate
+from kriglet.covariances.matern import Matern, check_parameter
+from kriglet.covariances.process import Process
+from kriglet.data.state import checked_array
+from kriglet.domains.layout import extent
+from kriglet.estimation.gls import JITTER
+
+LEAST_EVIDENCE = 3.0  # of spatial structure, in log-likelihood; about a 5% test
+
+
+@dataclass(frozen=True, eq=False)
+class BandFilter:
+    """Holds only what can be saved: the covariate's fitted mean and Matérn parameters, and the gain."""
+
+    mean: float
+    parameters: dict[str, float]
+    times: Floats
+    weights: Floats
+    nugget_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        """It may come from a file, and the compiled kernels trust what they are given."""
+        Matern(*(float(self.parameters[name]) for name in ("variance", "range", "smoothness")))
+        check_parameter("nugget", float(self.parameters["nugget"]), zero_allowed=True)
+        checked_array(np.array([self.mean, self.nugget_weight]), 2)
+        checked_array(self.weights, len(checked_array(self.times, None)))
+        if self.times[0] < 0 or (np.diff(self.times) <= 0).any():
+            raise ValueError("the saved blurs are not in order.")
+
+    @classmethod
+    def blur(cls, covariate: Covariate, distance: float) -> "BandFilter":
+        """The Gaussian-weighted average, with `distance` the standard deviation along each axis."""
+        _check_width(covariate, distance)
+        return cls(*_fitted_field(covariate), np.array([distance**2 / 2]), np.ones(1))
+
+    @classmethod
+    def fractional(cls, covariate: Covariate, length: float, order: float, denoise: bool) -> "BandFilter":
+        """The gain (1 + (length * frequency)^2)^-order."""
+        _check_width(covariate, length * math.sqrt(max(2 * abs(order), 1)))
+        field, ladder = _fitted_field(covariate), _ladder(covariate)
+        while ladder.longest < _reach(length, order):
+            ladder = replace(ladder, rungs=ladder.rungs + 1)
+        weights = _weights(ladder, length, order)
+        return cls(*field, ladder.times, weights, 0.0 if denoise else max(float(weights[0]), 0.0))
+
+    @classmethod
+    def power(cls, covariate: Covariate, q: float) -> "BandFilter":
+        """The covariate's own covariance operator to the power q, rescaled to keep its standard deviation."""
+        (mean, parameters), ladder = _fitted_field(covariate), _ladder(covariate)
+        order = q * (parameters["smoothness"] + covariate.points.shape[1] / 2)
+        length = min(parameters["range"], ladder.longest / _reach(1.0, order))
+        plain = cls(mean, parameters, ladder.times, _weights(ladder, length, order))
+        return replace(plain, weights=plain.weights * covariate.values.std() / plain(covariate, covariate).std())
+
+    def __call__(self, known: Covariate, wanted: Covariate) -> Floats:
+        process = Process(self.parameters, known.points.shape[1], jitter=JITTER)
+        result = np.full(len(wanted.points), np.nan)
+        for sources, targets in _batches(known, wanted):
+            blurring = Blurring(known.points[sources[:, 0]], wanted.points[targets[:, 0]], self.times)
+            copies = blurring(process, known.values[sources] - self.mean)
+            nugget = np.nan_to_num(wanted.values[targets] - self.mean - copies[:, 0])
+            result[targets] = self.mean + self.weights @ into_bands(copies) + self.nugget_weight * nugget
+        return result
+
+
+def _batches(known: Covariate, wanted: Covariate) -> list[tuple[Integers, Integers]]:
+    """Rows of each, as (sites, replicates). Replicates with the same sites and targets share the work."""
+    alike: dict[tuple[bytes, bytes], list[tuple[Integers, Integers]]] = {}
+    for code, targets in wanted.rows_by_replicate.items():
+        sources = known.rows_by_replicate[code]
+        key = known.points[sources].tobytes(), wanted.points[targets].tobytes()
+        alike.setdefault(key, []).append((sources, targets))
+    return [
+        (np.column_stack([sources for sources, _ in pairs]), np.column_stack([targets for _, targets in pairs]))
+        for pairs in alike.values()
+    ]
+
+
+def _fitted_field(covariate: Covariate) -> tuple[float, dict[str, float]]:
+    sites = max(np.diff(group.points, axis=0).any(axis=1).sum() + 1 for group in covariate.system.groups)
+    if sites < FEWEST_SITES:
+        raise ValueError(f"{sites} sites are too few to learn the covariate's covariance; it takes {FEWEST_SITES}.")
+    field = CovariateField.fit(covariate.system, covariate.values, covariate.points.shape[1])
+    if field.evidence < LEAST_EVIDENCE:
+        raise ValueError("the covariate shows no spatial structure, so it cannot be kriged. lowess() needs none.")
+    return field.mean, dict(field.process.values)
+
+
+def _check_width(covariate: Covariate, width: float) -> None:
+    if width > (span := extent(covariate.points)):
+        raise ValueError(
+            f"it averages over a distance of {width:.3g}, which is wider than the domain: the sites span {span:.3g}. "
+            "Distances are in the coordinates' units, or in km on the sphere."
+        )
+
+
+def _ladder(covariate: Covariate) -> Ladder:
+    return Ladder.spanning(max((group.points for group in covariate.system.groups), key=len))
+
+
+def _reach(length: float, order: float) -> float:
+    """The `Ladder.longest` that a gain needs."""
+    return length * math.sqrt(max(abs(order), 1))
+
+
+def _weights(ladder: Ladder, length: float, order: float) -> Floats:
+    return ladder.weights(np.array([length]), np.array([order]))[0]

@@ -1,0 +1,50 @@
+"""The same model again, with the smoothing that the scale check estimated."""
+
+from dataclasses import replace
+
+from kriglet.confounding.analysis import Analysis, analyse
+from kriglet.confounding.finding import DEPENDS
+from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.data.expressions import Column, Expression
+from kriglet.errors import InputError
+
+
+def smoothed_formula(analysis: Analysis) -> str:
+    """The formula with each covariate that depends on scale inside `fractional`."""
+    recipe, mismatched = analysis.model.observations.recipe, _mismatched(analysis)
+    if not mismatched:
+        return recipe.formula
+
+    def spelled(factor: Expression) -> str:
+        if factor.text not in mismatched:
+            return _as_factor(factor)
+        found = analysis.findings[factor.text]
+        length = found.length or 1  # order 0, which only removes the nugget, has no length
+        return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise})"
+
+    terms = [":".join(map(spelled, term)) for term in recipe.parsed.terms if term]
+    no_intercept = [] if () in recipe.parsed.terms else ["0"]
+    return f"{_as_factor(recipe.parsed.response)} ~ {' + '.join(no_intercept + terms)}"
+
+
+def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
+    if not _mismatched(analysis):
+        raise InputError(f'No term has the verdict "{DEPENDS}", so there is no smoothing to refit with.')
+    model = analysis.model
+    observations = model.observations.with_formula(smoothed_formula(analysis), smoothers(model.specification.domain))
+    return analyse(replace(model, observations=observations), check, None)
+
+
+def _mismatched(analysis: Analysis) -> list[str]:
+    return [name for name in analysis.findings if analysis.coefficients.loc[name, "verdict"] == DEPENDS]
+
+
+def _as_argument(factor: Expression) -> str:
+    needs_quotes = isinstance(factor, Column) and factor.text == factor.name and not factor.name.isidentifier()
+    return f"`{factor.text}`" if needs_quotes else factor.text
+
+
+def _as_factor(factor: Expression) -> str:
+    """Bare arithmetic goes in braces, where it is not read as an algebra of terms."""
+    is_plain = isinstance(factor, Column) or isinstance(getattr(factor, "function", None), str)
+    return _as_argument(factor) if is_plain else f"{{{factor.text}}}"

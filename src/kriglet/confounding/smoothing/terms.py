@@ -1,0 +1,92 @@
+"""The smoothers that a formula may call. Each learns from the fit's rows once, and then serves any site.
+
+The formula's evaluator turns a ValueError from here into an InputError that names the term.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.confounding.smoothing.band_filter import BandFilter
+from kriglet.confounding.smoothing.covariate import Covariate
+from kriglet.confounding.smoothing.lowess import Lowess
+from kriglet.confounding.true_gains import check_number
+from kriglet.data.functions import Rows, Transforms
+from kriglet.data.state import checked_array
+from kriglet.domains.continuous import Domain, choose_domain
+
+_LEAST_ORDER = -2  # the ladder's shortest blurs cannot imitate a steeper gain
+
+State = dict[str, Any]
+
+
+def smoothers(domain: Domain | str | None) -> Transforms:
+    """The formula functions, for `fit`'s argument `domain`."""
+    terms = _Terms(domain)
+    return {each.__name__: each for each in (terms.blur, terms.fractional, terms.covariance_power, terms.lowess)}
+
+
+@dataclass(frozen=True)
+class _Terms:
+    domain: Domain | str | None
+
+    def blur(self, values: Floats, distance: float, *, state: State, rows: Rows) -> Floats:
+        check_number("distance", distance, 0, strictly=True)
+        return self._smooth(values, state, rows, BandFilter, lambda covariate: BandFilter.blur(covariate, distance))
+
+    def fractional(
+        self, values: Floats, length: float, order: float, denoise: bool = True, *, state: State, rows: Rows
+    ) -> Floats:
+        check_number("length", length, 0, strictly=True)
+        check_number("order", order, _LEAST_ORDER)
+        if not isinstance(denoise, bool):
+            raise ValueError(f"denoise must be True or False; got {denoise!r}.")
+        return self._smooth(
+            values, state, rows, BandFilter, lambda covariate: BandFilter.fractional(covariate, length, order, denoise)
+        )
+
+    def covariance_power(self, values: Floats, q: float, *, state: State, rows: Rows) -> Floats:
+        check_number("q", q, 0, strictly=True)
+        return self._smooth(values, state, rows, BandFilter, lambda covariate: BandFilter.power(covariate, q))
+
+    def lowess(self, values: Floats, span: float, *, state: State, rows: Rows) -> Floats:
+        check_number("span", span, 0, strictly=True)
+        if span > 1:
+            raise ValueError(f"span is a share of the sites, so {span:g} is wider than the domain. The most is 1.")
+        return self._smooth(values, state, rows, Lowess, lambda covariate: Lowess.fit(covariate, span))
+
+    def _smooth(
+        self,
+        values: Floats,
+        state: State,
+        rows: Rows,
+        kind: type[BandFilter | Lowess],
+        learn: Callable[[Covariate], BandFilter | Lowess],
+    ) -> Floats:
+        fitting = not state
+        if fitting:
+            state.update(coordinates=rows.coordinates, replicate=rows.replicate, values=values)
+        elif unseen := np.count_nonzero(rows.replicate < 0):
+            raise ValueError(
+                f"{unseen:,} new rows belong to a replicate that the fit did not see, and a covariate is smoothed "
+                "from the fitted rows of its own replicate."
+            )
+        domain = choose_domain(self.domain, rows.names, rows.geographic)
+        coordinates = checked_array(state["coordinates"], None, len(rows.names))
+        embedding = domain.embedding(coordinates, rows.names)
+
+        def flatten(some: Floats) -> Floats:
+            flat = domain.flatten(embedding(some))
+            if flat is None:
+                raise ValueError("the sites cover too much of the globe to be smoothed on one map.")
+            return flat
+
+        replicate = checked_array(state["replicate"], len(coordinates)).astype(np.intp)
+        covariate = Covariate(flatten(coordinates), replicate, checked_array(state["values"], len(coordinates)))
+        if fitting:
+            covariate.check_varies()
+            state["smoother"] = vars(learn(covariate))
+        return kind(**state["smoother"])(covariate, Covariate(flatten(rows.coordinates), rows.replicate, values))
