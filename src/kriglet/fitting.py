@@ -6,6 +6,7 @@ from typing import Any
 
 from kriglet.confounding.analysis import analyse
 from kriglet.confounding.finding import Effect
+from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.covariance import Covariance, check_parameter
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import drivers
@@ -41,7 +42,8 @@ def fit(
     """Fit a regression whose error is a spatial field plus independent noise.
 
     Args:
-        formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``.
+        formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``. A covariate can be smoothed over space with
+            ``blur``, ``fractional``, ``covariance_power`` or ``lowess``.
         data: A pandas or polars frame, a GeoDataFrame, or a path.
         coords: One to three column names. A GeoDataFrame's points are the default.
         domain: `Plane()` or `Sphere()`. The default is the sphere for a geographic reference system or for
@@ -86,6 +88,7 @@ def fit(
         error_variance=error_variance,
         time=time,
         drivers=list(drivers(covariance or Matern()).values()),
+        transforms=smoothers(domain),
     )
     domain = choose_domain(domain, observations.recipe.coords, observations.geographic)
     specification = Specification(

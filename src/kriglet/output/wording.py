@@ -54,6 +54,9 @@ def scale_findings(analysis: Analysis) -> list[str]:
             "measured there, while something unmeasured may vary with it over wide areas.",
         ]
 
+    if (analysis.coefficients["verdict"] == DEPENDS).any():
+        sentences.append("fit.refit_smoothed() fits and predicts with the smoothing that the check estimated.")
+
     by_reason: dict[str, list[str]] = {}
     recipe = analysis.model.observations.recipe
     for term in recipe.terms:
@@ -108,5 +111,7 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if recipe.drivers:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
     yield "At the practical range the correlation is 0.05. Microergodic: variance / range^(2 smoothness)."
+    if any(term.kind == "smoothed" for term in recipe.terms):
+        yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:
         yield f"Predictions are of {recipe.response_name}, unless you ask for the original scale."
