@@ -9,7 +9,7 @@ from kriglet.confounding.finding import Effect
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.covariance import Covariance, check_parameter
 from kriglet.covariances.matern import Matern
-from kriglet.covariances.parameters import drivers
+from kriglet.covariances.parameters import covariance_of, drivers
 from kriglet.data.observations import read_observations
 from kriglet.domains.continuous import Domain, choose_domain
 from kriglet.errors import InputError, check_choice
@@ -74,7 +74,7 @@ def fit(
     if not isinstance(covariance, Covariance | None):
         raise InputError(f"covariance must be an object such as Matern(smoothness=1.5); got {covariance!r}.")
     if not isinstance(persistent, bool | None) and not (
-        isinstance(persistent, Matern) and persistent == Matern(*persistent.parameters.values())
+        isinstance(persistent, Matern) and persistent == covariance_of(persistent.parameters)
     ):
         raise InputError(f"persistent must be True, False or an isotropic, stationary Matern; got {persistent!r}.")
     if solver is not None and (isinstance(solver, type) or not hasattr(solver, "set_up")):

@@ -39,7 +39,8 @@ def analyse(
 ) -> Analysis:
     """With `choose`, the model's covariance is only the simplest of those to choose from."""
     check_feasible(model)
-    best, tried = Candidate(*fit_model(model)), {}
+    best = Candidate(*fit_model(model))
+    tried: dict[str, float] = {}
     persistence = None if model.specification.persistent else Persistence.of(best.model, best.estimate)
     if choose:
         addable = try_persistent and persistence is not None and model.stations.can_persist(best.model.system)
@@ -71,7 +72,7 @@ def analyse(
         estimate=estimate,
         spatial_gain=gain_over_independence(estimate, model.regression, model.specification.method),
         tried=tried,
-        persistence=persistence and ("allowed for" if unmodelled else "ignored"),
+        persistence="allowed for" if unmodelled else "ignored" if persistence else None,
         effect=effect,
         findings=named,
         not_checked={names[j]: reasons[j] for j in sorted(reasons)},

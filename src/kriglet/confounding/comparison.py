@@ -15,7 +15,7 @@ from kriglet.errors import InputError
 from kriglet.estimation.gls import gain_over_independence
 from kriglet.estimation.inference import LEVEL, coefficient_table, parameter_table
 from kriglet.estimation.model import Model
-from kriglet.prediction.kriging import krige
+from kriglet.prediction.kriging import Kriger
 
 ASSUMPTIONS = {
     "OLS": "Nothing unmeasured varies with the covariate, and the errors are independent.",
@@ -74,7 +74,7 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
 def _spatial_plus(model: Model) -> pd.DataFrame:
     """Dupont, Wood and Augustin (2022), with kriging in place of both thin plate splines."""
     observations, names = model.observations, model.observations.recipe.column_names
-    reasons, design = reasons_not_to_check(observations, model.system, model.points), observations.design.copy()
+    reasons, design = reasons_not_to_check(observations, model.system, model.sites), observations.design.copy()
     for j in set(range(len(names))) - set(reasons):
         residual = _not_determined_by_location(model, design[:, j])
         if residual is None:
@@ -94,7 +94,7 @@ def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
     """What kriging leaves of a covariate, or None if it has no clear nugget."""
     ones, observations = np.ones((len(values), 1)), model.observations
     own = Model(
-        replace(model.specification, covariance=Matern(), nugget=None, method="reml"),
+        replace(model.specification, covariance=Matern(), nugget=None, method="reml", persistent=None),
         replace(observations, design=ones, response=values, error_variance=np.zeros(len(values))),
     )
     estimate = own.estimate()
@@ -102,4 +102,4 @@ def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
         return values - values.mean()
     if not parameter_table(estimate).loc["nugget", "lower"] > 0:
         return None
-    return values - krige(own, estimate, own.points, ones, observations.replicate)[0]
+    return values - Kriger(own, estimate)(own.observations)[0]

@@ -14,10 +14,11 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.data.identifiability import check_identifiable
 from kriglet.errors import InputError
+from kriglet.estimation.feasibility import check_feasible
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import coefficient_table
 from kriglet.estimation.model import Model
-from kriglet.prediction.kriging import krige
+from kriglet.prediction.kriging import Kriger
 from kriglet.runtime.progress import progress
 
 _MOST_SIZES, _FEWEST_SITES, _FEWEST_SPARE_ROWS = 7, 15, 25
@@ -40,12 +41,12 @@ def infill_path(
     turn = _turns(model, site, sizes[0], seeded_generator(seed))
     # The last sites to join are held out, so only the largest subsamples have seen them.
     rest, held = _restricted(model, turn < total - holdout), observations.take(turn >= total - holdout)
-    targets, tables = rest.embedding(held.coordinates), {}
+    tables = {}
     with progress("infill path", "sites", total=sum(sizes)) as advance:
         for size in sizes:
             chosen = turn < size
             estimate = analysis.estimate if size == total else _estimate(_restricted(model, chosen), size)
-            errors = held.response - krige(rest, estimate, targets, held.design, held.replicate)[0]
+            errors = held.response - Kriger(rest, estimate)(held)[0]
             table = coefficient_table(estimate, observations.recipe.column_names, int(chosen.sum()))
             tables[size] = table[["estimate", "se", "lower", "upper"]].assign(
                 rmse=math.sqrt(np.mean(errors**2)), rows=chosen.sum(), converged=estimate.converged
@@ -90,7 +91,7 @@ def _estimate(model: Model, size: int) -> Estimate:
     observations, recipe = model.observations, model.observations.recipe
     try:
         check_identifiable(observations.design, recipe.column_names, observations.response, recipe.response_name)
-        model.check_sites()
+        check_feasible(model)
         return model.estimate()
     except InputError as error:
         raise InputError(f"The model cannot be fitted to {size:,} sites; choose larger sizes. {error}") from error

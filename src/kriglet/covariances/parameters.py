@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from operator import add
+from typing import Any
 
 from kriglet.covariances import anisotropy, names
 from kriglet.covariances.covariance import Anisotropy, Covariance
@@ -50,20 +50,11 @@ def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
     if known:
         level = dict.fromkeys(anisotropy.HORIZONTAL, 1.0)
         anisotropic = Anisotropy(*anisotropy.ratio_and_angle(level | known), known.get(anisotropy.VERTICAL, 1.0))
-    by = {
-        option: [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
-        for option in ("variance_by", "range_by")
-    }
-    parts: list[Covariance] = [
-        Matern(
-            *(parameters[name + suffix] for name in Matern.PARAMETERS),
-            anisotropic=anisotropic,
-            time_range=parameters.get(f"time_range{suffix}"),
-            **by,
-        )
-        for suffix in names.suffixes(parameters)
-    ]
-    return reduce(add, parts)
+    shared: dict[str, Any] = {"anisotropic": anisotropic}
+    for option in ("variance_by", "range_by"):
+        shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
+    components: list[dict[str, Any]] = split_components(parameters)[0]
+    return reduce(Covariance.__add__, [Matern(**part, **shared) for part in components])
 
 
 def split_components(

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from kriglet.arrays import Floats, Integers, Mask
+from kriglet.data.cells import as_numbers
 from kriglet.data.design import Design, Term, build_design
 from kriglet.data.evaluation import Evaluator, Learned
 from kriglet.data.formula import Formula, parse_formula
@@ -113,7 +114,7 @@ def read_observations(
         error_variance=error_variance,
         time=time,
         has_dates=bool(time and holds_dates(table[time])),
-        drivers=distinct_names(*drivers),
+        drivers={name: _summary(as_numbers(table[name])) for name in drivers},
         crs=None if crs is None else str(crs),
         parsed=parsed,
         learned=evaluator.learned,
@@ -132,6 +133,10 @@ def read_observations(
         geographic=geographic,
         table=table,
     )
+
+
+def _summary(values: Floats) -> list[float]:
+    return [float(each(values)) for each in (np.mean, np.std, np.min, np.max)]
 
 
 def _checked_arrays(parsed: Formula, evaluator: Evaluator) -> tuple[Floats, Design]:

@@ -18,7 +18,7 @@ from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import reference_system
 from kriglet.data.levels import Level, level_codes
 from kriglet.data.naming import describe_rows
-from kriglet.data.state import pack, unpack
+from kriglet.data.state import checked_array, pack, unpack
 from kriglet.data.tables import as_table
 from kriglet.data.times import as_times
 from kriglet.errors import InputError, KrigletWarning
@@ -49,8 +49,8 @@ class Recipe:
     error_variance: str | None
     time: str | None
     has_dates: bool
-    drivers: tuple[str, ...]
-    """The columns on which the covariance depends."""
+    drivers: Mapping[str, Sequence[float]]
+    """The columns on which the covariance depends, each with its mean, deviation, least and greatest value."""
     crs: str | None
     """The reference system, if the coordinates came from a geometry that had one."""
     parsed: Formula = field(repr=False)
@@ -73,13 +73,13 @@ class Recipe:
     @property
     def feature_columns(self) -> tuple[str, ...]:
         """The time, if there is one, and then the drivers."""
-        return (self.time, *self.drivers) if self.time else self.drivers
+        return (self.time, *self.drivers) if self.time else tuple(self.drivers)
 
     def features(self, table: pd.DataFrame) -> Floats:
-        columns = [
-            as_times(table[name], self.has_dates) if name == self.time else as_numbers(table[name])
-            for name in self.feature_columns
-        ]
+        """Drivers are standardised, and held within the range that the fit saw."""
+        columns = [as_times(table[self.time], self.has_dates)] if self.time else []
+        for name, (mean, deviation, least, greatest) in self.drivers.items():
+            columns.append((as_numbers(table[name]).clip(least, greatest) - mean) / (deviation or 1))
         return np.column_stack(columns) if columns else np.empty((len(table), 0))
 
     @property
@@ -122,7 +122,7 @@ class Recipe:
             "error_variance": self.error_variance,
             "time": self.time,
             "has_dates": self.has_dates,
-            "drivers": list(self.drivers),
+            "drivers": {name: list(summary) for name, summary in self.drivers.items()},
             "crs": self.crs,
             "levels": {text: list(levels) for text, levels in self.learned.levels.items()},
             "transforms": {text: pack(state, arrays) for text, state in self.learned.states.items()},
@@ -146,6 +146,8 @@ class Recipe:
             isinstance(name, str | None) for name in (replicate, variance, crs, state["time"], *state["drivers"])
         ):
             raise ValueError("a name is not text")
+        if not isinstance(state["has_dates"], bool):
+            raise ValueError("it does not say whether its times are dates")
         labels = _checked_levels(state["replicate_labels"])
         if bool(labels) != bool(replicate):
             raise ValueError("the replicates and their labels disagree")
@@ -172,8 +174,8 @@ class Recipe:
             replicate_labels=tuple(labels),
             error_variance=variance,
             time=state["time"],
-            has_dates=bool(state["has_dates"]),
-            drivers=tuple(state["drivers"]),
+            has_dates=state["has_dates"],
+            drivers={name: checked_array(summary, 4).tolist() for name, summary in state["drivers"].items()},
             crs=crs,
             parsed=parsed,
             learned=learned,

@@ -12,7 +12,7 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import drivers, named_parameters
-from kriglet.data.observations import Observations
+from kriglet.data.observations import NewSites, Observations
 from kriglet.domains.continuous import Domain, Embedding
 from kriglet.domains.layout import extent
 from kriglet.errors import InputError
@@ -65,16 +65,15 @@ class Model:
     @cached_property
     def points(self) -> Floats:
         """The rows as a `Process` sees them."""
-        return self.points_at(self.sites, self.observations.features)
+        return self.points_of(self.observations) if self.observations.features.size else self.sites
 
-    def points_at(self, sites: Floats, features: Floats) -> Floats:
-        """Add the time and the standardised covariates of non-stationarity, which stay within the fit's range."""
-        recipe, own = self.observations.recipe, self.observations.features
-        columns = [sites, features[:, 0] - own[:, 0].min()] if recipe.time else [sites]
-        for name in drivers(self.specification.covariance).values():
-            k = bool(recipe.time) + recipe.drivers.index(name)
-            columns.append((features[:, k].clip(own[:, k].min(), own[:, k].max()) - own[:, k].mean()) / own[:, k].std())
-        return np.column_stack(columns) if len(columns) > 1 else sites
+    def points_of(self, rows: NewSites | Observations) -> Floats:
+        recipe = self.observations.recipe
+        driving = [
+            bool(recipe.time) + list(recipe.drivers).index(name)
+            for name in drivers(self.specification.covariance).values()
+        ]
+        return np.hstack([self.embedding(rows.coordinates), rows.features[:, [0] * bool(recipe.time) + driving]])
 
     @cached_property
     def stretches(self) -> tuple[str, ...]:

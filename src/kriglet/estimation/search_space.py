@@ -36,7 +36,11 @@ class SearchSpace:
             case "nugget":
                 return 0.0, math.inf, math.inf
             case "time_range":
-                return float(np.median(np.diff(self._system.times))) / 100, 1000 * np.ptp(self._system.times), 1.0
+                return (
+                    float(np.median(np.diff(self._system.times))) / 100,
+                    1000 * float(np.ptp(self._system.times)),
+                    1.0,
+                )
             case "stretch":
                 return 0.01, 100.0, 0.7
         return 0.05, 20.0, 0.7  # the factor for one standard deviation of a covariate

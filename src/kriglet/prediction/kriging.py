@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, spatial
 
 from kriglet.arrays import Floats, Integers
+from kriglet.data.observations import NewSites, Observations
 from kriglet.domains.layout import spatial_order
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
@@ -34,8 +35,9 @@ class Kriger:
             self._at_stations = np.hstack([-effects.expected(self.columns), effects.error_root])
             self.columns = self._widened(self.columns) + self._at_stations[system.stations.of_row]
 
-    def __call__(self, targets: Floats, design: Floats, replicate: Integers) -> tuple[Floats, Floats]:
-        """The mean and variance of trend plus field at each target."""
+    def __call__(self, new: NewSites | Observations) -> tuple[Floats, Floats]:
+        """The mean and variance of trend plus field at each row."""
+        targets, design, replicate = self._model.points_of(new), new.design, new.replicate
         mean, variance = np.empty((2, len(targets)))
         with progress("predicting", "sites", total=len(targets)) as advance:
             for some, kriged, explained in self.pieces(self.columns, targets, replicate):
@@ -74,14 +76,15 @@ class Kriger:
             for rows, code in zip(group.rows.T, group.replicates, strict=True)
         }
         for wanted in np.split(order, np.flatnonzero(np.diff(replicate[order])) + 1):
-            solver, rows = sources.get(replicate[wanted[0]], (None, None))
-            kriging = solver and solver.kriging(process, columns[rows], process.functions.first)
-            for some in (wanted[piece] for piece in spans(len(wanted), at_once)):
-                if solver is None or kriging is None:  # a replicate without data
-                    yield some, np.zeros((len(some), columns.shape[1])), np.zeros(len(some))
-                else:
-                    kriged, explained = kriging(solver.locate(targets[some], widely=True))
-                    yield some, kriged[:, 0], explained
+            parts = [wanted[piece] for piece in spans(len(wanted), at_once)]
+            if replicate[wanted[0]] not in sources:
+                yield from ((some, np.zeros((len(some), columns.shape[1])), np.zeros(len(some))) for some in parts)
+                continue
+            solver, rows = sources[replicate[wanted[0]]]
+            kriging = solver.kriging(process, columns[rows], process.functions.first)
+            for some in parts:
+                kriged, explained = kriging(solver.locate(targets[some], widely=True))
+                yield some, kriged[:, 0], explained
 
     def _widened(self, columns: Floats) -> Floats:
         return np.pad(columns, ((0, 0), (0, len(self._model.stations.points))))

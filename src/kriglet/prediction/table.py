@@ -27,9 +27,8 @@ def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target,
     if scale == "original" and recipe.response_log is None and recipe.response_name not in model.observations.table:
         raise InputError(f"The original scale is offered for a logarithm of a column, not for {recipe.response_name}.")
 
-    sites = model.embedding(new.coordinates)
-    _warn_if_unrelated(model, new, sites)
-    mean, variance = Kriger(model, estimate)(model.points_at(sites, new.features), new.design, new.replicate)
+    _warn_if_unrelated(model, new)
+    mean, variance = Kriger(model, estimate)(new)
     if target == "observation":
         variance += estimate.process.values["nugget"] + (0 if new.error_variance is None else new.error_variance)
     se = np.sqrt(variance)
@@ -54,8 +53,8 @@ def _undo_logarithm(columns: tuple[Floats, ...], factor: float, shift: float) ->
         return expected - shift, deviation, np.exp(factor * lower) - shift, np.exp(factor * upper) - shift
 
 
-def _warn_if_unrelated(model: Model, new: NewSites, targets: Floats) -> None:
-    recipe, points = model.observations.recipe, model.sites
+def _warn_if_unrelated(model: Model, new: NewSites) -> None:
+    recipe, points, targets = model.observations.recipe, model.sites, model.embedding(new.coordinates)
     if not len(targets):
         return
     outside = np.linalg.norm(targets - targets.clip(points.min(axis=0), points.max(axis=0)), axis=1).min()

@@ -24,7 +24,7 @@ def compiled_part(function: Function) -> Function:
     return numba.njit(**options)(function)
 
 
-def intrinsic(definition: Callable[..., Any]) -> Any:
+def intrinsic(definition: Any) -> Any:
     """Numba's decorator, typed as it is called: without the typing context."""
     return extending.intrinsic(definition)
 

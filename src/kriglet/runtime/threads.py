@@ -29,7 +29,7 @@ def spans(count: int, size: int) -> list[slice]:
 
 def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
     """Apply `work` to each piece on NUMBA_NUM_THREADS threads. A nested call stays on its own thread."""
-    threads = min(numba.config.NUMBA_NUM_THREADS, len(pieces))
+    threads = min(vars(numba.config)["NUMBA_NUM_THREADS"], len(pieces))
     if threads <= 1 or getattr(_this_thread, "is_worker", False):
         return [work(piece) for piece in pieces]
     with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool:

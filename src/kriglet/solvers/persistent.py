@@ -51,6 +51,11 @@ class Stations:
     def covariance(self, process: Process) -> Floats:
         return process.functions.matrix(self.points, self.points) + process.noise * np.eye(len(self.points))
 
+    def slopes(self, process: Process) -> Floats:
+        """The covariance's derivative in each free parameter."""
+        field, *shapes = (process.functions.matrix(self.points, self.points, k) for k in range(len(process.functions)))
+        return np.tensordot(process.chain, [*shapes, field, np.eye(len(field))], 1)
+
 
 @dataclass(frozen=True)
 class PersistentSystem(System):
@@ -75,11 +80,7 @@ class PersistentSystem(System):
 
         own = len(within.gram_slopes)
         noise_relative = [-dense.product(each[:count, :count], noise) for each in within.gram_slopes]  # N^-1 dN
-        slopes = [self.stations.covariance(persistent) - persistent.noise * np.eye(count), np.eye(count)]
-        points, functions = self.stations.points, persistent.functions
-        slopes = np.tensordot(
-            persistent.chain, [*(functions.matrix(points, points, k) for k in range(1, len(functions))), *slopes], 1
-        )
+        slopes = self.stations.slopes(persistent)
         shrinkage = dense.product(precision, noise)
         relative = [
             *(dense.product(shrinkage, each) for each in noise_relative),

@@ -10,7 +10,8 @@ from kriglet.confounding.copies import Blurring, CovariateField
 from kriglet.confounding.eligibility import FEWEST_SITES
 from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.smoothing.covariate import Covariate
-from kriglet.covariances.matern import Matern, check_parameter
+from kriglet.covariances.covariance import check_parameter
+from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.process import Process
 from kriglet.data.state import checked_array
 from kriglet.domains.layout import extent
@@ -31,7 +32,9 @@ class BandFilter:
 
     def __post_init__(self) -> None:
         """It may come from a file, and the compiled kernels trust what they are given."""
-        Matern(*(float(self.parameters[name]) for name in ("variance", "range", "smoothness")))
+        if sorted(self.parameters) != ["nugget", "range", "smoothness", "variance"]:
+            raise ValueError("the saved covariance is not one Matérn.")
+        covariance_of({name: float(value) for name, value in self.parameters.items()})
         check_parameter("nugget", float(self.parameters["nugget"]), zero_allowed=True)
         checked_array(np.array([self.mean, self.nugget_weight]), 2)
         checked_array(self.weights, len(checked_array(self.times, None)))

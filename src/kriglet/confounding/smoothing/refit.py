@@ -5,6 +5,7 @@ from dataclasses import replace
 from kriglet.confounding.analysis import Analysis, analyse
 from kriglet.confounding.finding import DEPENDS
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.covariances.matern import Matern
 from kriglet.data.expressions import Column, Expression
 from kriglet.errors import InputError
 
@@ -32,7 +33,10 @@ def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
         raise InputError(f'No term has the verdict "{DEPENDS}", so there is no smoothing to refit with.')
     model = analysis.model
     observations = model.observations.with_formula(smoothed_formula(analysis), smoothers(model.specification.domain))
-    return analyse(replace(model, observations=observations), check, None)
+    model = replace(model, observations=observations)
+    if analysis.tried:  # the covariance was chosen to fit the mismatch, so choose again
+        model = replace(model.changed(covariance=Matern()), metric=None)
+    return analyse(model, check, None, choose=bool(analysis.tried))
 
 
 def _mismatched(analysis: Analysis) -> list[str]:

@@ -3,6 +3,7 @@
 import copy
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
@@ -86,7 +87,7 @@ class VecchiaSolver:
         return self._tree.max_min_ranks()
 
     @cached_property
-    def _thinned(self) -> list[tuple[Integers, SiteTree]]:
+    def _thinned(self) -> Sequence[tuple[Integers, SiteTree]]:
         """Ever sparser subsets that cover the same area: the first sites in max-min order."""
         subsets, count = [], len(self._points)
         while count > self._neighbors:
