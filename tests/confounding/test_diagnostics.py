@@ -37,7 +37,8 @@ def confounded():
     scenario = kg.Scenario(
         SITES, kg.Matern(0.01, 2.5, 2), None, confounder=SMOOTH, covariate_noise=0.5, response_noise=0.1
     )
-    return scenario.draw(seed=1)
+    table = scenario.draw(seed=1)
+    return table.assign(response=table["response"] + table["covariate"] - table["acting"])  # the noise acts too
 
 
 def test_slope_by_scale_follows_the_true_gain(fit):

@@ -29,6 +29,8 @@ def infill_path(
 ) -> pd.DataFrame:
     """Subsamples take rows of the full design, so a smoothed covariate means the same in all of them."""
     model, observations = analysis.model, analysis.model.observations
+    if not observations.recipe.terms:
+        raise InputError("The formula has no term whose coefficient could be followed.")
     site = np.unique(observations.coordinates, axis=0, return_inverse=True)[1].ravel()
     total = int(site.max()) + 1
     sizes = _halvings(total, *observations.design.shape) if sizes is None else _checked_sizes(sizes, total)
@@ -76,7 +78,7 @@ def _turns(model: Model, site: Integers, smallest: int, random: np.random.Genera
     """For each row, when its site joins: at random, but a rare level of a factor must be there from the start."""
     order, basis = random.permutation(site.max() + 1), model.regression.columns[:, :-1]
     first = basis[np.isin(site, order[:smallest])]
-    if basis.size and np.linalg.matrix_rank(first, tol=1e-8) < basis.shape[1]:
+    if np.linalg.matrix_rank(first, tol=1e-8) < basis.shape[1]:
         needed = linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
         order = pd.unique(np.r_[site[needed], order])
     return np.argsort(order)[site]
