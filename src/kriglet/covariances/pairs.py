@@ -10,12 +10,13 @@ that the chain rule brings. Sites with different ranges are joined as by Paciore
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.table import key_of, look_up
-from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, lanes_of, root, whole_lanes
+from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, lanes_of, root, whole_lanes
 from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
 
@@ -41,7 +42,9 @@ _TERM = np.dtype(
 class Term:
     table: int
     weights: Floats  # q = sum of weight * difference^2 over the axes
-    form: Floats | None = None  # gives the factor difference' form difference / q
+    form: Floats | None = (
+        None  # gives the factor difference' form difference / q; it may couple only the first two axes
+    )
     # These give the factor on_sum * (z1 + z2) + on_mean * (the mean of z1 and z2, weighted by squared range).
     covariate: int = -1
     on_sum: float = 0.0
@@ -78,7 +81,7 @@ class PairFunctions:
                 term.form is not None,
                 term.weights,
             )
-            record["form"][:axes, :axes] = 0 if term.form is None else term.form
+            record["form"][:axes, :axes] = 0 if term.form is None else np.triu(term.form) + np.tril(term.form, -1).T
             for name in ("table", "covariate", "on_sum", "on_mean"):
                 record[name] = getattr(term, name)
         return self.tables, records, axes
@@ -113,41 +116,61 @@ def evaluate(
 ) -> None:
     """Function `which` at each pair, a column of `pairs` that names a place in `left` and one in `right`."""
     tables, terms, axes = program
-    keys, factors = scratch, advance(scratch, _AT_ONCE)
-    for start in range(0, pairs.shape[1], _AT_ONCE):
-        count, results = min(_AT_ONCE, pairs.shape[1] - start), advance(out, start)
-        for e in range(count):
-            results[e] = filled(0.0)
-        for t in range(len(terms)):
-            term = terms[t]
-            if term.function != which:
-                continue
-            has_form, covariate, table = term.has_form, term.covariate, term.table
-            for e in range(count):
-                a, b = advance(left, pairs[0, start + e] * width), advance(right, pairs[1, start + e] * width)
-                squared, factor = filled(0.0), filled(1.0)
-                for i in range(axes):
-                    squared += term.weights[i] * (a[i] - b[i]) * (a[i] - b[i])
-                if has_form:
-                    factor = filled(0.0)
-                    for i in range(axes):
-                        for j in range(axes):
-                            factor += term.form[i, j] * (a[i] - b[i]) * (a[j] - b[j])
-                    factor = factor / (squared + 1e-300)
-                if width > axes:
-                    inverse = 2.0 / (a[axes + 1] + b[axes + 1])
-                    squared *= inverse
-                    overlap = root(root(a[axes + 1] * b[axes + 1]) * inverse)
-                    factor *= a[axes] * b[axes]
-                    for _ in range(axes):
-                        factor *= overlap
-                    if covariate >= 0:
-                        z1, z2 = a[axes + 2 + covariate], b[axes + 2 + covariate]
-                        mean = 0.5 * inverse * (a[axes + 1] * z1 + b[axes + 1] * z2)
-                        factor *= term.on_sum * (z1 + z2) + term.on_mean * mean
-                keys[e], factors[e] = key_of(squared), factor
-            for e in range(count):
-                results[e] += factors[e] * look_up(tables, table, keys, e)
+    keys, factors, is_first = scratch, advance(scratch, _AT_ONCE), True
+    for t in range(len(terms)):
+        term = terms[t]
+        if term.function != which:
+            continue
+        table, w0, w1, w2, w3 = term.table, term.weights[0], term.weights[1], term.weights[2], term.weights[3]
+        is_plain = is_first and not term.has_form and width == axes
+        for start in range(0, pairs.shape[1], _AT_ONCE):
+            count, results = min(_AT_ONCE, pairs.shape[1] - start), advance(out, start)
+            firsts, seconds = pairs[0, start:], pairs[1, start:]
+            for e in range(np.uint64(count)):
+                a, b = advance(left, firsts[e] * width), advance(right, seconds[e] * width)
+                squared = w0 * (a[0] - b[0]) * (a[0] - b[0])  # written out: a loop this short costs more than its body
+                if axes > 1:
+                    squared += w1 * (a[1] - b[1]) * (a[1] - b[1])
+                if axes > 2:
+                    squared += w2 * (a[2] - b[2]) * (a[2] - b[2])
+                if axes > 3:
+                    squared += w3 * (a[3] - b[3]) * (a[3] - b[3])
+                if not is_plain:
+                    squared, factors[e] = _with_factor(term, a, b, axes, width, squared)
+                keys[e] = key_of(squared)
+            if is_plain:
+                for e in range(count):
+                    results[e] = look_up(tables, table, keys, e)
+            else:
+                for e in range(count):
+                    results[e] = factors[e] * look_up(tables, table, keys, e) + (
+                        filled(0.0) if is_first else results[e]
+                    )
+        is_first = False
+
+
+@compiled_part
+def _with_factor(term: Any, a: Pointer, b: Pointer, axes: int, width: int, squared: Lanes) -> tuple[Lanes, Lanes]:
+    """The squared distance in the two places' own ranges, and what multiplies the table's value."""
+    factor = filled(1.0)
+    if term.has_form:
+        d0, d1, form = a[0] - b[0], a[1] - b[1], term.form
+        factor = d0 * (form[0, 0] * d0 + form[0, 1] * d1) + form[1, 1] * d1 * d1
+        for i in range(2, axes):
+            factor += form[i, i] * (a[i] - b[i]) * (a[i] - b[i])
+        factor = factor / (squared + 1e-300)
+    if width > axes:
+        inverse = 2.0 / (a[axes + 1] + b[axes + 1])
+        squared *= inverse
+        overlap = root(root(a[axes + 1] * b[axes + 1]) * inverse)
+        factor *= a[axes] * b[axes]
+        for _ in range(axes):
+            factor *= overlap
+        if term.covariate >= 0:
+            z1, z2 = a[axes + 2 + term.covariate], b[axes + 2 + term.covariate]
+            mean = 0.5 * inverse * (a[axes + 1] * z1 + b[axes + 1] * z2)
+            factor *= term.on_sum * (z1 + z2) + term.on_mean * mean
+    return squared, factor
 
 
 @compiled

@@ -1,11 +1,10 @@
 """From covariance objects to named parameters, and back."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 from kriglet.covariances import anisotropy, names
-from kriglet.covariances.covariance import Anisotropy, Covariance
+from kriglet.covariances.covariance import Anisotropy, Covariance, Sum
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
 
@@ -54,7 +53,8 @@ def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
     for option in ("variance_by", "range_by"):
         shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
     components: list[dict[str, Any]] = split_components(parameters)[0]
-    return reduce(Covariance.__add__, [Matern(**part, **shared) for part in components])
+    parts = tuple(Matern(**part, **shared) for part in components)
+    return parts[0] if len(parts) == 1 else Sum(parts)
 
 
 def split_components(

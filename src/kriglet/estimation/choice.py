@@ -23,7 +23,7 @@ from kriglet.solvers.seam import Detail
 
 MOST_COMPONENTS, FEWEST_ROWS = 3, 60
 _PROMISING = 0.5  # of the gain that BIC demands
-_RANGE_RATIO, _MOST_STARTS = 4, 3
+_RANGE_RATIO = 4
 _VANISHING = 1e-14  # the variance, as a share of the field's, at which a new component is tested
 
 
@@ -112,10 +112,14 @@ def _component_starts(base: Candidate) -> Iterator[dict[str, float]]:
     scores, information = _efficient_scores(base, join_components(components + extras, shared), renamed, variances)
     steps = scores.clip(0) / information.diagonal().clip(1e-300)
     gains = steps * scores / 2
-    for k in np.argsort(-gains)[:_MOST_STARTS]:
-        if gains[k] > _PROMISING * len(extras[k]) * base.penalty:
-            variance = min(steps[k] * extras[k]["variance"], base.model.regression.residual_variance)
-            yield join_components([*components, extras[k] | {"variance": variance}], shared)
+    promising = np.flatnonzero(gains > _PROMISING * len(extras[0]) * base.penalty)
+    if not len(promising):
+        return
+    # Neighbouring ranges lead to the same optimum, so start from the best and from the one farthest from it.
+    best = int(gains.argmax())
+    for k in dict.fromkeys([best, promising[np.abs(promising - best).argmax()]]):
+        variance = min(steps[k] * extras[k]["variance"], base.model.regression.residual_variance)
+        yield join_components([*components, extras[k] | {"variance": variance}], shared)
 
 
 def _efficient_scores(

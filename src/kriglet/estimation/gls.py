@@ -17,7 +17,8 @@ from kriglet.solvers.system import System
 
 # Noise, as a share of the field's variance, that keeps a very smooth field factorisable.
 JITTER = 1e-10
-_ROUGH_TOLERANCE = 0.02
+_ROUGH_TOLERANCE = 0.05
+_FEW_PARAMETERS = 6
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def estimate(
     space = SearchSpace(given, system, regression.residual_variance)
     if tolerance is None:
         # A gain of 1e-4 is a step of 1.4% of a standard error. Small fits can afford all the digits.
-        tolerance = float(np.clip(1e-11 * (regression.rows / 200) ** 4, 1e-11, 1e-4))
+        tolerance = float(np.clip(1e-11 * (regression.rows / 200) ** 6, 1e-11, 1e-4))
+        if len(space.names) > _FEW_PARAMETERS:  # long flat ridges, along which nothing of interest changes
+            tolerance = min(1e4 * tolerance, _ROUGH_TOLERANCE)
     with progress("fitting", "steps") as advance:
         search = _Search(system, regression, space, method, advance)
         # A nugget fixed by the user gets jitter only if the fit cannot do without.
@@ -79,7 +82,13 @@ def estimate_roughly(
     system: System, regression: Regression, given: Mapping[str, float | None], start: Mapping[str, float] | None = None
 ) -> Estimate:
     """A quick REML fit, for a covariance that only steers other work."""
-    return estimate(system.rough or system, regression, given, "reml", start=start, tolerance=_ROUGH_TOLERANCE)
+    return estimate(
+        system.rough or system, regression, given, "reml", start=start, tolerance=_rough_tolerance(regression)
+    )
+
+
+def _rough_tolerance(regression: Regression) -> float:
+    return _ROUGH_TOLERANCE + 2e-5 * regression.rows  # on many rows a rough solver sees only a sample
 
 
 def gain_over_independence(fitted: Estimate, regression: Regression, method: Method) -> float:
@@ -115,7 +124,7 @@ class _Search:
             position = space.position(start)
         optimum = None
         if system.rough is not None:
-            optimum = self._climb(system.rough, position, None, _ROUGH_TOLERANCE)
+            optimum = self._climb(system.rough, position, None, _rough_tolerance(self._regression))
         if optimum is None:
             optimum = self._climb(system, position, None, tolerance)
         else:

@@ -65,7 +65,7 @@ def maximise(
                 break
             fraction /= 3
             if fraction < 1e-4 or promised * fraction < max(tolerance, 1e-8):
-                return Optimum(point, curvature, converged=promised < _GAIN_LOST_IN_ROUNDING)
+                return Optimum(point, curvature, converged=promised < _GAIN_LOST_IN_ROUNDING + 10 * tolerance)
 
         assert trial.likelihood.gradient is not None
         if short:

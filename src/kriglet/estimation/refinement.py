@@ -35,7 +35,16 @@ def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[M
         return join_components([components[k] for k in order], shared)
 
     model = model.changed(covariance=covariance_of(reordered(model.parameters)))
-    return model, model.estimate(reordered(process.values))
+    was = reordered({name: name for name in process.values})
+    free = tuple(name for name, value in model.parameters.items() if value is None)
+    moved = [process.free.index(was[name]) for name in free]
+    return model, replace(
+        fitted,
+        process=replace(process, values={name: process.values[was[name]] for name in model.parameters}, free=free),
+        at_bounds={name: fitted.at_bounds[was[name]] for name in free if was[name] in fitted.at_bounds},
+        relative_slopes=fitted.relative_slopes[moved],
+        information=fitted.information[np.ix_(moved, moved)],
+    )
 
 
 def _distortion(model: Model, process: Process) -> float:

@@ -4,7 +4,7 @@ import copy
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 
@@ -23,7 +23,8 @@ from kriglet.solvers.vecchia import kernels
 from kriglet.solvers.vecchia.tree import SiteTree
 
 MOST_NEIGHBORS = 1000
-_ROUGH_NEIGHBORS, _QUICK_SITES = 9, 2000
+# A rough solver keeps the first sites in the order, which carry the long distances, and a sample of the rest.
+_QUICK_SITES, _ROUGH_FIRST_SITES, _ROUGH_SAMPLE, _ROUGH_LEAST_STRIDE = 4000, 1000, 12_000, 6
 _THINNING, _SHARE_OF_EACH_THINNING = 4, 0.3
 
 
@@ -65,6 +66,7 @@ class VecchiaSolver:
     def __init__(self, points: Floats, error_variance: Floats, neighbors: int, metric: Floats | None) -> None:
         self._points, self._error_variance, self._neighbors = points, error_variance, neighbors
         self._metric = np.eye(points.shape[1]) if metric is None else metric
+        self._sample: list[tuple[Integers, float]] | None = None  # sets, and how many each stands for
         self._snapping = Snapping.around(points @ self._metric)
 
     def _snap(self, points: Floats) -> Floats:
@@ -97,33 +99,40 @@ class VecchiaSolver:
         return subsets
 
     def rough(self) -> "VecchiaSolver":
-        if len(self._points) <= _QUICK_SITES or self._neighbors < 2 * _ROUGH_NEIGHBORS:
+        count = len(self._points)
+        if count <= _QUICK_SITES or self._sample is not None:
             return self
+        sets, is_first = self._sets, self._ranks < _ROUGH_FIRST_SITES
+        later = np.flatnonzero(~is_first)
+        sample = later[self._ranks[later] % max(_ROUGH_LEAST_STRIDE, count // _ROUGH_SAMPLE) == 0]
         rough = copy.copy(self)
-        rough._neighbors, rough._sets = _ROUGH_NEIGHBORS, self._sets.take([*range(_ROUGH_NEIGHBORS), -1], axis=1)
+        rough._sample = [(sets[is_first], 1.0), (sets[sample], len(later) / len(sample))]
         return rough
 
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
         sites, replicates, count = columns.shape
         directions = 0 if detail == Detail.VALUE else len(process.functions) + 1
         inputs = _kernel_sites(process, self._points, self._error_variance, columns.reshape(sites, -1))
-        sets = self._sets
 
-        def add_up(some: slice) -> Sums:
-            own_weight, whitened, moments = _whiten(inputs, sets[some], directions, kept_weights=1)
-            whitened = whitened.reshape(1 + directions, replicates, count, -1)
-            products = (whitened @ whitened[0].transpose(0, 2, 1)).sum(axis=1)
-            log_det = -2 * replicates * np.log(own_weight).sum()
+        def add_up(piece: tuple[Integers, float]) -> Sums:
+            sets, weight = piece
+            own_weight, whitened, moments = _whiten(inputs, sets, directions, kept_weights=1)
+            whitened = whitened.reshape(1 + directions, replicates, count, len(sets))
+            products, times = weight * (whitened @ whitened[0].transpose(0, 2, 1)).sum(axis=1), weight * replicates
+            log_det = -2 * times * np.log(own_weight).sum()
             if not directions:
                 return Sums(log_det, products[0])
             upper = moments[1:].sum(axis=2)
             information = upper + np.triu(upper, 1).T - moments[0] @ moments[0].T / 2
             gram_slopes = -products[1:] - products[1:].transpose(0, 2, 1)
-            return Sums(
-                log_det, products[0], replicates * moments[0].sum(axis=1), gram_slopes, replicates * information
-            )
+            return Sums(log_det, products[0], times * moments[0].sum(axis=1), gram_slopes, times * information)
 
-        return reduce(add, parallel_map(add_up, _pieces(sets, (1 + directions) * replicates * count)))
+        parts, outputs = self._sample or [(self._sets, 1.0)], (1 + directions) * replicates * count
+        total = reduce(
+            add, parallel_map(add_up, [(sets[some], w) for sets, w in parts for some in _pieces(sets, outputs)])
+        )
+        # A sample may miss a rare level of a factor, which would leave the Gram matrix singular.
+        return replace(total, gram=total.gram * (1 + 1e-11 * np.eye(count))) if self._sample else total
 
     def factor(self, process: Process) -> SparseFactor:
         sets = self._sets
