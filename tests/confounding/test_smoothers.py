@@ -144,7 +144,7 @@ def test_distances_on_the_sphere_are_in_km(field):
 @pytest.mark.parametrize(
     ("term", "rows", "message"),
     [
-        ("blur(u, 40)", 200, "wider than the domain"),
+        ("blur(u, 15)", 200, "wider than the domain"),
         ("fractional(u, 10, 8)", 200, "wider than the domain"),
         ("lowess(u, 1.5)", 200, "wider than the domain"),
         ("blur(0 * u + 1, 1)", 200, "constant"),

@@ -44,13 +44,13 @@ class BandFilter:
     @classmethod
     def blur(cls, covariate: Covariate, distance: float) -> "BandFilter":
         """The Gaussian-weighted average, with `distance` the standard deviation along each axis."""
-        _check_width(covariate, distance)
+        _check_width("distance", distance, longest_length(covariate.points))
         return cls(*_fitted_field(covariate), np.array([distance**2 / 2]), np.ones(1))
 
     @classmethod
     def fractional(cls, covariate: Covariate, length: float, order: float, denoise: bool) -> "BandFilter":
         """The gain (1 + (length * frequency)^2)^-order."""
-        _check_width(covariate, length * math.sqrt(max(2 * abs(order), 1)))
+        _check_width("length", length, longest_length(covariate.points, order))
         field, ladder = _fitted_field(covariate), _ladder(covariate)
         while ladder.longest < _reach(length, order):
             ladder = replace(ladder, rungs=ladder.rungs + 1)
@@ -77,6 +77,11 @@ class BandFilter:
         return result
 
 
+def longest_length(points: Floats, order: float = 1.0) -> float:
+    """That of a smoother which reaches from the middle of the sites to their corners."""
+    return extent(points) / 2 / _reach(1.0, order)
+
+
 def _batches(known: Covariate, wanted: Covariate) -> list[tuple[Integers, Integers]]:
     """Rows of each, as (sites, replicates). Replicates with the same sites and targets share the work."""
     alike: dict[tuple[bytes, bytes], list[tuple[Integers, Integers]]] = {}
@@ -100,10 +105,10 @@ def _fitted_field(covariate: Covariate) -> tuple[float, dict[str, float]]:
     return field.mean, dict(field.process.values)
 
 
-def _check_width(covariate: Covariate, width: float) -> None:
-    if width > (span := extent(covariate.points)):
+def _check_width(name: str, value: float, most: float) -> None:
+    if value > most:
         raise ValueError(
-            f"it averages over a distance of {width:.3g}, which is wider than the domain: the sites span {span:.3g}. "
+            f"this smoother is wider than the domain, where its {name} can be at most {most:.3g}. "
             "Distances are in the coordinates' units, or in km on the sphere."
         )
 

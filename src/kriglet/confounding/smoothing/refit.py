@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from kriglet.confounding.analysis import Analysis, analyse
 from kriglet.confounding.finding import DEPENDS
+from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.matern import Matern
 from kriglet.data.expressions import Column, Expression
@@ -15,12 +16,15 @@ def smoothed_formula(analysis: Analysis) -> str:
     recipe, mismatched = analysis.model.observations.recipe, _mismatched(analysis)
     if not mismatched:
         return recipe.formula
+    flat = analysis.model.specification.domain.flatten(analysis.model.points)
+    assert flat is not None  # or nothing would have been checked
 
     def spelled(factor: Expression) -> str:
         if factor.text not in mismatched:
             return _as_factor(factor)
         found = analysis.findings[factor.text]
-        length = found.length or 1  # order 0, which only removes the nugget, has no length
+        # Order 0, which only removes the nugget, has no length. The margin allows for the rounding.
+        length = min(found.length or 1, 0.999 * longest_length(flat, found.order))
         return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise})"
 
     terms = [":".join(map(spelled, term)) for term in recipe.parsed.terms if term]
