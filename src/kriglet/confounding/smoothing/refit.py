@@ -16,7 +16,7 @@ def smoothed_formula(analysis: Analysis) -> str:
     recipe, mismatched = analysis.model.observations.recipe, _mismatched(analysis)
     if not mismatched:
         return recipe.formula
-    flat = analysis.model.specification.domain.flatten(analysis.model.points)
+    flat = analysis.model.specification.domain.flatten(analysis.model.sites)
     assert flat is not None  # or nothing would have been checked
 
     def spelled(factor: Expression) -> str:
