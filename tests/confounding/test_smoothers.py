@@ -120,9 +120,10 @@ def test_a_value_does_not_depend_on_the_other_sites_asked_for(term, count):
 
 
 @pytest.mark.parametrize("term", TERMS)
-def test_replicates_are_smoothed_apart_and_survive_saving(term, field, tmp_path):
+@pytest.mark.parametrize("role", ["replicate", "time"])
+def test_replicates_and_times_are_smoothed_apart_and_survive_saving(term, role, field, tmp_path):
     table = pd.concat([field.assign(year=1), field.assign(year=2, u=10 - field["u"])], ignore_index=True)
-    fit = kg.fit(f"response ~ {term}", table, coords=("x", "y"), replicate="year", **FIXED)
+    fit = kg.fit(f"response ~ {term}", table, coords=("x", "y"), **{role: "year"}, **FIXED)
     first, second = np.split(fit.design[term].to_numpy(), 2)
     assert first + second == pytest.approx(10)
 

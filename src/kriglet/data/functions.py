@@ -21,6 +21,7 @@ class Rows:
     replicate: Integers
     """-1 for a label that the fit did not see."""
     names: tuple[str, ...]
+    time: Floats | None = None
     geographic: bool | None = None
     """In the fit, whether the geometry's reference system is longitude and latitude, if there is one."""
 

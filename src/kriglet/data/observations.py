@@ -21,7 +21,7 @@ from kriglet.data.levels import find_levels, warn_of_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table
-from kriglet.data.times import holds_dates
+from kriglet.data.times import as_times, holds_dates
 from kriglet.errors import InputError
 
 __all__ = ["NewSites", "Observations", "Recipe", "Term", "read_observations"]
@@ -59,7 +59,8 @@ class Observations:
     def with_formula(self, formula: str, transforms: Transforms) -> "Observations":
         """The same rows and response, with other terms made from the same columns."""
         parsed = parse_formula(formula, transforms)
-        rows = Rows(self.coordinates, self.replicate, self.recipe.coords, self.geographic)
+        times = self.features[:, 0] if self.recipe.time else None
+        rows = Rows(self.coordinates, self.replicate, self.recipe.coords, times, self.geographic)
         evaluator = Evaluator(self.table, rows, transforms, Learned(), fitting=True)
         design = _checked_arrays(parsed, evaluator)[1]
         terms: Any = {"column_names": design.column_names, "terms": design.terms, "learned": evaluator.learned}
@@ -100,7 +101,9 @@ def read_observations(
         warn_of_lookalikes(table[replicate], replicate_labels)
     crs = reference_system(source) if axes == GEOMETRY_COLUMNS else None
     geographic = None if crs is None else bool(crs.is_geographic)
-    rows = replace(locate_rows(table, axes, replicate, replicate_labels), geographic=geographic)
+    has_dates = bool(time and holds_dates(table[time]))
+    times = as_times(table[time], has_dates) if time else None
+    rows = replace(locate_rows(table, axes, replicate, replicate_labels), time=times, geographic=geographic)
     evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
     response, design = _checked_arrays(parsed, evaluator)
 
@@ -113,7 +116,7 @@ def read_observations(
         replicate_labels=replicate_labels,
         error_variance=error_variance,
         time=time,
-        has_dates=bool(time and holds_dates(table[time])),
+        has_dates=has_dates,
         drivers={name: _summary(as_numbers(table[name])) for name in drivers},
         crs=None if crs is None else str(crs),
         parsed=parsed,

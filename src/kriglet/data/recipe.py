@@ -102,12 +102,12 @@ class Recipe:
         variance = self.error_variance if self.error_variance in table else None
         complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
         kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
+        features = self.features(kept)
         rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels)
+        rows = replace(rows, time=features[:, 0] if self.time else None)
         design = build_design(self.parsed, Evaluator(kept, rows, transforms, self.learned, fitting=False))
         variances = error_variances(kept[variance]) if variance else None
-        return NewSites(
-            table.index, complete, design.matrix, rows.coordinates, self.features(kept), rows.replicate, variances
-        )
+        return NewSites(table.index, complete, design.matrix, rows.coordinates, features, rows.replicate, variances)
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Strict JSON, and the arrays that it refers to by name."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess
@@ -67,13 +67,10 @@ class _Terms:
         learn: Callable[[Covariate], BandFilter | Lowess],
     ) -> Floats:
         fitting = not state
+        times = np.zeros(len(values)) if rows.time is None else rows.time
+        moments = np.column_stack([rows.replicate.astype(float), times])
         if fitting:
-            state.update(coordinates=rows.coordinates, replicate=rows.replicate, values=values)
-        elif unseen := np.count_nonzero(rows.replicate < 0):
-            raise ValueError(
-                f"{unseen:,} new rows belong to a replicate that the fit did not see, and a covariate is smoothed "
-                "from the fitted rows of its own replicate."
-            )
+            state.update(coordinates=rows.coordinates, moments=moments, values=values)
         domain = choose_domain(self.domain, rows.names, rows.geographic)
         coordinates = checked_array(state["coordinates"], None, len(rows.names))
         embedding = domain.embedding(coordinates, rows.names)
@@ -84,9 +81,20 @@ class _Terms:
                 raise ValueError("the sites cover too much of the globe to be smoothed on one map.")
             return flat
 
-        replicate = checked_array(state["replicate"], len(coordinates)).astype(np.intp)
-        covariate = Covariate(flatten(coordinates), replicate, checked_array(state["values"], len(coordinates)))
+        known, wanted = _snapshots(checked_array(state["moments"], len(coordinates), 2), moments)
+        covariate = Covariate(flatten(coordinates), known, checked_array(state["values"], len(coordinates)))
         if fitting:
             covariate.check_varies()
             state["smoother"] = vars(learn(covariate))
-        return kind(**state["smoother"])(covariate, Covariate(flatten(rows.coordinates), rows.replicate, values))
+        return kind(**state["smoother"])(covariate, Covariate(flatten(rows.coordinates), wanted, values))
+
+
+def _snapshots(fitted: Floats, new: Floats) -> tuple[Integers, Integers]:
+    """Number the pairs of replicate and time. Each is smoothed as a replicate of its own."""
+    known, wanted = np.split(np.unique(np.r_[fitted, new], axis=0, return_inverse=True)[1].ravel(), [len(fitted)])
+    if unseen := np.count_nonzero(~np.isin(wanted, known)):
+        raise ValueError(
+            f"{unseen:,} new rows belong to a time or replicate that the fit did not see, and a covariate is "
+            "smoothed from the fitted rows of its own."
+        )
+    return known, wanted
