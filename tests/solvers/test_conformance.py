@@ -58,6 +58,8 @@ def test_factor(case):
     inverse, columns, factor = np.linalg.inv(covariance(**VALUES)), columns[:, 0], ready.factor(process)
     np.testing.assert_allclose(factor.solve(columns), inverse @ columns, atol=1e-9)
     np.testing.assert_allclose(factor.whiten(columns).T @ factor.whiten(columns), columns.T @ inverse @ columns)
+    np.testing.assert_allclose(factor.colour(factor.whiten(columns)), columns, atol=1e-9)
+    np.testing.assert_allclose(factor.colour(factor.colour(inverse @ columns, transposed=True)), columns, atol=1e-9)
     np.testing.assert_allclose(factor.inverse_diagonal(), inverse.diagonal())
 
 
