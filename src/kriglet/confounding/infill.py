@@ -3,13 +3,12 @@
 import math
 import numbers
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from kriglet.arrays import Integers, Mask
+from kriglet.arrays import Integers
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.data.identifiability import check_identifiable
@@ -19,6 +18,7 @@ from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import coefficient_table
 from kriglet.estimation.model import Model
 from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.subsets import restricted
 from kriglet.runtime.progress import progress
 
 _MOST_SIZES, _FEWEST_SITES, _FEWEST_SPARE_ROWS = 7, 15, 25
@@ -42,12 +42,12 @@ def infill_path(
 
     turn = _turns(model, site, sizes[0], seeded_generator(seed))
     # The last sites to join are held out, so only the largest subsamples have seen them.
-    rest, held = _restricted(model, turn < total - holdout), observations.take(turn >= total - holdout)
+    rest, held = restricted(model, turn < total - holdout), observations.take(turn >= total - holdout)
     tables = {}
     with progress("infill path", "sites", total=sum(sizes)) as advance:
         for size in sizes:
             chosen = turn < size
-            estimate = analysis.estimate if size == total else _estimate(_restricted(model, chosen), size)
+            estimate = analysis.estimate if size == total else _estimate(restricted(model, chosen), size)
             errors = held.response - Kriger(rest, estimate)(held)[0]
             table = coefficient_table(estimate, observations.recipe.column_names, int(chosen.sum()))
             tables[size] = table[["estimate", "se", "lower", "upper"]].assign(
@@ -83,10 +83,6 @@ def _turns(model: Model, site: Integers, smallest: int, random: np.random.Genera
         needed = linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]
         order = pd.unique(np.r_[site[needed], order])
     return np.argsort(order)[site]
-
-
-def _restricted(model: Model, rows: Mask) -> Model:
-    return replace(model, observations=model.observations.take(rows))
 
 
 def _estimate(model: Model, size: int) -> Estimate:
