@@ -7,59 +7,62 @@ The coefficients, and any persistent values at the stations, are uncertain toget
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg, spatial
 
 from kriglet.arrays import Floats, Integers
 from kriglet.data.observations import NewSites, Observations
 from kriglet.domains.layout import spatial_order
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
+from kriglet.prediction.stations import StationKriging
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
 from kriglet.solvers.persistent import PersistentSystem
 
 _MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
-_SAME_STATION = 1e-9  # of the data's extent
 
 
 class Kriger:
     def __init__(self, model: Model, estimate: Estimate) -> None:
         self._model, self._process, system = model, estimate.process, model.system
-        self._from_design = np.column_stack([estimate.coefficients, estimate.covariance_root])
-        self.columns = model.observations.design @ self._from_design
+        self.from_design = np.column_stack([estimate.coefficients, estimate.covariance_root])
+        """The coefficients, then their loadings."""
+        self.columns = model.observations.design @ self.from_design
         """At the data: the expected trend less the response, then the trend's loadings."""
         self.columns[:, 0] -= model.observations.response
-        self._at_stations = None
-        if isinstance(system, PersistentSystem):
+        self.stations = None
+        if isinstance(system, PersistentSystem) and self._process.persistent:
             effects = system.effects(self._process)
-            self._at_stations = np.hstack([-effects.expected(self.columns), effects.error_root])
-            self.columns = self._widened(self.columns) + self._at_stations[system.stations.of_row]
+            self.stations = StationKriging(model, self._process.persistent)
+            self.at_stations = np.hstack([-effects.expected(self.columns), effects.error_root])
+            """The expected persistent values, then their loadings."""
+            self.columns = self._widened(self.columns) + self.at_stations[system.stations.of_row]
 
     def __call__(self, new: NewSites | Observations) -> tuple[Floats, Floats]:
         """The mean and variance of trend plus field at each row."""
-        targets, design, replicate = self._model.points_of(new), new.design, new.replicate
-        mean, variance = np.empty((2, len(targets)))
-        with progress("predicting", "sites", total=len(targets)) as advance:
-            for some, kriged, explained in self.pieces(self.columns, targets, replicate):
-                trend, unrelated = self.trend(targets[some], design[some])
-                trend -= kriged
-                field = np.maximum(self._process.variance_at(targets[some]) - explained, 0)
-                mean[some], variance[some] = trend[:, 0], np.square(trend[:, 1:]).sum(axis=1) + unrelated + field
-                advance(len(some))
+        mean, variance = np.empty((2, len(new.design)))
+        for some, loadings, rest in self.loadings(new):
+            mean[some], variance[some] = loadings[:, 0], np.square(loadings[:, 1:]).sum(axis=1) + rest
         return mean, variance
+
+    def loadings(self, new: NewSites | Observations) -> Iterator[tuple[Integers, Floats, Floats]]:
+        """In pieces: which rows; their prediction, then its error's loadings; and the rest of its error's variance."""
+        targets = self._model.points_of(new)
+        with progress("predicting", "sites", total=len(targets)) as advance:
+            for some, kriged, explained in self.pieces(self.columns, targets, new.replicate):
+                trend, unrelated = self.trend(targets[some], new.design[some])
+                field = np.maximum(self._process.variance_at(targets[some]) - explained, 0)
+                yield some, trend - kriged, unrelated + field
+                advance(len(some))
 
     def trend(self, targets: Floats, design: Floats) -> tuple[Floats, Floats]:
         """The expected trend and its loadings; and the persistent variance that no station's value explains."""
-        trend, persistent = design @ self._from_design, self._process.persistent
-        if self._at_stations is None or persistent is None:
+        trend = design @ self.from_design
+        if self.stations is None:
             return trend, np.zeros(len(targets))
-        stations, sites = self._model.stations, targets[:, : persistent.dimension]
-        cross = persistent.functions.matrix(sites, stations.points)
-        gaps, nearest = spatial.KDTree(stations.points).query(sites)
-        cross[np.arange(len(sites)), nearest] += persistent.noise * (gaps <= _SAME_STATION * self._model.system.extent)
-        weights = linalg.cho_solve(linalg.cho_factor(stations.covariance(persistent)), cross.T).T
+        persistent, cross = self.stations.process, self.stations.cross(targets)
+        weights = self.stations.solve(cross.T).T
         unrelated = persistent.variance + persistent.noise - (weights * cross).sum(axis=1)
-        return self._widened(trend) + weights @ self._at_stations, unrelated.clip(0)
+        return self._widened(trend) + weights @ self.at_stations, unrelated.clip(0)
 
     def pieces(
         self, columns: Floats, targets: Floats, replicate: Integers

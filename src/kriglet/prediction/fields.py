@@ -1,0 +1,100 @@
+"""A Gaussian field at known points and at targets together, held as a root of their joint covariance."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers, Mask
+from kriglet.covariances.process import Process
+from kriglet.domains.layout import spatial_order
+from kriglet.estimation.gls import JITTER
+from kriglet.estimation.model import Model
+from kriglet.prediction.stations import StationKriging
+from kriglet.solvers.exact import Exact
+from kriglet.solvers.persistent import Stations
+from kriglet.solvers.system import System
+from kriglet.solvers.vecchia.solver import Vecchia
+
+# There is one factorisation where a fit has dozens, so it can afford more than a fit does.
+LARGEST_EXACT, _NEIGHBORS = 4000, 40
+_TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 100
+
+
+class JointField:
+    """The first `known` points are the known ones. Rows at one point of one replicate share their value."""
+
+    def __init__(self, process: Process, points: Floats, replicate: Integers, known: int) -> None:
+        dimension = process.dimension
+        order = spatial_order(points[:, :dimension], *points.T[dimension:], replicate.astype(float))
+        is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1) | (np.diff(replicate[order]) != 0)]
+        of_row = np.empty(len(points), dtype=np.intp)
+        of_row[order] = np.cumsum(is_new) - 1
+        points, replicate = points[order[is_new]], replicate[order[is_new]]
+
+        work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
+        solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
+        jitter = JITTER * np.maximum(process.variance_at(points), process.variance)
+        system = System.set_up(solver, points, replicate, jitter, np.zeros(len(points)), dimension, process.metric)
+        self._factor, self._distinct, self._known = system.factor(process), Stations(points, of_row), known
+
+    @classmethod
+    def within_replicates(
+        cls, model: Model, process: Process, rows: Mask, targets: Floats, replicate: Integers
+    ) -> "JointField":
+        """The field without its noise, known at some rows of the data."""
+        return cls(
+            Process({**process.values, "nugget": 0.0}, process.dimension),
+            np.vstack([model.points[rows], targets]),
+            np.r_[model.observations.replicate[rows], replicate],
+            int(rows.sum()),
+        )
+
+    @classmethod
+    def persistent(cls, stations: StationKriging, targets: Floats) -> "JointField":
+        """The persistent part, known at the stations. Its nugget belongs to the site, and so to the field."""
+        sites = np.vstack([stations.points, stations.sites_of(targets)])
+        return cls(stations.process, sites, np.zeros(len(sites), dtype=np.intp), len(stations.points))
+
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+        """Columns of values at the known points, and at the targets."""
+        values = self._factor.colour(random.standard_normal((len(self._distinct.points), count)))
+        return self._split(values)
+
+    def krige_sums(
+        self, weights: Floats, values: Floats, noise: Floats, rough_solve: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance of weighted sums over the targets, given `values` with `noise` at the known points.
+
+        The variance, w'Cw - c'V^-1 c, is a small difference of large numbers, so V must come from the very same root
+        as C and c. Conjugate gradients solve with it, steered by `rough_solve`; each step lowers the variance.
+        """
+        residual, with_targets = self._covariance_with(weights, start=self._known)
+        prior = _dots(weights, with_targets)
+        mean, variance, direction, previous = np.zeros_like(prior), prior.copy(), 0 * residual, np.ones_like(prior)
+        for _ in range(_MOST_STEPS if self._known else 0):
+            steered = rough_solve(residual)
+            left = _dots(residual, steered)
+            if (left <= _TOLERANCE * variance + _ROUNDING * prior).all():
+                return mean + values @ steered, np.maximum(variance - left, 0)
+            direction = steered + _ratios(left, previous) * direction
+            image = self._covariance_with(direction, start=0)[0] + noise[:, None] * direction
+            step = _ratios(left, _dots(direction, image))
+            mean, variance = mean + step * (values @ direction), variance - step * left
+            residual, previous = residual - step * image, left
+        return mean, variance.clip(0)
+
+    def _covariance_with(self, weights: Floats, start: int) -> tuple[Floats, Floats]:
+        """Each point's covariance with weighted sums of the consecutive points from `start`."""
+        padded = np.pad(weights, ((start, len(self._distinct.of_row) - start - len(weights)), (0, 0)))
+        return self._split(self._factor.colour(self._factor.colour(self._distinct.totals(padded), transposed=True)))
+
+    def _split(self, values: Floats) -> tuple[Floats, Floats]:
+        return values[self._distinct.of_row[: self._known]], values[self._distinct.of_row[self._known :]]
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.einsum("ij,ij->j", left, right)
+
+
+def _ratios(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
