@@ -1,0 +1,92 @@
+"""Which new sites go into each average, and with what weight."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kriglet.arrays import Floats, Integers
+from kriglet.data.cells import as_numbers
+from kriglet.data.functions import Transforms
+from kriglet.data.naming import describe_rows
+from kriglet.data.observations import NewSites
+from kriglet.data.tables import as_table
+from kriglet.errors import InputError
+from kriglet.estimation.model import Model
+from kriglet.prediction.polygons import Polygons
+from kriglet.prediction.simulation import tell_unseen_apart
+
+
+@dataclass(frozen=True)
+class Groups:
+    index: pd.Index
+    sites: NewSites
+    weights: sparse.csr_array  # (groups, complete sites); a row adds up to 1, or is empty
+    are_areas: bool
+
+
+def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: Any, weights: Any) -> Groups:
+    recipe, polygons = model.observations.recipe, None if over is None else Polygons.read(over, model)
+    if new is None:
+        if polygons is None or by is not None or weights is not None:
+            raise InputError("Give the sites to average as `new`. Only polygons alone, as over=, can do without.")
+        new, group, weight = polygons.fill(model)
+        sites = tell_unseen_apart(recipe.new_sites(new, transforms), new, recipe)
+        return _weighted(polygons.index, sites, group, np.arange(len(group)), weight, are_areas=True)
+
+    sites = tell_unseen_apart(recipe.new_sites(new, transforms), new, recipe)
+    weight = np.ones(len(sites.index)) if weights is None else _checked_weights(_column("weights", weights, new, sites))
+    if polygons is None:
+        index, row = pd.Index(["all"]), np.flatnonzero(sites.complete)
+        group = np.zeros_like(row)
+    else:
+        index, (group, inside) = polygons.index, polygons.members(sites.coordinates)
+        row = np.flatnonzero(sites.complete)[inside]
+    if by is not None:
+        column = _column("by", by, new, sites)
+        code, labels = pd.factorize(column, sort=True)
+        labels = labels.rename(column.name)
+        index = labels if polygons is None else pd.MultiIndex.from_product([index.to_flat_index(), labels])
+        group, row = (each[code[row] >= 0] for each in (group * len(labels) + code[row], row))
+    return _weighted(index, sites, group, row, weight[row], are_areas=polygons is not None)
+
+
+def _column(option: str, given: Any, new: Any, sites: NewSites) -> pd.Series:
+    if isinstance(given, str):
+        return as_table(new, [given], labels=[given] if option == "by" else [])[given]
+    if np.ndim(given) != 1 or len(given) != len(sites.index):
+        raise InputError(f"{option} must name a column, or hold a value for each of the {len(sites.index):,} new rows.")
+    if isinstance(given, pd.Series) and not given.index.equals(sites.index):
+        raise InputError(f"{option} has another index than the new rows. Align it, or pass its values alone.")
+    return pd.Series(given, sites.index, name=getattr(given, "name", None) or option)
+
+
+def _checked_weights(column: pd.Series) -> Floats:
+    if (missing := column.isna().to_numpy()).any():
+        raise InputError(f"The weight is missing in {describe_rows(column.index, missing)}.")
+    weights = as_numbers(column)
+    if (negative := weights < 0).any():
+        raise InputError(f"The weight is negative in {describe_rows(column.index, negative)}.")
+    return weights
+
+
+def _weighted(
+    index: pd.Index, sites: NewSites, group: Integers, row: Integers, weight: Floats, are_areas: bool
+) -> Groups:
+    """Each entry puts a row into a group. Only the rows that count are kept, so that no other is predicted."""
+    counts = sites.complete[row] & (weight > 0)
+    if not counts.any():
+        hint = " Are the polygons in the same coordinates as the sites?" if are_areas else ""
+        raise InputError(f"No average has a complete site with any weight.{hint}")
+    group, weight = group[counts], weight[counts]
+    rows, site = np.unique(row[counts], return_inverse=True)
+    used = np.isin(np.arange(len(sites.index)), rows)
+    arrays: Any = {
+        name: value[used[sites.complete]]
+        for name, value in vars(sites).items()
+        if isinstance(value, np.ndarray) and name != "complete"
+    }
+    weights = sparse.csr_array((weight / np.bincount(group, weight)[group], (group, site)), (len(index), len(rows)))
+    return Groups(index, replace(sites, complete=used, **arrays), weights, are_areas)

@@ -1,0 +1,141 @@
+"""Polygons to average over: reading them, finding the sites inside, and filling them with points."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from kriglet.arrays import Floats, Integers
+from kriglet.data.naming import listing
+from kriglet.data.tables import as_table
+from kriglet.domains.continuous import Sphere
+from kriglet.errors import InputError
+from kriglet.estimation.model import Model
+from kriglet.extras import require_extra
+
+# Points must be denser than the data, or they would miss detail that the data reveal.
+_FEWEST_POINTS, _POINTS_PER_STATION = 500, 8
+
+
+@dataclass(frozen=True)
+class Polygons:
+    shapes: list[Any]
+    attributes: pd.DataFrame
+    on_sphere: bool
+    axes: list[int]  # which of the fit's coordinates are the polygons' x and y
+
+    @classmethod
+    def read(cls, source: Any, model: Model) -> "Polygons":
+        recipe, on_sphere = model.observations.recipe, isinstance(model.specification.domain, Sphere)
+        if len(recipe.coords) != 2:
+            raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(recipe.coords)}.")
+        if (crs := getattr(source, "crs", None)) and (recipe.crs or (on_sphere and not crs.is_geographic)):
+            source = source.to_crs(recipe.crs or "EPSG:4326")
+        geometries, attributes = _features(source)
+        if not geometries:
+            raise InputError("There are no polygons to average over.")
+        shapes = [_polygon(each, name) for each, name in zip(geometries, attributes.index, strict=True)]
+        return cls(shapes, attributes, on_sphere, _longitude_first(model) if on_sphere else [0, 1])
+
+    @property
+    def index(self) -> pd.Index:
+        return self.attributes.index
+
+    def members(self, coordinates: Floats) -> tuple[Integers, Integers]:
+        """Pairs of a polygon and a site in it or on its boundary."""
+        x, y = coordinates.T[self.axes]
+        order, inside = np.argsort(y), []
+        northings = y[order]
+        for shape in self.shapes:
+            west, south, _, north = shape.bounds
+            band = order[np.searchsorted(northings, south) : np.searchsorted(northings, north, side="right")]
+            turns = np.floor((x[band] - west) / 360) if self.on_sphere else 0
+            inside.append(band[_shapely().intersects_xy(shape, x[band] - 360 * turns, y[band])])
+        return np.repeat(np.arange(len(inside)), list(map(len, inside))), np.concatenate(inside)
+
+    def fill(self, model: Model) -> tuple[pd.DataFrame, Integers, Floats]:
+        """New sites that cover the polygons and inherit their attributes; each one's polygon; and its area."""
+        recipe = model.observations.recipe
+        try:
+            attributes = as_table(
+                self.attributes,
+                [name for name in recipe.new_columns if name not in recipe.coords],
+                labels=recipe.label_columns,
+            )
+        except InputError as error:
+            raise InputError(
+                f"The polygons lack what the model needs. {error} Give `new`, a grid with those columns."
+            ) from error
+        stations = model.observations.coordinates[np.unique(model.stations.of_row, return_index=True)[1]]
+        inside = np.bincount(self.members(stations)[0], minlength=len(self.shapes))
+        cells = [
+            np.vstack([_cells(part, np.sqrt(shape.area / count)) for part in _shapely().get_parts(shape)])
+            for shape, count in zip(self.shapes, np.maximum(_FEWEST_POINTS, _POINTS_PER_STATION * inside), strict=True)
+        ]
+        polygon, (x, y, area) = np.repeat(np.arange(len(cells)), list(map(len, cells))), np.vstack(cells).T
+        places = {recipe.coords[axis]: values for axis, values in zip(self.axes, (x, y), strict=True)}
+        return attributes.iloc[polygon].assign(**places), polygon, area * special.cosdg(y) if self.on_sphere else area
+
+
+def _shapely() -> Any:
+    require_extra("polygons", "shapely")
+    import shapely
+
+    return shapely
+
+
+def _longitude_first(model: Model) -> list[int]:
+    """These two sites are both the pole if the fit takes its second coordinate as the latitude."""
+    return [0, 1] if np.allclose(*model.embedding(np.array([[0.0, 90], [90, 90]]))) else [1, 0]
+
+
+def _features(source: Any) -> tuple[list[Any], pd.DataFrame]:
+    """The geometries, and a table of their attributes whose index names them."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        geometries = source if isinstance(source, pd.Series) else getattr(source, "geometry", None)
+        if geometries is None:
+            raise InputError("The table given as over= has no geometry column.")
+        return list(geometries), source if isinstance(source, pd.DataFrame) else pd.DataFrame(index=source.index)
+    if isinstance(source, Mapping) and not isinstance(source.get("type"), str):
+        return list(source.values()), pd.DataFrame(index=list(source))
+    if isinstance(source, Mapping) and source["type"] == "FeatureCollection":
+        source = source.get("features") or []
+    items = list(source) if isinstance(source, Iterable) and not isinstance(source, Mapping | str) else [source]
+    features = [item if isinstance(item, Mapping) and "geometry" in item else {"geometry": item} for item in items]
+    names = [feature.get("id", place) for place, feature in enumerate(features)]
+    attributes = pd.DataFrame([feature.get("properties") or {} for feature in features], index=names)
+    return [feature["geometry"] for feature in features], attributes
+
+
+def _polygon(geometry: Any, name: object) -> Any:
+    shapely = _shapely()
+    try:
+        shape = shapely.geometry.shape(geometry)
+    except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError):
+        raise InputError(
+            f"Polygon {name!r} cannot be read. Give shapely geometries, a GeoDataFrame or a GeoJSON mapping."
+        ) from None
+    if shape.is_empty or shape.geom_type not in ("Polygon", "MultiPolygon"):
+        kind = "empty" if shape.is_empty else f"a {shape.geom_type}"
+        raise InputError(f"Polygon {name!r} has no area: it is {kind}.")
+    if not shape.is_valid:
+        raise InputError(f"Polygon {name!r} is invalid: {shapely.is_valid_reason(shape)}. Try shapely.make_valid.")
+    shapely.prepare(shape)
+    return shape
+
+
+def _cells(part: Any, step: float) -> Floats:
+    """x, y and area of cells about `step` wide. They are cut from lines across the part, so a sliver gets its share."""
+    shapely, (west, south, east, north) = _shapely(), part.bounds
+    lines = int(np.ceil((north - south) / step))
+    heights = south + (np.arange(lines) + 0.5) * (north - south) / lines
+    crossings = shapely.intersection(part, shapely.linestrings([west, east], np.column_stack([heights, heights])))
+    left, y, right, _ = shapely.bounds(shapely.get_parts(crossings)).T
+    counts = np.ceil((right - left) / step).astype(np.intp)
+    segment = np.repeat(np.arange(len(counts)), counts)
+    widths = (right - left)[segment] / counts[segment]
+    place = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment] + 0.5
+    return np.column_stack([left[segment] + place * widths, y[segment], widths * part.area / widths.sum()])
