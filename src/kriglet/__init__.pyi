@@ -12,6 +12,7 @@ from .errors import InputError as InputError
 from .errors import KrigletWarning as KrigletWarning
 from .fitting import fit as fit
 from .fitting import load as load
+from .prediction.scores import score as score
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
 from .solvers.vecchia.solver import Vecchia as Vecchia
