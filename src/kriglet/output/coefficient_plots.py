@@ -25,8 +25,7 @@ _PANEL_INCHES, _MOST_PANELS = (5.6, 3.6), 12
 
 
 def plot_slope_by_scale(analysis: Analysis, ax: "Axes | None", term: str | None = None) -> "Figure":
-    coords = ", ".join(analysis.model.observations.recipe.coords)
-    units = "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+    units = distance_units(analysis)
 
     def draw(ax: "Axes", name: str, table: pd.DataFrame) -> None:
         quoted, wavelengths = analysis.coefficients.loc[name], table.index
@@ -40,7 +39,12 @@ def plot_slope_by_scale(analysis: Analysis, ax: "Axes | None", term: str | None 
         ax.set_ylim(min(shown) - 0.1 * np.ptp(shown), max(shown) + 0.1 * np.ptp(shown))
         margins = table["upper"] - table["slope"]
         ax.errorbar(wavelengths, table["slope"], margins, fmt="o", ms=4, lw=1, color=_GREY, label="each scale alone")
-        ax.set(xscale="log", xlabel=f"wavelength ({units})", ylabel="slope", title=f"{name}: {quoted['verdict']}")
+        ax.set(
+            xscale="log",
+            xlabel=f"wavelength ({units})",
+            ylabel="slope",
+            title=f"{name}: {quoted['verdict']}",
+        )
         _label_x(ax, wavelengths, [significant(float(f"{each:.2g}")) for each in wavelengths])
         ax.legend(frameon=False, fontsize="small")
 
@@ -87,13 +91,18 @@ def _panels(
     if len(names) > (_MOST_PANELS if ax is None else 1):
         raise InputError(f"There is no room for {len(names)} panels. Choose one, as in term={names[0]!r}.")
 
-    for panel, name in zip(_new_axes(len(names)) if ax is None else [ax], names, strict=True):
+    for panel, name in zip(new_axes(len(names)) if ax is None else [ax], names, strict=True):
         draw(panel, name, table.xs(name))
         panel.spines[["top", "right"]].set_visible(False)
     return cast("Figure", panel.figure)
 
 
-def _new_axes(count: int) -> list["Axes"]:
+def distance_units(analysis: Analysis) -> str:
+    coords = ", ".join(analysis.model.observations.recipe.coords)
+    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+
+
+def new_axes(count: int) -> list["Axes"]:
     from matplotlib import pyplot
 
     columns = min(count, 2)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kriglet.confounding.analysis import Analysis
 from kriglet.data.naming import listing
 from kriglet.errors import InputError
-from kriglet.output import coefficient_plots
+from kriglet.output import coefficient_plots, variogram_plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +17,7 @@ KINDS: dict[str, Callable[..., "Figure"]] = {
     "slope_by_scale": coefficient_plots.plot_slope_by_scale,
     "infill_path": coefficient_plots.plot_infill_path,
     "compare": coefficient_plots.plot_comparison,
+    "variogram": variogram_plot.plot_variogram,
 }
 
 

@@ -1,0 +1,119 @@
+"""The empirical variogram of the residuals, beside what the fitted model expects of the very same pairs of rows.
+
+That expectation allows for direction, time, local variance and the estimated trend, so no model needs a curve of
+its own, and the comparison stays fair however the pairs are sampled.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats, Integers
+from kriglet.covariances.process import Process
+from kriglet.domains.layout import extent, spatial_order
+from kriglet.errors import InputError, check_choice
+from kriglet.estimation.gls import Estimate
+from kriglet.estimation.model import Model
+from kriglet.prediction.table import check_count
+
+Along = Literal["space", "time"]
+_ALL_PAIRS_UP_TO = 2000  # rows
+_SAMPLE_SIZE, _MOST_SAMPLES, _WIDENING = 128, 200, 4
+_CLOSE = 0.5  # of a range
+
+
+def variogram(
+    model: Model,
+    estimate: Estimate,
+    bins: int | Sequence[float] = 15,
+    directions: int | None = None,
+    along: Along = "space",
+) -> pd.DataFrame:
+    check_choice("along", along, Along)
+    positions, stratum = _positions_and_strata(model, estimate.process, along)
+    edges = _edges(bins, extent(positions) / 3)
+    chart = model.specification.domain.flatten(model.sites) if along == "space" and positions.shape[1] > 1 else None
+    if directions is None:
+        directions = 4 if chart is not None and any(name.startswith("stretch") for name in model.parameters) else 1
+    check_count("directions", directions, least=1)
+    if directions > 1 and chart is None:
+        raise InputError("Directions need lags in space, on a plane or a region of the globe.")
+
+    residuals = model.observations.response - model.observations.design @ estimate.coefficients
+    totals = np.zeros((4, directions * (len(edges) - 1)))
+    for rows in _samples(positions, stratum):
+        first, second = np.triu_indices(len(rows), 1)
+        lags = np.linalg.norm(positions[rows][first] - positions[rows][second], axis=1)
+        kept = (stratum[rows][first] == stratum[rows][second]) & (lags >= edges[0]) & (lags <= edges[-1])
+        first, second, lags = first[kept], second[kept], lags[kept]
+        cell = np.searchsorted(edges[1:], lags)
+        if chart is not None and directions > 1:
+            east, north = (chart[rows][first] - chart[rows][second]).T[:2]
+            cell += (len(edges) - 1) * (np.rint(np.arctan2(east, north) / np.pi * directions).astype(int) % directions)
+        covariance = _residual_covariance(model, estimate, rows)
+        expected = (covariance[first, first] + covariance[second, second]) / 2 - covariance[first, second]
+        found = (residuals[rows][first] - residuals[rows][second]) ** 2 / 2
+        totals += [np.bincount(cell, each, totals.shape[1]) for each in (None, lags, found, expected)]
+
+    if not len(filled := np.flatnonzero(totals[0])):
+        raise InputError(f"No pair of comparable rows has a lag in {along} from {edges[0]:g} to {edges[-1]:g}.")
+    table = pd.DataFrame((totals[1:, filled] / totals[0, filled]).T, columns=["lag", "empirical", "fitted"])
+    table["pairs"] = totals[0, filled].astype(int)
+    if directions > 1:
+        table.insert(0, "bearing", filled // (len(edges) - 1) * 180 / directions)
+    return table
+
+
+def _positions_and_strata(model: Model, process: Process, along: Along) -> tuple[Floats, Integers]:
+    """Rows are paired within a stratum: one replicate, and close in whichever of space and time is not varied."""
+    replicate = model.observations.replicate
+    if not process.has_time:
+        if along == "time":
+            raise InputError("A variogram along time needs a fit with time=.")
+        return model.sites, replicate
+    main = max(process.suffixes, key=lambda suffix: process.values[f"variance{suffix}"])
+    sites, times = model.sites, model.points[:, [process.dimension]]
+    positions, others, length = (sites, times, "time_range") if along == "space" else (times, sites, "range")
+    keys = pd.DataFrame(others // (_CLOSE * process.values[length + main])).assign(replicate=replicate)
+    return positions, keys.groupby(list(keys)).ngroup().to_numpy()
+
+
+def _edges(bins: int | Sequence[float], longest: float) -> Floats:
+    if np.ndim(bins) == 0:
+        return np.linspace(0, longest, check_count("bins", bins, least=1) + 1)
+    edges = np.asarray(bins)
+    if edges.dtype.kind not in "iuf" or edges.ndim > 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+        raise InputError(f"bins must be a number of bins, or their edges in increasing order; got {bins!r}.")
+    return edges
+
+
+def _samples(positions: Floats, stratum: Integers) -> Iterator[Integers]:
+    """Sets of rows to pair up. Drawn from ever longer stretches of a space-filling curve, they serve every lag."""
+    order = spatial_order(positions)
+    order = order[np.argsort(stratum[order], kind="stable")]
+    sizes = np.bincount(stratum)
+    if np.square(sizes).sum() <= _ALL_PAIRS_UP_TO**2 and len(sizes) <= _ALL_PAIRS_UP_TO:
+        yield from (rows for rows in np.split(order, np.cumsum(sizes)[:-1]) if len(rows) > 1)
+        return
+    random, width = np.random.default_rng(0), _SAMPLE_SIZE
+    count = min(_MOST_SAMPLES, _WIDENING * len(order) // _SAMPLE_SIZE)
+    while True:
+        for start in np.arange(count) * len(order) // count:
+            yield order[(start + random.choice(width, _SAMPLE_SIZE, replace=False)) % len(order)]
+        if width >= sizes.max():
+            return
+        width = min(_WIDENING * width, sizes.max())
+
+
+def _residual_covariance(model: Model, estimate: Estimate, rows: Integers) -> Floats:
+    """For rows of one replicate. GLS residuals have the errors' covariance less that of the fitted trend."""
+    process, points, data = estimate.process, model.points[rows], model.observations
+    loadings = data.design[rows] @ estimate.covariance_root
+    covariance = process.functions.matrix(points, points) - loadings @ loadings.T
+    covariance[np.diag_indices(len(rows))] += process.noise + data.error_variance[rows]
+    if persistent := process.persistent:
+        sites, station = model.sites[rows], model.stations.of_row[rows]
+        covariance += persistent.functions.matrix(sites, sites) + persistent.noise * (station[:, None] == station)
+    return covariance
