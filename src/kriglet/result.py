@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -10,14 +10,22 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.comparison import compare
 from kriglet.confounding.infill import infill_path
+from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
+from kriglet.data.observations import NewSites
 from kriglet.output.plots import plot
 from kriglet.output.saved_model import write_model
 from kriglet.output.summary import summary_text
-from kriglet.prediction.table import Scale, Target, predictions
+from kriglet.prediction.averages import averages
+from kriglet.prediction.folds import HoldOut
+from kriglet.prediction.groups import find_groups
+from kriglet.prediction.simulation import simulations, tell_unseen_apart
+from kriglet.prediction.table import Scale, Target, exceedance, predictions
+from kriglet.prediction.validation import CrossValidation, cross_validate
+from kriglet.prediction.variogram import Along, variogram
 from kriglet.runtime.threads import single_threaded_blas
 
 if TYPE_CHECKING:
@@ -81,8 +89,92 @@ class Fit:
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
         """
-        sites = self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))
-        return predictions(self._model, self._estimate, sites, target, scale)
+        return predictions(self._model, self._estimate, self._sites(new), target, scale)
+
+    @single_threaded_blas()
+    def exceedance(
+        self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model"
+    ) -> pd.Series:
+        """The probability at each row of a value above `threshold`, which is on `scale`. See `predict`."""
+        return exceedance(self._model, self._estimate, self._sites(new), threshold, target, scale)
+
+    @single_threaded_blas()
+    def simulate(
+        self,
+        new: Any,
+        n: int = 1,
+        *,
+        conditional: bool = True,
+        target: Target = "observation",
+        scale: Scale = "model",
+        seed: Seed = None,
+    ) -> pd.DataFrame:
+        """`n` joint draws at the rows of `new`, one in each column. See `predict` for `target` and `scale`.
+
+        Conditional draws have the mean and `se` of `predict`. Unconditional ones are fresh data from the fitted
+        model, with the coefficients at their GLS estimates.
+        """
+        sites = tell_unseen_apart(self._sites(new), new, self._model.observations.recipe)
+        random = seeded_generator(seed)
+        return simulations(self._model, self._estimate, sites, n, bool(conditional), target, scale, random)
+
+    @single_threaded_blas()
+    def average(
+        self,
+        new: Any = None,
+        *,
+        by: Any = None,
+        over: Any = None,
+        weights: Any = None,
+        target: Target = "observation",
+        scale: Scale = "model",
+        threshold: float | None = None,
+        n: int = 1000,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """Averages over groups of sites or over polygons: `mean`, `se`, `lower`, `upper` and the number of `sites`.
+
+        Args:
+            new: The sites, as for `predict`. If left out, the polygons are filled with points.
+            by: A column of `new`, or a label for each row, that says which sites go together.
+            over: Polygons, as shapely geometries, a GeoDataFrame or a GeoJSON mapping. The nugget averages out.
+            weights: A column of `new`, or a weight for each row, such as area or population.
+            target: As for `predict`.
+            scale: ``"original"`` averages the values themselves, when the response is their logarithm.
+            threshold: Adds `exceedance`, the probability that the average lies above this value on `scale`.
+            n: How many draws give all but the mean on the original scale. The model scale needs none.
+            seed: For those draws.
+        """
+        groups = find_groups(self._model, smoothers(self._model.specification.domain), new, by, over, weights)
+        return averages(self._model, self._estimate, groups, target, scale, threshold, n, seeded_generator(seed))
+
+    @single_threaded_blas()
+    def cross_validate(
+        self, folds: Any = None, *, hold_out: HoldOut = "rows", block_size: float | None = None, seed: Seed = 0
+    ) -> CrossValidation:
+        """Predict each row without its fold. The coefficients are estimated anew, but the covariance is not.
+
+        Args:
+            folds: Their number, or a label for each row. By default one row is left out at a time, or else ten
+                folds of stations or blocks.
+            hold_out: What stays together in a fold: ``"rows"``, ``"stations"`` or square ``"blocks"``.
+            block_size: A block's side, in the units of distance. The default gives about four blocks to a fold.
+            seed: Decides the folds.
+        """
+        return cross_validate(self._model, self._estimate, folds, hold_out, block_size, seeded_generator(seed))
+
+    @single_threaded_blas()
+    def variogram(
+        self, bins: int | Sequence[float] = 15, *, directions: int | None = None, along: Along = "space"
+    ) -> pd.DataFrame:
+        """The residuals' semivariance by `lag`: `empirical`, `fitted` for the same pairs, and the number of `pairs`.
+
+        Args:
+            bins: Their number, up to a third of the data's extent, or their edges.
+            directions: Into how many sectors of `bearing` to split the pairs: by default 4 if anisotropic, or else 1.
+            along: ``"space"`` or ``"time"``. Pairs are close in the other.
+        """
+        return variogram(self._model, self._estimate, bins, directions, along)
 
     def slope_by_scale(self, term: str | None = None) -> pd.DataFrame:
         """The slope at each wavelength, for one term or, indexed by term first, for all that were checked.
@@ -122,7 +214,7 @@ class Fit:
 
     @single_threaded_blas()
     def plot(self, kind: str, ax: "Axes | None" = None, **options: Any) -> "Figure":
-        """Draw ``"slope_by_scale"``, ``"infill_path"`` or ``"compare"``, with a panel for each term.
+        """Draw ``"variogram"``; or ``"slope_by_scale"``, ``"infill_path"`` or ``"compare"``, a panel for each term.
 
         Args:
             kind: The name of the method whose table is drawn.
@@ -137,3 +229,6 @@ class Fit:
 
     def __repr__(self) -> str:
         return summary_text(self._analysis)
+
+    def _sites(self, new: Any) -> NewSites:
+        return self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))

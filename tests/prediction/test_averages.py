@@ -1,0 +1,140 @@
+import sys
+
+import geopandas
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+import kriglet as kg
+
+XY = ["x", "y"]
+TRIANGLE = shapely.Polygon([(0.1, 0.1), (0.6, 0.2), (0.2, 0.7)])
+FRAME_AND_ISLAND = shapely.box(0.5, 0.5, 0.9, 0.9) - shapely.box(0.6, 0.6, 0.8, 0.8) | shapely.box(0, 0.9, 0.1, 1)
+
+
+def grid(side):
+    ticks = (np.arange(side) + 0.5) / side
+    return pd.MultiIndex.from_product([ticks, ticks], names=XY).to_frame(index=False)
+
+
+def krige_logs(table, new):
+    def field(a, b):
+        return naive.matern(a[XY], b[XY], 0.05, 0.15, 1)
+
+    return naive.universal_kriging(
+        *(field(table, table) + 0.02 * np.eye(len(table)), field(table, new), field(new, new)),
+        *(naive.design_of(table), np.log10(table["v"] + 2), naive.design_of(new)),
+    )
+
+
+@pytest.mark.parametrize("target", ["field", "observation"])
+def test_weighted_groups_follow_the_dense_formula(case, either_root, target):
+    new = case.new.assign(part=list("bac") * 8, size=np.arange(24.0))
+    weights = (new["part"].to_numpy() == np.array([["a"], ["b"], ["c"]])) * new["size"].to_numpy()
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean, covariance = case.krige(new)
+    covariance += case.noise(new) * (target == "observation")
+
+    found = case.fit.average(new, by="part", weights="size", target=target)
+    assert found.index.name == "part" and found["sites"].to_dict() == {"a": 8, "b": 7, "c": 8}
+    np.testing.assert_allclose(found["mean"], weights @ mean, atol=1e-8)
+    np.testing.assert_allclose(found["se"], np.sqrt(np.diag(weights @ covariance @ weights.T)), rtol=either_root)
+
+
+def test_the_error_of_a_crude_solver_is_owned_up_to():
+    table, new = naive.survey(300, smoothness=2.5), grid(12)
+    options = {"coords": XY, "covariance": kg.Matern(1, 0.15, 2.5), "nugget": 0.1}
+    exact, crude = (kg.fit("z ~ 1", table, solver=solver, **options) for solver in (kg.Exact(), kg.Vecchia(5)))
+    truth, found = (fit.average(new, by=new["x"] // 0.25, target="field") for fit in (exact, crude))
+    np.testing.assert_allclose(found["mean"], crude.predict(new)["mean"].groupby(new["x"] // 0.25).mean())
+    np.testing.assert_allclose(found["se"], np.hypot(truth["se"], found["mean"] - truth["mean"]), rtol=0.05)
+
+
+def test_an_average_in_an_unseen_replicate():
+    table = naive.survey().assign(year=np.arange(120) % 2)
+    fit = kg.fit("z ~ 1", table, coords=XY, replicate="year", covariance=kg.Matern(1, 0.15, 1), nugget=0.1)
+    with pytest.warns(kg.KrigletWarning, match="not in the data"):
+        found = fit.average(pd.DataFrame({"x": 0.5, "y": 0.5, "year": [7, 8]}))
+    assert found["se"].item() ** 2 == pytest.approx(1.1 / 2 + fit.coefficients["se"].item() ** 2)
+
+
+@pytest.mark.parametrize("over", [None, shapely.box(0, 0, 1, 1)], ids=["sites", "area"])
+def test_the_original_scale_follows_log_normal_moments(log_fit, over):
+    (fit, table), new = log_fit, grid(5)
+    mean, covariance = krige_logs(table, new)
+    mean, covariance, noise = mean * np.log(10), covariance * np.log(10) ** 2, 0.02 * np.log(10) ** 2
+    expected = np.exp(mean + (covariance.diagonal() + noise) / 2)
+    deviation = np.sqrt(expected @ np.expm1(covariance + noise * np.eye(25) * (over is None)) @ expected) / 25
+
+    found = fit.average(new, over=over, scale="original", n=20_000).iloc[0]
+    assert found["mean"] == pytest.approx(expected.mean() - 2)
+    assert found["se"] == pytest.approx(deviation, rel=0.025)
+    assert (found["lower"] + found["upper"]) / 2 == pytest.approx(found["mean"], abs=0.3 * deviation)
+    for scale in ("original", "model"):
+        upper = fit.average(new, over=over, scale=scale)["upper"].item()
+        chance = fit.average(new, over=over, scale=scale, threshold=upper)["exceedance"].item()
+        assert chance == pytest.approx(0.025)
+
+
+def test_filled_polygons_agree_with_a_fine_grid(log_fit):
+    (fit, table), cells = log_fit, grid(80)
+    found = fit.average(over={"triangle": TRIANGLE, "frame": FRAME_AND_ISLAND})
+    for name, shape in (("triangle", TRIANGLE), ("frame", FRAME_AND_ISLAND)):
+        mean, covariance = krige_logs(table, cells[shapely.contains_xy(shape, cells["x"], cells["y"])])
+        assert found.loc[name, "se"] == pytest.approx(np.sqrt(covariance.mean()), rel=0.01)
+        assert found.loc[name, "mean"] == pytest.approx(mean.mean(), abs=0.05 * found.loc[name, "se"])
+
+
+def test_every_form_of_polygons(log_fit):
+    fit, new, shapes = log_fit[0], grid(10), [TRIANGLE, shapely.box(0, 0, 0.5, 1)]
+    frame = geopandas.GeoDataFrame(geometry=shapes, index=["a", "b"])
+    expected = pd.concat(fit.average(new[shapely.intersects_xy(s, new["x"], new["y"])], target="field") for s in shapes)
+    for over in (shapes, frame, frame.geometry, frame.__geo_interface__, [s.__geo_interface__ for s in shapes]):
+        np.testing.assert_allclose(fit.average(new, over=over), expected, rtol=1e-6)
+    assert list(fit.average(new, over=frame.__geo_interface__).index) == ["a", "b"]
+
+    with pytest.warns(kg.KrigletWarning, match="1 of the averages"):
+        halves = fit.average(new, over=frame, by=new["y"] > 0.7)
+    assert halves.loc["b", "sites"].tolist() == [35, 15] and np.isnan(halves.loc[("a", True), "mean"])
+
+
+def test_polygons_on_the_sphere():
+    """Latitude comes first, longitudes run past 180, and a trend in latitude shows how the area is weighted."""
+    table = naive.survey().assign(lon=lambda t: 200 + 40 * t["x"], lat=lambda t: 80 * t["y"])
+    fit = kg.fit("z ~ lat + w", table, coords=["lat", "lon"], covariance=kg.Matern(1, 1, 1), nugget=0.1)
+    frame = geopandas.GeoDataFrame({"w": [3]}, geometry=[shapely.box(-160, 0, -140, 80)], crs=4326)
+    latitudes = np.linspace(0, 80, 1001)
+    expected = fit.coefficients["gls"] @ [1, np.average(latitudes, weights=np.cos(np.radians(latitudes))), 3]
+    assert fit.average(over=frame.to_crs(3857))["mean"].item() == pytest.approx(expected, abs=1e-3)
+    assert fit.average(table, over=frame)["sites"].item() == (table["x"] < 0.5).sum()
+    with pytest.raises(kg.InputError, match=r"polygons lack .* 'w'"):
+        fit.average(over=frame.geometry)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"new": None}, "Give the sites"),
+        ({"by": "county"}, "no column 'county'"),
+        ({"by": [1, 2]}, "each of the 4 new rows"),
+        ({"weights": [1, -1, 1, 1]}, "negative in row 1"),
+        ({"weights": [1, 1, np.nan, 1]}, "missing in row 2"),
+        ({"over": shapely.box(5, 5, 6, 6)}, "same coordinates"),
+        ({"over": shapely.Point(0, 0)}, "it is a Point"),
+        ({"over": shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)])}, "Self-intersection"),
+        ({"over": "counties.shp"}, "cannot be read"),
+        ({"over": []}, "no polygons"),
+    ],
+)
+def test_bad_groups(log_fit, options, cause):
+    with pytest.raises(kg.InputError, match=cause):
+        log_fit[0].average(**{"new": grid(2)} | options)
+
+
+def test_missing_shapely_is_explained(log_fit, monkeypatch):
+    over = TRIANGLE.__geo_interface__
+    monkeypatch.setitem(sys.modules, "shapely", None)
+    with pytest.raises(kg.InputError, match=r"pip install .*\[polygons\]"):
+        log_fit[0].average(over=over)
