@@ -1,0 +1,118 @@
+"""The scale check on data whose truth is known. `studies/scale_check.py` measures its error rates."""
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kriglet as kg
+from kriglet.confounding import copies
+from kriglet.confounding.ladder import Ladder
+from kriglet.confounding.one_slope import OneSlopeTest
+from kriglet.covariances.process import Process
+from kriglet.domains.layout import spatial_order
+
+XY = ("x", "y")
+ROUGH, SMOOTH, GAIN = kg.Matern(1.7, 2.5, 1), kg.Matern(1.7, 2.5, 2), kg.FractionalGain(2.5, 0.5)
+
+
+def scenario(count=300, dimension=2, **options):
+    return kg.Scenario(np.random.default_rng(0).uniform(0, 18, (count, dimension)), ROUGH, SMOOTH, **options)
+
+
+def checked(table, **options):
+    return kg.fit("response ~ covariate", table, **{"coords": XY} | options).coefficients.loc["covariate"]
+
+
+@pytest.fixture(scope="module")
+def mismatch():
+    return scenario(gain=GAIN).draw(seed=1)
+
+
+@given(st.floats(0.3, 20), st.floats(-1, 30))
+def test_weights_on_the_bands_give_the_gain(length, order):
+    ladder, frequencies = Ladder(1.0, 28), np.geomspace(0.01, 5, 50)
+    gain = (1 + (length * frequencies) ** 2) ** -order
+    imitation = ladder.band_gains(frequencies) @ ladder.weights(np.array([length]), np.array([order]))[0]
+    np.testing.assert_allclose(imitation, gain, rtol=0.03, atol=3e-5)
+
+
+@pytest.mark.parametrize("dimension", [1, 2])
+def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, monkeypatch):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(0, 18, (1300, dimension))
+    points = points[spatial_order(points)]
+    values = naive.draw(naive.matern(points, points, 1, 2.5, 1), rng, 1)
+    process = Process({"variance": 1, "range": 2.5, "smoothness": 1, "nugget": 0}, dimension, jitter=1e-10)
+    times = Ladder.spanning(points).times[:-6]
+    fast = copies.Blurring(points, points, times)(process, values)[..., 0]
+    monkeypatch.setattr(copies, "MOST_DENSE_SITES", 2000)
+    dense = copies.Blurring(points, points, times)(process, values)[..., 0]
+    root = np.linalg.cholesky(naive.matern(points, points, 1, 2.5, 2) + 1e-9 * np.eye(1300))
+    error, size = (np.linalg.norm(np.linalg.solve(root, each), axis=0) for each in (fast - dense, dense))
+    assert ((error / size) ** 2 < 0.03).all()  # the share by which a slope on one copy would shrink
+
+
+def test_sign_flips_keep_their_level_under_uneven_noise():
+    rng = np.random.default_rng(0)
+    design, bands = rng.normal(size=(200, 2)), rng.normal(size=(200, 5))
+    noise = np.abs(bands[:, 0]) + 0.1
+    p = np.array([OneSlopeTest(design, noise * rng.normal(size=200))(bands).p for _ in range(600)])
+    assert 0.025 < np.mean(p < 0.05) < 0.08
+
+
+def test_the_right_model_is_stable_and_quotes_gls():
+    table = scenario().draw(seed=1)
+    row, plain = checked(table), checked(table, check_scales=False)
+    assert row["verdict"] == "stable" and plain["verdict"] == "not checked" and np.isnan(plain["broad"])
+    assert list(row[:5]) == list(plain[:5]) and row["broad"] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(("count", "dimension"), [(300, 1), (300, 2), (1500, 2)])
+def test_a_smoothed_effect_is_found_where_gls_vanishes(count, dimension):
+    row = checked(scenario(count, dimension, gain=GAIN).draw(seed=1), coords=XY[:dimension])
+    assert row["verdict"] == "depends on scale" and row["gls_upper"] < 0.2 and row["scale_p"] < 0.01
+    assert row["estimate"] == row["broad"] and row["broad_lower"] < 1 < row["broad_upper"]
+    assert (row["lower"], row["upper"]) == (min(row["gls_lower"], row["broad_lower"]), row["broad_upper"])
+    assert (row["p"] < 0.05) == (row["lower"] > 0)
+
+
+def test_an_assumed_scale_narrows_the_answer(mismatch):
+    for effect, column in (("broad", "broad"), ("fine", "gls")):
+        row = checked(mismatch, effect=effect)
+        assert list(row[["estimate", "lower", "upper"]]) == list(row[[column, f"{column}_lower", f"{column}_upper"]])
+
+
+def test_only_the_mismatched_one_of_correlated_covariates_is_flagged(mismatch):
+    other = 0.6 * mismatch["covariate"] + 0.8 * scenario().draw(seed=2)["covariate"]
+    table = mismatch.assign(other=other, response=mismatch["response"] - other)
+    found = kg.fit("response ~ other + covariate", table, coords=XY).coefficients
+    assert list(found["verdict"]) == ["not checked", "stable", "depends on scale"]
+    assert found.loc["other", "broad"] == pytest.approx(-1, abs=0.06)
+
+
+def test_replicates_narrow_the_interval_and_time_blurs_in_space_only():
+    tables = [scenario(150, gain=GAIN).draw(seed=1, replicates=count) for count in (2, 12)]
+    few, many = (checked(table, replicate="replicate") for table in tables)
+    assert many["se"] < 0.7 * few["se"]
+    timed = checked(tables[1], time="replicate", covariance=kg.Matern())
+    assert timed["verdict"] == "depends on scale" and timed["broad"] == pytest.approx(many["broad"], abs=many["se"])
+
+
+def test_a_region_of_the_sphere_is_checked_like_its_map(mismatch):
+    table = mismatch.assign(lon=30 + mismatch["x"] / 20 / np.cos(np.radians(45.45)), lat=45 + mismatch["y"] / 20)
+    assert checked(table, coords=("lon", "lat"))["broad"] == pytest.approx(checked(table)["broad"], rel=0.05)
+
+
+def test_what_cannot_be_checked_says_why(mismatch):
+    rng = np.random.default_rng(0)
+    table = mismatch.assign(noise=rng.normal(size=300), east=1000 * mismatch["x"], soil=rng.choice(["a", "b"], 300))
+    fit = kg.fit("response ~ noise + east + soil + covariate + I(covariate**2)", table, coords=XY)
+    assert (fit.coefficients["verdict"] == "not checked").all()
+    pd.testing.assert_series_equal(fit.coefficients["estimate"], fit.coefficients["gls"], check_names=False)
+    text = " ".join(str(fit).split())
+    for reason in ("noise (no spatial structure)", "east (a trend", "soil (a factor)", "in another term"):
+        assert reason in text
+    assert "too few sites" in str(kg.fit("response ~ covariate", mismatch[:25], coords=XY))
