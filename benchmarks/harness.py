@@ -25,12 +25,12 @@ class Run:
     result: object
 
 
-def run(side: str, arguments: dict, threads: int = CORES, timeout: float | None = None) -> Run:
+def run(side: str, arguments: dict, threads: int = CORES, timeout: float | None = None, once: bool = False) -> Run:
     """`side` is "module.function". Quick work is repeated and its best time taken, which leaves out compilation."""
     limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder) / "exchange"
-        exchange.write_bytes(pickle.dumps(arguments))
+        exchange.write_bytes(pickle.dumps((arguments, once)))
         subprocess.run([sys.executable, __file__, side, exchange], env=os.environ | limits, check=True, timeout=timeout)
         seconds, megabytes, result = pickle.loads(exchange.read_bytes())
     return Run(seconds, megabytes, threads, result)
@@ -55,12 +55,15 @@ def peak_megabytes() -> float:
 
 def _serve(side: str, exchange: Path) -> None:
     module, function = side.rsplit(".", 1)
-    work = getattr(importlib.import_module(module), function)(**pickle.loads(exchange.read_bytes()))
+    arguments, once = pickle.loads(exchange.read_bytes())
+    work = getattr(importlib.import_module(module), function)(**arguments)
     times: list[float] = []
     while sum(times) < _REPEAT_FOR_SECONDS or (len(times) == 1 and times[0] < 4 * _REPEAT_FOR_SECONDS):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
+        if once:
+            break
     exchange.write_bytes(pickle.dumps((min(times), peak_megabytes(), result)))
 
 

@@ -46,3 +46,8 @@ def predict(sites, field, targets, truth):
         return found.predict(new)[["mean", "se"]].to_numpy()
 
     return work
+
+
+def default_map(folds, covariates, **options):
+    formula = f"z ~ {' + '.join(covariates) or 1}"
+    return lambda: np.vstack([kg.fit(formula, train, **options).predict(test)[["mean", "se"]] for train, test in folds])

@@ -50,6 +50,11 @@ def test_coordinates_may_come_first_and_number_one(data):
     assert fitted(data, "z ~ w", "--coords", "x")["loglik"] == kg.fit("z ~ w", data, coords="x").loglik
 
 
+def test_options_describe_the_covariance(data):
+    printed = fitted(data, "z ~ w", "--coords", "x", "y", "--components", 2, "--anisotropic", "--smoothness", 1.5)
+    assert {"range_2", "anisotropy_ratio"} <= set(printed["parameters"])
+
+
 def test_bad_input_is_one_message_and_status_two(data):
     result = run("fit", data, "z ~ ww", "--coords", "x", "y")
     assert result.exit_code == 2 and result.stderr.count("\n") == 1 and "'ww'" in result.stderr

@@ -40,7 +40,9 @@ def written_out(values, dimension, points):
         if f"time_range{suffix}" in values:
             scaled = np.c_[scaled, points[:, dimension] / values[f"time_range{suffix}"]]
         distances = np.linalg.norm(scaled[:, None] - scaled, axis=2) / joint**0.5
-        shape = naive.matern(distances.reshape(-1, 1), [[0]], values[f"variance{suffix}"], 1, values[f"smoothness{suffix}"])
+        shape = naive.matern(
+            distances.reshape(-1, 1), [[0]], values[f"variance{suffix}"], 1, values[f"smoothness{suffix}"]
+        )
         total = total + shape.reshape(joint.shape) * (np.outer(local, local) / joint) ** (scaled.shape[1] / 2)
     return total * np.outer(deviation, deviation) + values["nugget"] * np.eye(len(points))
 

@@ -40,7 +40,9 @@ def test_anisotropy_is_found_and_sets_the_neighbours(tmp_path):
     assert within(fit, anisotropy_ratio=4, anisotropy_angle=30, range=0.08) and "Chosen by BIC" in str(fit)
     assert np.linalg.cond(fit._model.metric) == pytest.approx(4, rel=0.3)
 
-    again = kg.fit("z ~ 1", table, coords=XY, covariance=fit.covariance, nugget=fit.parameters.loc["nugget", "estimate"])
+    again = kg.fit(
+        "z ~ 1", table, coords=XY, covariance=fit.covariance, nugget=fit.parameters.loc["nugget", "estimate"]
+    )
     assert again.loglik == pytest.approx(fit.loglik, abs=2)  # the neighbours differ a little
     fit.save(tmp_path / "model")
     pd.testing.assert_frame_equal(kg.load(tmp_path / "model").predict(table), fit.predict(table), check_exact=True)
@@ -126,7 +128,9 @@ def test_a_persistent_part_agrees_with_the_dense_model(solver, kept):
 
 def test_intervals_for_a_persistent_covariate_cover_by_default():
     def covers(seed, **options):
-        row = kg.fit("z ~ height", panel(seed, kept=1), coords=XY, replicate="year", **options).coefficients.loc["height"]
+        row = kg.fit("z ~ height", panel(seed, kept=1), coords=XY, replicate="year", **options).coefficients.loc[
+            "height"
+        ]
         return row["lower"] < 1 < row["upper"]
 
     assert np.mean([covers(seed) for seed in range(60)]) >= 0.9
@@ -147,7 +151,10 @@ def test_kriging_in_a_large_gap_is_close_to_exact():
     sites = rng.random((3000, 2))
     sites = sites[np.abs(sites - 0.5).max(axis=1) > 0.25]
     table = table_of(sites, naive.matern(sites, sites, 1, 0.2, 1) + 0.1 * np.eye(len(sites)))
-    new, model = pd.DataFrame({"x": np.linspace(0.3, 0.7, 30), "y": 0.45}), {"covariance": kg.Matern(1, 0.2, 1), "nugget": 0.1}
+    new, model = (
+        pd.DataFrame({"x": np.linspace(0.3, 0.7, 30), "y": 0.45}),
+        {"covariance": kg.Matern(1, 0.2, 1), "nugget": 0.1},
+    )
     exact, fit = (kg.fit("z ~ 1", table, coords=XY, solver=solver, **model) for solver in (kg.Exact(), None))
     expected, found = exact.predict(new, "field"), fit.predict(new, "field")
     assert (found["se"] / expected["se"]).between(0.999, 1.08).all()

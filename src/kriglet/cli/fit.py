@@ -1,7 +1,9 @@
 """`kriglet fit` and `kriglet example`."""
 
 import json
+from functools import reduce
 from importlib import resources
+from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,15 @@ def _choice(*names: str) -> click.Choice:
 @click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns.")
 @click.option("--domain", type=_choice("plane", "sphere"), help="Default: the sphere for columns named lon and lat.")
 @click.option("--replicate", metavar="COLUMN", help="Labels of replicates, such as years.")
+@click.option("--time", metavar="COLUMN", help="Numbers or dates, for a covariance in space and time.")
+@click.option("--persistent/--no-persistent", default=None, help="A part that replicates share. Default: tried.")
 @click.option("--error-variance", metavar="COLUMN", help="Known measurement variances.")
+@click.option(
+    "--components", type=click.IntRange(1, 6), help="Fit this many Matérn components. Default: chosen by BIC."
+)
+@click.option("--anisotropic", is_flag=True, help="Let the range vary with direction.")
+@click.option("--variance-by", multiple=True, metavar="COLUMN", help="Let the variance depend on a column.")
+@click.option("--range-by", multiple=True, metavar="COLUMN", help="Let the range depend on a column.")
 @click.option("--variance", type=float, help="Fix the field's variance.")
 @click.option("--range", type=float, help="Fix the Matérn range.")
 @click.option("--smoothness", type=float, help="Fix the Matérn smoothness; 0.5 is the exponential.")
@@ -61,8 +71,7 @@ def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_j
     if save:
         check_writable(save)
         refuse_to_overwrite(save, data)
-    shape = {name: options.pop(name) for name in ("variance", "range", "smoothness")}
-    covariance = kg.Matern(**shape) if any(value is not None for value in shape.values()) else None
+    covariance = _covariance(options)
     solver = _solver(options.pop("solver"), options.pop("neighbors"))
     result = kg.fit(formula, data, coords=coords or None, covariance=covariance, solver=solver, **options)
     click.echo(_json(result) if as_json else result)
@@ -83,6 +92,18 @@ def refuse_to_overwrite(output: str, *inputs: str) -> None:
     for source in (Path(each).expanduser() for each in inputs):
         if target.is_file() and source.exists() and target.samefile(source):
             raise kg.InputError(f"{output} is an input of this command. Choose another name for the output.")
+
+
+def _covariance(options: dict[str, Any]) -> Any:
+    """Take out the options that describe a covariance. With none of them, it is chosen from the data."""
+    fixed = {name: value for name in ("variance", "range", "smoothness") if (value := options.pop(name)) is not None}
+    structure = {name: value for name in ("anisotropic", "variance_by", "range_by") if (value := options.pop(name))}
+    count = options.pop("components")
+    if not (fixed or structure or count):
+        return None
+    if count and count > 1 and fixed.keys() - {"smoothness"}:
+        raise kg.InputError("--variance and --range fix a single component; in Python each can be given its own.")
+    return reduce(add, [kg.Matern(**fixed, **structure)] * (count or 1))
 
 
 def _solver(name: str | None, neighbors: int | None) -> Any:
