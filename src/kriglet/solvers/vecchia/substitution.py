@@ -9,21 +9,23 @@ def substitute(
     starts: Integers, members: Integers, weights: Floats, order: Integers, transposed: bool, columns: Floats
 ) -> None:
     """Overwrite `columns` with W^-1 columns, or W^-T columns. The first three arrays hold W by compressed rows."""
+    width = columns.shape[1]
+    own = columns[0].copy()  # a row apart from `columns` lets the loops use vector lanes
     for turn in range(len(order)):
         row = order[len(order) - 1 - turn if transposed else turn]
-        own, diagonal = columns[row], 0.0
+        diagonal = 0.0
         for entry in range(starts[row], starts[row + 1]):
-            if members[entry] == row:
-                diagonal += weights[entry]
-        if transposed:
-            for k in range(len(own)):
-                own[k] /= diagonal
+            diagonal += weights[entry] * (members[entry] == row)
+        for k in range(width):
+            own[k] = columns[row, k] / diagonal
         for entry in range(starts[row], starts[row + 1]):
-            if members[entry] != row:
-                weight, other = weights[entry], columns[members[entry]]
-                source, sink = (own, other) if transposed else (other, own)
-                for k in range(len(own)):
-                    sink[k] -= weight * source[k]
-        if not transposed:
-            for k in range(len(own)):
-                own[k] /= diagonal
+            other, weight = members[entry], weights[entry]
+            if transposed:
+                for k in range(width):
+                    columns[other, k] -= weight * own[k]
+            elif other != row:
+                weight /= diagonal
+                for k in range(width):
+                    own[k] -= weight * columns[other, k]
+        for k in range(width):
+            columns[row, k] = own[k]
