@@ -29,6 +29,6 @@ def plot_variogram(analysis: Analysis, ax: "Axes | None", **options: Any) -> "Fi
         lag = f"time lag ({'days' if recipe.has_dates else f'units of {recipe.time}'})"
     ax.set(xlabel=lag, ylabel="semivariance", title=f"Residuals of {recipe.response_name}")
     ax.set(xlim=(0, None), ylim=(0, 1.08 * table[["empirical", "fitted"]].max(axis=None)))
-    ax.legend(frameon=False, fontsize="small", loc="lower right")
+    ax.legend(frameon=False, fontsize="small")
     ax.spines[["top", "right"]].set_visible(False)
     return cast("Figure", ax.figure)
