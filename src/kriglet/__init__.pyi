@@ -6,6 +6,7 @@ from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
+from .covariances.wendland import Wendland as Wendland
 from .domains.continuous import Plane as Plane
 from .domains.continuous import Sphere as Sphere
 from .errors import InputError as InputError

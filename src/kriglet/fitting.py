@@ -48,8 +48,8 @@ def fit(
         coords: One to three column names. A GeoDataFrame's points are the default.
         domain: `Plane()` or `Sphere()`. The default is the sphere for a geographic reference system or for
             columns named as longitude and latitude, and otherwise the plane.
-        covariance: A `Matern` or a sum of them; parameters that it leaves out are estimated. By default, anisotropy
-            and further components are added to one Matérn for as long as BIC improves.
+        covariance: A `Matern`, a `Wendland` or a sum of them; parameters that it leaves out are estimated. By default,
+            anisotropy and further components are added to one Matérn for as long as BIC improves.
         nugget: The variance of the independent noise; estimated by default.
         solver: `Exact()` or `Vecchia()`; chosen by size by default.
         method: ``"reml"`` or ``"ml"``.

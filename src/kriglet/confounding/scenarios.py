@@ -128,11 +128,11 @@ def matern_process(covariance: Matern, dimension: int, nugget: float = 0.0) -> P
 
 
 def _matern_parameters(covariance: Matern) -> tuple[float, float, float]:
-    if isinstance(covariance, Matern):
+    if isinstance(covariance, Matern) and not covariance.is_extended:
         variance, range_, smoothness = covariance.parameters.values()
         if variance and range_ and smoothness:
             return variance, range_, smoothness
-    raise InputError(f"A Matern with its variance, range and smoothness all given is needed; got {covariance!r}.")
+    raise InputError(f"A plain Matern with its variance, range and smoothness all given is needed; got {covariance!r}.")
 
 
 def site_points(sites: ArrayLike | pd.DataFrame) -> Floats:

@@ -54,7 +54,7 @@ class Covariance:
     @property
     def parameters(self) -> dict[str, float | None]:
         pairs = zip(self.components, numbered(len(self.components)), strict=True)
-        return {name + suffix: getattr(part, name) for part, suffix in pairs for name in part.PARAMETERS}
+        return {name + suffix: value for part, suffix in pairs for name, value in part.own_parameters.items()}
 
     def __add__(self, other: "Covariance") -> "Sum":
         return Sum(self.components + other.components) if isinstance(other, Covariance) else NotImplemented
@@ -98,6 +98,18 @@ class Family(Covariance):
     @property
     def components(self) -> tuple["Family", ...]:
         return (self,)
+
+    @property
+    def own_parameters(self) -> dict[str, float | None]:
+        return {name: getattr(self, name) for name in self.PARAMETERS}
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether it depends on more than the distance in space."""
+        return bool(self.anisotropic or self.time_range or self.variance_by or self.range_by)
+
+    def check_dimension(self, dimension: float) -> None:
+        """Refuse parameters with which this is no covariance in so many dimensions, whatever is left to estimate."""
 
     def at(self, distances: Floats) -> Floats:
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """How parameters are named. A process is described wholly by its parameters' names and values.
 
-- `variance`, `range`, `smoothness`, `time_range`: of a component, with the suffix `_1`, `_2`, ... in a sum.
+- `variance`, `range`, `smoothness`, `time_range`: of a component, with the suffix `_1`, `_2`, ... in a sum. A Wendland
+  has a `support` in place of the `range`, and a `mu` if one was given.
 - `stretch_axes`, `stretch_diagonals`, `stretch_vertical`: the anisotropy that all components share.
 - `variance_by:COLUMN`, `range_by:COLUMN`: the factor for one standard deviation of a covariate.
 - `nugget`.
@@ -8,13 +9,14 @@
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 Value = TypeVar("Value")
 
 PERSISTENT = "persistent_"
-OF_COMPONENT = ("variance", "range", "smoothness", "time_range")
+OF_COMPONENT = ("variance", "range", "support", "smoothness", "mu", "time_range")
 _NAME = re.compile(rf"(?:{PERSISTENT})?(stretch|[a-z_]*?[a-z])(?:_axes|_diagonals|_vertical|_\d+|:.*)?", re.DOTALL)
 
 
@@ -44,9 +46,11 @@ def own_part(values: Mapping[str, Value]) -> dict[str, Value]:
 def describe(names: Iterable[str]) -> str:
     """The structure in words, as in '2 Matérn components, anisotropic'."""
     names = list(names)
-    count, kinds = len(suffixes(names)), {kind_of(name) for name in names}
+    families = Counter("Wendland" if f"support{suffix}" in names else "Matérn" for suffix in suffixes(names))
+    counted = [f"{count} {family} components" if count > 1 else f"one {family}" for family, count in families.items()]
+    kinds = {kind_of(name) for name in names}
     words = {
-        f"{count} Matérn components" if count > 1 else "one Matérn": True,
+        " and ".join(counted): True,
         "anisotropic": "stretch" in kinds,
         "non-stationary": any(":" in name for name in names),
         "with a persistent part": any(name.startswith(PERSISTENT) for name in names),

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.table import key_of, look_up
+from kriglet.covariances.table import folded, key_of, look_up
 from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, lanes_of, root, whole_lanes
 from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
@@ -33,6 +33,7 @@ _TERM = np.dtype(
         ("covariate", np.int64),
         ("on_sum", float),
         ("on_mean", float),
+        ("is_folded", np.int64),
     ]
 )
 
@@ -46,6 +47,7 @@ class Term:
     covariate: int = -1
     on_sum: float = 0.0
     on_mean: float = 0.0
+    is_folded: bool = False  # the function ends at q = 1
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class PairFunctions:
                 term.weights,
             )
             record["form"][:axes, :axes] = 0 if term.form is None else term.form
-            for name in ("table", "covariate", "on_sum", "on_mean"):
+            for name in ("table", "covariate", "on_sum", "on_mean", "is_folded"):
                 record[name] = getattr(term, name)
         return self.tables, records, axes
 
@@ -146,6 +148,8 @@ def evaluate(
                         mean = 0.5 * inverse * (a[axes + 1] * z1 + b[axes + 1] * z2)
                         factor *= term.on_sum * (z1 + z2) + term.on_mean * mean
                 keys[e], factors[e] = key_of(squared), factor
+            for e in range(count * term.is_folded):
+                keys[e] = folded(keys[e])
             for e in range(count):
                 results[e] += factors[e] * look_up(tables, table, keys, e)
 

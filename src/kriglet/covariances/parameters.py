@@ -1,5 +1,6 @@
 """From covariance objects to named parameters, and back."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from kriglet.covariances import anisotropy, names
 from kriglet.covariances.covariance import Anisotropy, Covariance
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.wendland import Wendland
 from kriglet.errors import InputError
 
 
@@ -18,6 +20,14 @@ def drivers(covariance: Covariance) -> dict[str, str]:
         for part in covariance.components
         for column in getattr(part, option)
     }
+
+
+def check_valid(covariance: Covariance, axes: int) -> None:
+    """Refuse what is no covariance on so many axes of space and time."""
+    # Joining sites of different ranges needs a correlation that is valid in every dimension.
+    dimension = math.inf if any(part.range_by for part in covariance.components) else axes
+    for part in covariance.components:
+        part.check_dimension(dimension)
 
 
 def named_parameters(
@@ -54,7 +64,7 @@ def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
     for option in ("variance_by", "range_by"):
         shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
     components: list[dict[str, Any]] = split_components(parameters)[0]
-    return reduce(Covariance.__add__, [Matern(**part, **shared) for part in components])
+    return reduce(Covariance.__add__, [(Wendland if "support" in part else Matern)(**part, **shared) for part in components])
 
 
 def split_components(

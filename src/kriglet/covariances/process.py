@@ -7,6 +7,7 @@ covariate for each parameter named `variance_by:` or `range_by:`, in their order
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -14,6 +15,7 @@ from scipy import linalg
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy, mixture, names
 from kriglet.covariances.pairs import PairFunctions, Term
+from kriglet.covariances.wendland import Wendland
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,7 @@ class Process:
     def metric(self) -> Floats:
         """The map from points to coordinates in which near sites are the most correlated ones."""
         shortest = min(self.suffixes, key=self.length)
-        scales = np.sqrt(self.axis_weights(shortest, self.length(shortest)))
-        return np.vstack([self._isotropic_map * scales, np.zeros((len(self._drivers), self._axes))])
+        return self._map(self.axis_weights(shortest, self.length(shortest)))
 
     def blurred(self, times: tuple[float, ...]) -> PairFunctions:
         """One isotropic Matérn's covariance with its own image under the heat kernel, for each time."""
@@ -94,7 +95,23 @@ class Process:
         return self._blurred[times]
 
     def length(self, suffix: str) -> float:
-        return self.values[f"range{suffix}"]
+        """A component's range, or its support."""
+        return self.values[f"{'support' if suffix in self.wendlands else 'range'}{suffix}"]
+
+    @cached_property
+    def wendlands(self) -> dict[str, Wendland]:
+        """The components that have a support, by their suffixes."""
+        given: dict[str, Any] = {
+            suffix: {name: self.values.get(name + suffix) for name in Wendland.PARAMETERS} for suffix in self.suffixes
+        }
+        return {suffix: Wendland(**each) for suffix, each in given.items() if each["support"]}
+
+    @property
+    def support_map(self) -> Floats | None:
+        """The map from points to coordinates in which the covariance is zero from distance 1 on, if there is one."""
+        if len(self.wendlands) < len(self.suffixes):
+            return None
+        return self._map(np.min([self.axis_weights(suffix, self.length(suffix)) for suffix in self.suffixes], axis=0))
 
     def axis_weights(self, suffix: str, unit: float) -> Floats:
         """What turns a component's differences in space and time into a squared distance in `unit`."""
@@ -131,6 +148,9 @@ class Process:
             return np.eye(self._axes)
         return linalg.block_diag(anisotropy.isotropic_map(self.values, self.dimension), np.eye(self.has_time + 0))
 
+    def _map(self, axis_weights: Floats) -> Floats:
+        return np.vstack([self._isotropic_map * np.sqrt(axis_weights), np.zeros((len(self._drivers), self._axes))])
+
     def _place(self, points: Floats) -> Floats:
         places = points[:, : self._axes] @ self._isotropic_map
         if not self._drivers:
@@ -161,35 +181,47 @@ class Process:
             ]
             return overlap + [replace(term, covariate=covariate, on_mean=1.0) for term in tables.terms("range")]
 
-        [term] = tables.terms(kind.removeprefix("time_"), name.removeprefix(kind))
-        if self.has_time and kind in ("range", "time_range"):
+        is_length = kind in ("range", "support", "time_range")
+        [term] = tables.terms("range" if is_length else kind, name.removeprefix(kind))
+        if self.has_time and is_length:
             is_time = np.arange(self._axes) == self.dimension
             term = replace(term, form=np.diag(term.weights * (is_time == (kind == "time_range"))))
         return [term]
 
 
 class _Tables:
-    """Collects the tables that a process's functions need. Components that measure distance alike share one."""
+    """Collects the tables that a process's functions need. Matérn components that measure distance alike share one."""
 
     def __init__(self, process: Process) -> None:
-        self._process, self._unit = process, max(map(process.length, process.suffixes))
+        self._process, self._wendlands = process, process.wendlands
+        self._materns = [suffix for suffix in process.suffixes if suffix not in self._wendlands]
+        self._unit = max(map(process.length, self._materns), default=1.0)
         self._index: dict[tuple[str, tuple[str, ...]], int] = {}
 
     def terms(self, kind: str, suffix: str | None = None) -> list[Term]:
         """The covariance ("variance") or its derivative in log range or smoothness, of one component or of all."""
         process = self._process
-        chosen = tuple(process.suffixes) if suffix is None else (suffix,)
-        groups = [(each,) for each in chosen] if process.has_time else [chosen]
-        return [
-            Term(self._index.setdefault((kind, group), len(self._index)), process.axis_weights(group[0], self._unit))
-            for group in groups
-        ]
+        chosen = process.suffixes if suffix is None else [suffix]
+        shared = tuple(each for each in chosen if each in self._materns and not process.has_time)
+        terms = []
+        for group in filter(None, [shared, *((each,) for each in chosen if each not in shared)]):
+            is_folded = group[0] in self._wendlands
+            weights = process.axis_weights(group[0], process.length(group[0]) if is_folded else self._unit)
+            terms.append(Term(self._index.setdefault((kind, group), len(self._index)), weights, is_folded=is_folded))
+        return terms
 
     def build(self) -> Floats:
         values = self._process.values
         weights = {
             suffix: mixture.matern_weights(values[f"range{suffix}"] / self._unit, values[f"smoothness{suffix}"])
-            for suffix in self._process.suffixes
+            for suffix in self._materns
         }
-        rows = [sum(values[f"variance{each}"] * weights[each][kind] for each in group) for kind, group in self._index]
-        return mixture.tabulate(np.array(rows))
+        rows = np.zeros((len(self._index), len(mixture.LOG_WIDTHS)))
+        for row, (kind, group) in zip(rows, self._index, strict=True):
+            row += sum(values[f"variance{each}"] * weights[each][kind] for each in group if each in weights)
+        tables = mixture.tabulate(rows)
+        for suffix, wendland in self._wendlands.items():
+            for kind, own in wendland.tables().items():
+                if (kind, (suffix,)) in self._index:
+                    tables[self._index[kind, (suffix,)]] = own
+        return tables

@@ -2,6 +2,9 @@
 
 The leading bits of a float name its piece and the remaining bits give the position within it, so a look-up
 needs no Bessel function, root or logarithm. A piece's eight coefficients fill one cache line.
+
+A function that ends at the squared distance q = 1 is singular there, as it is at 0. Its table is *folded*: the lower
+octaves hold q up to 1/2, and the upper ones hold 1 - q, so that the pieces shrink towards both ends.
 """
 
 from typing import Any
@@ -11,7 +14,7 @@ from llvmlite import ir
 from numba import types
 
 from kriglet.arrays import Floats
-from kriglet.linalg.lanes import LANES, VECTOR, Lanes, aligned_zeros, array_data, clamp, lanes_type, shuffle
+from kriglet.linalg.lanes import LANES, VECTOR, Lanes, aligned_zeros, array_data, clamp, if_above, lanes_type, shuffle
 from kriglet.runtime.compilation import compiled_part, intrinsic
 
 TERMS = LANES
@@ -21,6 +24,10 @@ PIECES_PER_OCTAVE = 1 << PIECE_BITS
 OCTAVES = range(-140, 14)
 PIECES = len(OCTAVES) * PIECES_PER_OCTAVE
 _SMALLEST_KEY, _LARGEST_KEY = 0.99 * 2.0**OCTAVES.start, 2.0**OCTAVES.stop
+_END_OCTAVES = 53  # of 1 - q, from a float's precision up to 1/2; the lowest stands for all that lies beyond the end
+_FOLD = OCTAVES.stop - _END_OCTAVES
+_KEY_PER_SQUARED, _KEY_PER_COMPLEMENT = 2.0 ** (_FOLD + 1), 2.0 ** (OCTAVES.stop + 1)
+_BEYOND_THE_END, _BELOW_HALF = 2.0 ** (-_END_OCTAVES - 1), float(np.nextafter(0.5, 0))
 
 _NODES = -0.5 * np.cos(np.pi * (np.arange(TERMS) + 0.5) / TERMS)
 _NODES_TO_COEFFICIENTS = np.linalg.inv(np.vander(_NODES, increasing=True)).T
@@ -30,6 +37,14 @@ def nodes(octaves: Floats) -> Floats:
     """The squared distances at which a function is sampled, of shape (octaves, pieces, terms)."""
     within = 1 + (np.arange(PIECES_PER_OCTAVE)[:, None] + 0.5 + _NODES) / PIECES_PER_OCTAVE
     return np.exp2(octaves)[:, None, None] * within
+
+
+def folded_nodes() -> tuple[Floats, Floats]:
+    """q and 1 - q at the nodes of a folded table."""
+    squared = nodes(np.arange(OCTAVES.start, _FOLD)) / _KEY_PER_SQUARED
+    complement = nodes(np.arange(_FOLD, OCTAVES.stop)) / _KEY_PER_COMPLEMENT
+    complement[0] = 0
+    return np.concatenate([squared, 1 - complement]), np.concatenate([1 - squared, complement])
 
 
 def interpolate(values: Floats) -> Floats:
@@ -60,6 +75,14 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
 def key_of(squared: Lanes) -> Lanes:
     """A squared distance in the form that `look_up` reads."""
     return clamp(squared, _SMALLEST_KEY, _LARGEST_KEY)
+
+
+@compiled_part
+def folded(key: Lanes) -> Lanes:
+    """A result of `key_of`, as the key to a folded table."""
+    from_start = key_of(key * _KEY_PER_SQUARED)
+    from_end = clamp(1.0 - key, _BEYOND_THE_END, _BELOW_HALF) * _KEY_PER_COMPLEMENT
+    return if_above(0.5, key, from_start) + if_above(key, _BELOW_HALF, from_end)
 
 
 @intrinsic

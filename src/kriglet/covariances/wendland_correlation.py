@@ -34,7 +34,7 @@ class Correlation(NamedTuple):
     by_mu: Floats
 
 
-def least_valid_mu(kappa: float, dimension: int) -> float:
+def least_valid_mu(kappa: float, dimension: float) -> float:
     """W is positive definite if and only if mu is at least this."""
     return (dimension + 1) / 2 + kappa
 

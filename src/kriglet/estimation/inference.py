@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.covariances import anisotropy
+from kriglet.covariances import anisotropy, wendland
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, practical_range
 from kriglet.covariances.names import kind_of
 from kriglet.covariances.parameters import join_components, split_components
@@ -83,8 +83,9 @@ def parameter_table(estimate: Estimate) -> pd.DataFrame:
         limits = np.where(is_linear[:, None], centre[:, None] + margins, centre[:, None] * np.exp(margins))
 
     for row, name, value in zip(limits, reported, centre, strict=True):
+        is_wendland = name.replace("smoothness", "support") in values
         bounds = {
-            "smoothness": SMOOTHNESS_LIMITS,
+            "smoothness": wendland.SMOOTHNESS_LIMITS if is_wendland else SMOOTHNESS_LIMITS,
             "anisotropy_ratio": (1, np.inf),
             "anisotropy_angle": (value - 90, value + 90),
         }
@@ -101,11 +102,13 @@ def _reported(values: Mapping[str, float]) -> dict[str, float]:
     if anisotropy.VERTICAL in shared:
         reported["vertical_ratio"] = shared[anisotropy.VERTICAL]
     reported |= {name: value for name, value in shared.items() if kind_of(name) != "stretch"}
-    derived = [
-        {
-            "practical_range": practical_range(part["range"], part["smoothness"]),
-            "microergodic": part["variance"] / part["range"] ** (2 * part["smoothness"]),
-        }
-        for part in components
-    ]
-    return reported | join_components(derived, {})
+    return reported | join_components([_derived(part) for part in components], {})
+
+
+def _derived(part: Mapping[str, float]) -> dict[str, float]:
+    length, smoothness = part.get("support") or part["range"], part["smoothness"]
+    if "support" in part:
+        reach = length * wendland.practical_share(smoothness, part.get("mu"))
+    else:
+        reach = practical_range(length, smoothness)
+    return {"practical_range": reach, "microergodic": part["variance"] / length ** (2 * smoothness)}

@@ -11,7 +11,7 @@ from kriglet.covariances import anisotropy
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import PERSISTENT
-from kriglet.covariances.parameters import drivers, named_parameters
+from kriglet.covariances.parameters import check_valid, drivers, named_parameters
 from kriglet.data.observations import NewSites, Observations
 from kriglet.domains.continuous import Domain, Embedding
 from kriglet.domains.layout import extent
@@ -84,6 +84,7 @@ class Model:
     @property
     def parameters(self) -> dict[str, float | None]:
         asked, has_time = self.specification, bool(self.observations.recipe.time)
+        check_valid(asked.covariance, self.sites.shape[1] + has_time)
         named = named_parameters(asked.covariance, asked.nugget, self.stretches, has_time)
         persistent = {**asked.persistent.parameters, "nugget": None} if asked.persistent else {}
         return named | {PERSISTENT + name: value for name, value in persistent.items()}

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import names
+from kriglet.covariances import names, wendland
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS
 from kriglet.solvers.system import System
+
+_SUPPORT_PER_RANGE = 5.0  # about that of a Wendland and a Matérn that look alike
 
 
 class SearchSpace:
@@ -21,16 +23,22 @@ class SearchSpace:
         self.names = tuple(name for name in given if name not in self.fixed)
         self._kinds = np.array([names.kind_of(name) for name in self.names], dtype=str)
         self.is_linear = (self._kinds == "nugget") * 1.0
-        self._limits = np.array([self._limits_and_step(kind) for kind in self._kinds]).reshape(-1, 3).T
+        self._limits = np.array([self._limits_and_step(name) for name in self.names]).reshape(-1, 3).T
         self.lower, self.upper = (self.position(dict(zip(self.names, row, strict=True))) for row in self._limits[:2])
         self.longest_step = self._limits[2]
 
-    def _limits_and_step(self, kind: str) -> tuple[float, float, float]:
+    def _limits_and_step(self, name: str) -> tuple[float, float, float]:
+        suffix = name.removeprefix(kind := names.kind_of(name))
         match kind:
             case "variance":
                 return 1e-8 * self._variance, 1e8 * self._variance, 4.0
             case "range":
                 return self._system.spacing / 100, 10 * self._system.extent, 1.0
+            case "support":
+                return self._system.spacing / 10, 10 * _SUPPORT_PER_RANGE * self._system.extent, 1.0
+            case "smoothness" if f"support{suffix}" in self._given:
+                axes = self._system.dimension + (f"time_range{suffix}" in self._given)
+                return *wendland.smoothness_limits(self.fixed.get(f"mu{suffix}"), axes), 0.6
             case "smoothness":
                 return *SMOOTHNESS_LIMITS, 0.6
             case "nugget":
@@ -57,7 +65,7 @@ class SearchSpace:
     def values(self, position: Floats) -> dict[str, float]:
         nuggets = position * (position > 1e-15 * self._variance)  # a step to zero may leave rounding error
         free = np.where(self.is_linear, nuggets, np.exp(position * (1 - self.is_linear)))
-        free = np.where(self._kinds == "smoothness", free.clip(*SMOOTHNESS_LIMITS), free)
+        free = np.where(self._kinds == "smoothness", free.clip(*self._limits[:2]), free)
         values = self.fixed | dict(zip(self.names, free.tolist(), strict=True))
         return {name: values[name] for name in self._given}
 
@@ -69,7 +77,7 @@ class SearchSpace:
         system, suffixes, kinds = self._system, names.suffixes(self._given), set(self._kinds)
         lengths = np.geomspace(system.spacing, max(system.extent / 4, system.spacing), max(4, len(suffixes) + 1))
         for ranges, share, duration in itertools.product(
-            itertools.combinations(lengths, len(suffixes)) if "range" in kinds else [lengths],
+            itertools.combinations(lengths, len(suffixes)) if kinds & {"range", "support"} else [lengths],
             (0.02, 0.5) if "nugget" in kinds else (0.0,),
             np.ptp(system.times) * np.array([0.01, 0.1, 1]) if "time_range" in kinds else (0.0,),
         ):
@@ -78,7 +86,9 @@ class SearchSpace:
             values = {name: by_kind.get(kind, 1.0) for name, kind in zip(self.names, self._kinds, strict=True)}
             for suffix, length in zip(suffixes, ranges, strict=False):
                 values[f"range{suffix}"] = length / math.sqrt(self.fixed.get(f"smoothness{suffix}", 1.0))
-            yield self.position(values)
+                values[f"support{suffix}"] = _SUPPORT_PER_RANGE * length
+            position = self.position(values)
+            yield np.where(self._kinds == "smoothness", position.clip(self.lower, self.upper), position)
 
     def at_bounds(self, position: Floats) -> dict[str, str]:
         """The parameters that have reached a bound, and which one."""

@@ -10,6 +10,7 @@ array([ 1., -1.,  2.])
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
 from kriglet.linalg import blas
@@ -87,6 +88,24 @@ class SparseFactor:
         """R columns, which undoes `whiten` and gives white noise the covariance A."""
         return self._apply(columns, self._multiply)
 
+    def inverse_forms(self, rows: sparse.csr_array) -> Floats:
+        """c' A^-1 c for each sparse row c. Rows whose entries lie close together reach few fronts, so keep them so."""
+        ordered = rows[:, self._tree.order]
+
+        def run(some: slice) -> Floats:
+            part = ordered[some].tocoo()
+            block, reached = np.zeros(part.shape[::-1]), np.zeros(part.shape[1], dtype=bool)
+            block[part.col, part.row], reached[part.col] = part.data, True
+            forms = np.zeros(part.shape[0])
+            for front in self._tree.fronts:
+                if reached[front.columns].any():
+                    self._substitute(front, block)
+                    reached[front.border] = True
+                    forms += np.square(block[front.columns]).sum(axis=0)
+            return forms
+
+        return np.concatenate(parallel_map(run, spans(rows.shape[0], TILE)))
+
     def selected_inverse(self) -> Floats:
         """A^-1 at the pattern's entries."""
         return selected_inverse(self._tree, self._panels)
@@ -111,10 +130,12 @@ class SparseFactor:
 
     def _forward(self, block: Floats) -> None:
         for front in self._tree.fronts:
-            panel, own = self._panels[front], block[front.columns]
-            if own.any():  # columns that are sparse themselves, as in kriging, reach few fronts
-                blas.divide_left(panel[: front.width], own)
-                block[front.border] -= panel[front.width :] @ own
+            self._substitute(front, block)
+
+    def _substitute(self, front: Front, block: Floats) -> None:
+        panel, own = self._panels[front], block[front.columns]
+        blas.divide_left(panel[: front.width], own)
+        block[front.border] -= panel[front.width :] @ own
 
     def _backward(self, block: Floats) -> None:
         for front in reversed(self._tree.fronts):

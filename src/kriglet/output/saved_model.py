@@ -16,6 +16,7 @@ from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import kind_of
 from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.process import Process
+from kriglet.covariances.wendland import Wendland
 from kriglet.data.observations import Observations, Recipe
 from kriglet.data.state import pack, unpack
 from kriglet.domains.continuous import Plane, Sphere
@@ -28,7 +29,7 @@ from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.version import __version__
 
 FORMAT, VERSION = "kriglet model", 1
-_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Sum, Anisotropy, Exact, Vecchia)}
+_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Wendland, Sum, Anisotropy, Exact, Vecchia)}
 _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "error_variance")
 
 

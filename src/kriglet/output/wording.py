@@ -14,7 +14,9 @@ _AT_BOUND = {
     ("variance", "upper"): "it acts as a smooth trend",
     ("range", "lower"): "it cannot be told from independent noise",
     ("range", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
-    ("smoothness", "lower"): "it is hard to tell from independent noise",
+    ("support", "lower"): "it cannot be told from independent noise",
+    ("support", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
+    ("smoothness", "lower"): "it is as rough as its family allows, and may be rougher still",
     ("smoothness", "upper"): "it may be smoother still",
     ("time_range", "lower"): "different times are as good as independent",
     ("time_range", "upper"): "it hardly changes over time",
@@ -110,7 +112,8 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."
     if recipe.drivers:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
-    yield "At the practical range the correlation is 0.05. Microergodic: variance / range^(2 smoothness)."
+    lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in ("range", "support") if kind in kinds)
+    yield f"At the practical range the correlation is 0.05. Microergodic: {lengths}."
     if any(term.kind == "smoothed" for term in recipe.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:

@@ -11,6 +11,7 @@ from scipy import special
 
 from kriglet.arrays import Floats
 from kriglet.confounding.true_gains import check_number
+from kriglet.covariances.covariance import Sum
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.wendland import Wendland
 from kriglet.covariances.wendland_correlation import least_valid_mu
@@ -27,12 +28,15 @@ _ROUNDING = 1e-12
 _CLEAR_DECAY = -0.1  # sampling an oscillating tail leaves the growth uncertain by about half this
 
 
-def given_parameters(covariance: Covariance, dimension: int = 1) -> tuple[float, float, float]:
+def given_parameters(covariance: Covariance | Sum, dimension: int = 1) -> tuple[float, float, float]:
     """The variance, range or support, and smoothness of a covariance that is valid in this dimension."""
     check_model(dimension)
-    if isinstance(covariance, Wendland):
-        covariance.check_dimension(dimension)
+    if isinstance(covariance, Sum) or (isinstance(covariance, Covariance) and covariance.is_extended):
+        raise InputError(
+            f"The theory is that of a single isotropic, stationary covariance in space alone; got {covariance!r}."
+        )
     if isinstance(covariance, Covariance):
+        covariance.check_dimension(dimension)
         variance, length, smoothness, *_ = covariance.parameters.values()
         if variance and length and smoothness:
             return variance, length, smoothness
@@ -86,7 +90,7 @@ def stein_condition(
     """
     check_model(dimension)
     if start is None:
-        bends = [_bend(each, dimension) for each in (first, second) if isinstance(each, Covariance)]
+        bends = [_bend(each, dimension) for each in (first, second) if isinstance(each, Covariance | Sum)]
         if not bends:
             raise InputError("With two spectral densities, give start, a frequency well into both tails.")
         start = _TAIL_STARTS * max(bends)
@@ -106,7 +110,7 @@ def stein_condition(
     return SteinCondition(power_law, -slope, dimension + float(np.polyfit(np.arange(_OCTAVES), log_squares, 1)[0]))
 
 
-def _bend(covariance: Covariance, dimension: int) -> float:
+def _bend(covariance: Covariance | Sum, dimension: int) -> float:
     _, length, smoothness = given_parameters(covariance, dimension)
     return (covariance.exponents[1] + 2 * smoothness if isinstance(covariance, Wendland) else 1) / length
 
@@ -114,5 +118,5 @@ def _bend(covariance: Covariance, dimension: int) -> float:
 def _sampled(model: Covariance | Density, frequency: Floats, dimension: int) -> Floats:
     if not callable(model):
         raise InputError(f"A Matern, a Wendland or a spectral density is needed; got {model!r}.")
-    density = partial(spectral_density, model, dimension=dimension) if isinstance(model, Covariance) else model
+    density = partial(spectral_density, model, dimension=dimension) if isinstance(model, Covariance | Sum) else model
     return vector("A spectral density", density(frequency), len(frequency))
