@@ -42,6 +42,10 @@ class DenseFactor:
     def whiten(self, columns: Floats) -> Floats:
         return dense.solve_triangular(self.lower, columns)
 
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        root = np.tril(self.lower)
+        return dense.product(root.T if transposed else root, columns)
+
     def solve(self, columns: Floats) -> Floats:
         return dense.solve_triangular(self.lower, self.whiten(columns), transposed=True)
 

@@ -59,6 +59,9 @@ class Factor(Protocol):
     def whiten(self, columns: Floats) -> Floats:
         """W columns, where W'W = V^-1."""
 
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        """W^-1 columns, which gives white noise the covariance V; or W^-T columns."""
+
     def solve(self, columns: Floats) -> Floats:
         """V^-1 columns."""
 

@@ -125,16 +125,23 @@ class SystemFactor:
         """The result's rows are in the system's order."""
         return self._by_group(columns, lambda factor, some: factor.whiten(some))
 
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        """A root of the covariance, or its transpose, times the columns. Both have the observations' order."""
+        return self._in_row_order(self._by_group(columns, lambda factor, some: factor.colour(some, transposed)))
+
     def solve(self, columns: Floats) -> Floats:
-        solved = np.empty(columns.shape)
-        solved[self.system.order] = self._by_group(columns, lambda factor, some: factor.solve(some))
-        return solved
+        return self._in_row_order(self._by_group(columns, lambda factor, some: factor.solve(some)))
 
     def inverse_diagonal(self) -> Floats:
         diagonal = np.empty(len(self.system.order))
         for group, factor in zip(self.system.groups, self.factors, strict=True):
             diagonal[group.rows] = factor.inverse_diagonal()[:, None]
         return diagonal
+
+    def _in_row_order(self, columns: Floats) -> Floats:
+        reordered = np.empty(columns.shape)
+        reordered[self.system.order] = columns
+        return reordered
 
     def _by_group(self, columns: Floats, apply: Callable[[Factor, Floats], Floats]) -> Floats:
         parts = [

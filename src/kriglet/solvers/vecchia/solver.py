@@ -20,6 +20,7 @@ from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Kriging, SingularCovariance, Sums
 from kriglet.solvers.vecchia import kernels
+from kriglet.solvers.vecchia.substitution import substitute
 from kriglet.solvers.vecchia.tree import SiteTree
 
 MOST_NEIGHBORS = 1000
@@ -51,9 +52,15 @@ class Vecchia:
 @dataclass(frozen=True)
 class SparseFactor:
     whitening: sparse.csr_array
+    ranks: Integers  # in whose order it is triangular
 
     def whiten(self, columns: Floats) -> Floats:
         return self.whitening @ columns
+
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        matrix, coloured = self.whitening, np.array(columns, dtype=float, order="C")
+        substitute(matrix.indptr, matrix.indices, matrix.data, np.argsort(self.ranks), transposed, coloured)
+        return coloured
 
     def solve(self, columns: Floats) -> Floats:
         return self.whitening.T @ self.whiten(columns)
@@ -145,7 +152,8 @@ class VecchiaSolver:
         parallel_map(fill, _pieces(sets, sets.shape[1]))
         starts = np.arange(0, sets.size + 1, sets.shape[1], dtype=sparse.get_index_dtype(maxval=sets.size))
         # Padding has weight zero, so it may point anywhere.
-        return SparseFactor(sparse.csr_array((weights.ravel(), sets.clip(0).ravel(), starts), (len(sets), len(sets))))
+        whitening = sparse.csr_array((weights.ravel(), sets.clip(0).ravel(), starts), (len(sets), len(sets)))
+        return SparseFactor(whitening, self._ranks)
 
     def locate(self, targets: Floats, widely: bool = False) -> tuple[Floats, Integers]:
         """In a gap, the nearest sites all lie on one edge. The nearest of each sparser subset surround the target."""
