@@ -15,6 +15,7 @@ from .fitting import fit as fit
 from .fitting import load as load
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
+from .solvers.tapered.taper import Tapered as Tapered
 from .solvers.vecchia.solver import Vecchia as Vecchia
 
 __version__: str

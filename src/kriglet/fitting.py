@@ -51,7 +51,7 @@ def fit(
         covariance: A `Matern`, a `Wendland` or a sum of them; parameters that it leaves out are estimated. By default,
             anisotropy and further components are added to one Matérn for as long as BIC improves.
         nugget: The variance of the independent noise; estimated by default.
-        solver: `Exact()` or `Vecchia()`; chosen by size by default.
+        solver: `Exact()`, `Vecchia()` or `Tapered()`; by default one of the first two, chosen by size.
         method: ``"reml"`` or ``"ml"``.
         replicate: A column whose values label replicates, such as years, that share all parameters.
         time: A column of numbers or dates. The covariance then has a range in time, in days for dates.

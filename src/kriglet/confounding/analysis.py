@@ -16,7 +16,7 @@ from kriglet.estimation.feasibility import check_feasible
 from kriglet.estimation.gls import Estimate, gain_over_independence
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import Persistence, coefficient_inflation
-from kriglet.estimation.refinement import fit_model
+from kriglet.estimation.refinement import fit_after_pilot, fit_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +38,19 @@ def analyse(
     model: Model, check: bool, effect: Effect | None, choose: bool = False, try_persistent: bool = False
 ) -> Analysis:
     """With `choose`, the model's covariance is only the simplest of those to choose from."""
+    solver, pilot = model.specification.solver, model.pilot
+    model, may_persist = pilot, try_persistent and pilot is model
     check_feasible(model)
     best = Candidate(*fit_model(model))
     tried: dict[str, float] = {}
     persistence = None if model.specification.persistent else Persistence.of(best.model, best.estimate)
     if choose:
-        addable = try_persistent and persistence is not None and model.stations.can_persist(best.model.system)
+        addable = may_persist and persistence is not None and model.stations.can_persist(best.model.system)
         best, tried = choose_covariance(best, Matern() if addable else None)
         if addable:
             persistence = None
     model, estimate = best.model, best.estimate
+    final_model, final = fit_after_pilot(model, estimate, solver)
     # Too many stations for a persistent part: its effect on the intervals is then allowed for in a simpler way.
     unmodelled = persistence if choose and try_persistent else None
     inflation = coefficient_inflation(model, estimate, unmodelled) if unmodelled else 1.0
@@ -68,15 +71,15 @@ def analyse(
 
     joint = {t.name: t.columns for t in observations.recipe.terms if len(t.columns) > 1 or t.kind == "factor"}
     return Analysis(
-        model=model,
-        estimate=estimate,
+        model=final_model,
+        estimate=final,
         spatial_gain=gain_over_independence(estimate, model.regression, model.specification.method),
         tried=tried,
         persistence="allowed for" if unmodelled else "ignored" if persistence else None,
         effect=effect,
         findings=named,
         not_checked={names[j]: reasons[j] for j in sorted(reasons)},
-        coefficients=quoted_coefficients(inference.coefficient_table(estimate, names, rows, inflation), named, effect),
-        parameters=inference.parameter_table(estimate),
-        tests=inference.joint_tests(estimate, joint, rows),
+        coefficients=quoted_coefficients(inference.coefficient_table(final, names, rows, inflation), named, effect),
+        parameters=inference.parameter_table(final),
+        tests=inference.joint_tests(final, joint, rows),
     )

@@ -96,7 +96,7 @@ def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
     own = Model(
         replace(model.specification, covariance=Matern(), nugget=None, method="reml", persistent=None),
         replace(observations, design=ones, response=values, error_variance=np.zeros(len(values))),
-    )
+    ).pilot
     estimate = own.estimate()
     if gain_over_independence(estimate, own.regression, "reml") < LEAST_EVIDENCE:
         return values - values.mean()

@@ -8,7 +8,7 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.covariances.process import Process
 from kriglet.errors import InputError
-from kriglet.estimation.likelihood import Method, Regression, likelihood
+from kriglet.estimation.likelihood import Method, Regression, likelihood, with_sandwich
 from kriglet.estimation.optimiser import Optimum, Point, maximise
 from kriglet.estimation.search_space import SearchSpace
 from kriglet.runtime.progress import progress
@@ -63,11 +63,14 @@ def estimate(
         raise InputError("The covariance is singular for these sites. Let the nugget be estimated, or fix it above 0.")
 
     fitted, position = optimum.point.likelihood, optimum.point.position
+    process = search.process(position)
+    if spread := system.spread(process, regression.columns[:, :-1]):
+        fitted = with_sandwich(fitted, spread)
     assert fitted.covariance_slopes is not None and fitted.information is not None
     root = np.linalg.cholesky(fitted.covariance)
     inverse_root = np.linalg.inv(root)
     return Estimate(
-        process=search.process(position),
+        process=process,
         loglik=float(fitted.value),
         converged=bool(optimum.converged),
         at_bounds=space.at_bounds(position),

@@ -1,7 +1,7 @@
 """The Gaussian likelihood, full or restricted, with the coefficients at their GLS values."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -88,3 +88,15 @@ def likelihood(sums: Sums, regression: Regression, method: Method, rescale: Floa
         information = information * np.outer(per_unit, per_unit)
     covariance_slopes = -scale * per_unit[:, None, None] * relative @ covariance
     return Likelihood(*fitted, -per_unit * slopes / 2, covariance_slopes, information)
+
+
+def with_sandwich(found: Likelihood, spread: Sums) -> Likelihood:
+    """The uncertainty of estimates whose equations have the covariance `spread` (Godambe 1960)."""
+    bread, information = found.covariance, found.information
+    assert spread.gram_slopes is not None and information is not None
+    if spread.information is not None:
+        unit = np.abs(spread.information.diagonal()).clip(1e-300) ** -0.5
+        scaled = information * unit
+        information = scaled @ np.linalg.pinv(spread.information * np.outer(unit, unit), hermitian=True) @ scaled.T
+    covariance, slopes = bread @ spread.gram @ bread, bread @ spread.gram_slopes @ bread
+    return replace(found, covariance=covariance, covariance_slopes=slopes, information=information)

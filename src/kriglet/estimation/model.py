@@ -19,7 +19,7 @@ from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate, estimate
 from kriglet.estimation.likelihood import Method, Regression
 from kriglet.solvers.persistent import MOST_STATIONS, PersistentSystem, Stations
-from kriglet.solvers.seam import Solver
+from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
 
 
@@ -52,6 +52,11 @@ class Model:
                 {name: value for name, value in vars(self).items() if name in _INDEPENDENT_OF_COVARIANCE}
             )
         return model
+
+    @property
+    def pilot(self) -> "Model":
+        """The model on which a covariance is chosen and scales are checked: they need a true likelihood."""
+        return self.changed(solver=None) if isinstance(self.specification.solver, Piloted) else self
 
     @cached_property
     def embedding(self) -> Embedding:

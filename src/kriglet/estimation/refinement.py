@@ -9,6 +9,7 @@ from kriglet.covariances.parameters import covariance_of, join_components, split
 from kriglet.covariances.process import Process
 from kriglet.estimation.gls import Estimate, estimate_roughly
 from kriglet.estimation.model import Model
+from kriglet.solvers.seam import Piloted, Solver
 
 _TOLERATED_DISTORTION = 1.5
 _MOST_ROUNDS = 3
@@ -45,6 +46,15 @@ def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[M
         relative_slopes=fitted.relative_slopes[moved],
         information=fitted.information[np.ix_(moved, moved)],
     )
+
+
+def fit_after_pilot(pilot: Model, fitted: Estimate, solver: Solver | None) -> tuple[Model, Estimate]:
+    """Go on from the fit of `Model.pilot` to that with the solver which was asked for."""
+    if not isinstance(solver, Piloted):
+        return pilot, fitted
+    densest = max(pilot.system.groups, key=lambda group: len(group.points))
+    model = pilot.changed(solver=solver.settled(densest.points, fitted.process))
+    return model, model.estimate(fitted.process.values)
 
 
 def _distortion(model: Model, process: Process) -> float:

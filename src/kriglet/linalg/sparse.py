@@ -84,9 +84,9 @@ class SparseFactor:
         """W columns, where W = R^-1 and so W'W = A^-1; or W' columns, which gives white noise the precision A."""
         return self._apply(columns, self._backward if transposed else self._forward)
 
-    def colour(self, columns: Floats) -> Floats:
-        """R columns, which undoes `whiten` and gives white noise the covariance A."""
-        return self._apply(columns, self._multiply)
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        """R columns, which undoes `whiten` and gives white noise the covariance A; or R' columns."""
+        return self._apply(columns, self._multiply_transposed if transposed else self._multiply)
 
     def inverse_forms(self, rows: sparse.csr_array) -> Floats:
         """c' A^-1 c for each sparse row c. Rows whose entries lie close together reach few fronts, so keep them so."""
@@ -148,3 +148,7 @@ class SparseFactor:
             product = self._panels[front] @ block[front.columns]
             block[front.columns] = product[: front.width]
             block[front.border] += product[front.width :]
+
+    def _multiply_transposed(self, block: Floats) -> None:
+        for front in self._tree.fronts:
+            block[front.columns] = self._panels[front].T @ np.vstack([block[front.columns], block[front.border]])

@@ -25,11 +25,12 @@ from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
 from kriglet.output.archive import read_archive, write_archive
 from kriglet.solvers.exact import Exact
+from kriglet.solvers.tapered.taper import Tapered
 from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.version import __version__
 
 FORMAT, VERSION = "kriglet model", 1
-_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Wendland, Sum, Anisotropy, Exact, Vecchia)}
+_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Wendland, Sum, Anisotropy, Exact, Vecchia, Tapered)}
 _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "error_variance")
 
 

@@ -54,7 +54,7 @@ class DenseFactor:
 
 
 @dataclass(frozen=True)
-class ExactSolver:
+class ExactSolver(SiteSolver):
     points: Floats
     error_variance: Floats
     metric: Floats | None

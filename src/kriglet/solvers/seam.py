@@ -6,7 +6,7 @@ V stands for the covariance of one replicate's observations, as the solver appro
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -80,6 +80,14 @@ class SiteSolver(Protocol):
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
         """Derivatives are along the directions that `Process.chain` describes."""
 
+    def spread(self, process: Process, columns: Floats) -> Sums | None:
+        """The covariance of the estimating equations, or None if `sums` gives it, as a true likelihood does.
+
+        With M the matrix by which `sums` weighs the data, and C their covariance without approximation, `gram` is
+        columns' M C M columns, `gram_slopes` hold M fixed, and any `information` is the covariance of the scores.
+        """
+        return None
+
     def factor(self, process: Process) -> Factor: ...
 
     def rough(self) -> "SiteSolver":
@@ -97,3 +105,11 @@ class Solver(Protocol):
 
     def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> SiteSolver:
         """Sites count as near when they are near in `points @ metric`."""
+
+
+@runtime_checkable
+class Piloted(Solver, Protocol):
+    """A solver whose settings follow from a first fit, made with the default solver."""
+
+    def settled(self, points: Floats, process: Process) -> Solver:
+        """The solver with all of its settings, for sites like these and a covariance like this."""

@@ -1,6 +1,6 @@
 """A solver applied to all rows: independent replicates, of which those at the same sites share the work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -17,6 +17,10 @@ from kriglet.solvers.vecchia.solver import Vecchia
 
 # The default is exact while all factorisations together cost no more than one of this many sites.
 LARGEST_EXACT_DEFAULT = 1000
+
+
+def default_solver(site_counts: Iterable[int]) -> Solver:
+    return Exact() if sum(count**3 for count in site_counts) <= LARGEST_EXACT_DEFAULT**3 else Vecchia()
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,7 @@ class System:
             alike.setdefault(key, []).append(rows)
         layouts = [np.column_stack(each) for each in alike.values()]
 
-        if solver is None:
-            solver = Exact() if sum(len(rows) ** 3 for rows in layouts) <= LARGEST_EXACT_DEFAULT**3 else Vecchia()
+        solver = solver or default_solver(map(len, layouts))
         groups = []
         for rows in layouts:
             sites = points[rows[:, 0]]
@@ -104,6 +107,11 @@ class System:
             group.solver.sums(process, each, detail) for group, each in zip(self.groups, split_columns, strict=True)
         )
         return reduce(add, parts).along(process.chain)
+
+    def spread(self, process: Process, columns: Floats) -> Sums | None:
+        """The covariance of the estimating equations over all replicates, unless `sums` gives it."""
+        parts = [part for group in self.groups if (part := group.solver.spread(process, columns[group.rows]))]
+        return reduce(add, parts).along(process.chain) if parts else None
 
     def factor(self, process: Process) -> "SystemFactor":
         """The factor of the covariance within replicates."""

@@ -78,8 +78,8 @@ class TaperedMatrix:
     def whiten(self, columns: Floats) -> Floats:
         return self.factor.whiten(columns)
 
-    def colour(self, columns: Floats) -> Floats:
-        return self.factor.colour(columns)
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        return self.factor.colour(columns, transposed)
 
     def solve(self, columns: Floats) -> Floats:
         return self.factor.solve(columns)

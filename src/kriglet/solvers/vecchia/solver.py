@@ -18,7 +18,7 @@ from kriglet.domains.layout import Snapping
 from kriglet.errors import InputError
 from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Kriging, SingularCovariance, Sums
+from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Kriging, SingularCovariance, SiteSolver, Sums
 from kriglet.solvers.vecchia import kernels
 from kriglet.solvers.vecchia.substitution import substitute
 from kriglet.solvers.vecchia.tree import SiteTree
@@ -69,7 +69,7 @@ class SparseFactor:
         return self.whitening.power(2).sum(axis=0)
 
 
-class VecchiaSolver:
+class VecchiaSolver(SiteSolver):
     def __init__(self, points: Floats, error_variance: Floats, neighbors: int, metric: Floats | None) -> None:
         self._points, self._error_variance, self._neighbors = points, error_variance, neighbors
         self._metric = np.eye(points.shape[1]) if metric is None else metric
