@@ -1,11 +1,13 @@
 """From covariance objects to named parameters, and back."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kriglet.covariances import anisotropy, names
 from kriglet.covariances.covariance import Anisotropy, Covariance, Sum
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.wendland import Wendland
 from kriglet.errors import InputError
 
 
@@ -17,6 +19,14 @@ def drivers(covariance: Covariance) -> dict[str, str]:
         for part in covariance.components
         for column in getattr(part, option)
     }
+
+
+def check_valid(covariance: Covariance, axes: int) -> None:
+    """Refuse what is no covariance on so many axes of space and time."""
+    # Joining sites of different ranges needs a correlation that is valid in every dimension.
+    dimension = math.inf if any(part.range_by for part in covariance.components) else axes
+    for part in covariance.components:
+        part.check_dimension(dimension)
 
 
 def named_parameters(
@@ -53,7 +63,7 @@ def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
     for option in ("variance_by", "range_by"):
         shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
     components: list[dict[str, Any]] = split_components(parameters)[0]
-    parts = tuple(Matern(**part, **shared) for part in components)
+    parts = tuple((Wendland if "support" in part else Matern)(**part, **shared) for part in components)
     return parts[0] if len(parts) == 1 else Sum(parts)
 
 

@@ -11,7 +11,7 @@ from kriglet.covariances import anisotropy
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import PERSISTENT
-from kriglet.covariances.parameters import drivers, named_parameters
+from kriglet.covariances.parameters import check_valid, drivers, named_parameters
 from kriglet.data.observations import NewSites, Observations
 from kriglet.domains.continuous import Domain, Embedding
 from kriglet.domains.layout import extent
@@ -19,7 +19,7 @@ from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate, estimate
 from kriglet.estimation.likelihood import Method, Regression
 from kriglet.solvers.persistent import MOST_STATIONS, PersistentSystem, Stations
-from kriglet.solvers.seam import Solver
+from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
 
 
@@ -53,6 +53,11 @@ class Model:
             )
         return model
 
+    @property
+    def pilot(self) -> "Model":
+        """The model on which a covariance is chosen and scales are checked: they need a true likelihood."""
+        return self.changed(solver=None) if isinstance(self.specification.solver, Piloted) else self
+
     @cached_property
     def embedding(self) -> Embedding:
         return self.specification.domain.embedding(self.observations.coordinates, self.observations.recipe.coords)
@@ -84,6 +89,7 @@ class Model:
     @property
     def parameters(self) -> dict[str, float | None]:
         asked, has_time = self.specification, bool(self.observations.recipe.time)
+        check_valid(asked.covariance, self.sites.shape[1] + has_time)
         named = named_parameters(asked.covariance, asked.nugget, self.stretches, has_time)
         persistent = {**asked.persistent.parameters, "nugget": None} if asked.persistent else {}
         return named | {PERSISTENT + name: value for name, value in persistent.items()}
