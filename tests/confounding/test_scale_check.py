@@ -39,13 +39,13 @@ def test_weights_on_the_bands_give_the_gain(length, order):
     np.testing.assert_allclose(imitation, gain, rtol=0.03, atol=3e-5)
 
 
-@pytest.mark.parametrize("dimension", [1, 2])
-def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, monkeypatch):
+@pytest.mark.parametrize(("dimension", "nugget"), [(1, 0), (2, 0), (2, 0.5)])
+def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, nugget, monkeypatch):
     rng = np.random.default_rng(0)
     points = rng.uniform(0, 18, (1300, dimension))
     points = points[spatial_order(points)]
-    values = naive.draw(naive.matern(points, points, 1, 2.5, 1), rng, 1)
-    process = Process({"variance": 1, "range": 2.5, "smoothness": 1, "nugget": 0}, dimension, jitter=1e-10)
+    values = naive.draw(naive.matern(points, points, 1, 2.5, 1) + nugget * np.eye(1300), rng, 1)
+    process = Process({"variance": 1, "range": 2.5, "smoothness": 1, "nugget": nugget}, dimension, jitter=1e-10)
     times = Ladder.spanning(points).times[:-6]
     fast = copies.Blurring(points, points, times)(process, values)[..., 0]
     monkeypatch.setattr(copies, "MOST_DENSE_SITES", 2000)
@@ -59,7 +59,9 @@ def test_sign_flips_keep_their_level_under_uneven_noise():
     rng = np.random.default_rng(0)
     design, bands = rng.normal(size=(200, 2)), rng.normal(size=(200, 5))
     noise = np.abs(bands[:, 0]) + 0.1
-    p = np.array([OneSlopeTest(design, noise * rng.normal(size=200))(bands).p for _ in range(600)])
+    p = np.array(
+        [OneSlopeTest(design, noise * rng.normal(size=200), lambda _: np.ones(5))(bands).p for _ in range(600)]
+    )
     assert 0.025 < np.mean(p < 0.05) < 0.08
 
 

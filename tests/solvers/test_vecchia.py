@@ -83,3 +83,15 @@ def test_the_thread_count_changes_no_digit():
         ).stdout
 
     assert output("1") == output("3")
+
+
+def test_errors_on_dense_noisy_sites_are_those_of_the_estimator_used():
+    table = naive.survey(1500, range=0.5, smoothness=2, nugget=0.05).assign(wave=lambda t: np.cos(9 * t.x))
+    model = {"covariance": kg.Matern(1, 0.5, 2), "nugget": 0.05, "solver": kg.Vecchia(15), "check_scales": False}
+    fit = kg.fit("z ~ w + wave", table, coords=("x", "y"), **model)
+    design, sites = naive.design_of(table, "w", "wave"), table[["x", "y"]]
+    weights = fit._model.system.factor(fit._estimate.process).solve(design)
+    claimed = np.linalg.inv(design.T @ weights)
+    truth = claimed @ weights.T @ (naive.matern(sites, sites, 1, 0.5, 2) + 0.05 * np.eye(1500)) @ weights @ claimed
+    assert claimed[0, 0] < 0.7 * truth[0, 0]
+    np.testing.assert_allclose(fit.coefficients["se"], truth.diagonal() ** 0.5, rtol=0.05)

@@ -7,19 +7,19 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import Matern
-from kriglet.covariances.process import Process
+from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
-from kriglet.estimation.gls import JITTER, estimate_roughly, gain_over_independence
+from kriglet.estimation.gls import estimate_roughly, gain_over_independence
 from kriglet.estimation.likelihood import Regression
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.seam import SiteSolver
 from kriglet.solvers.system import System
-from kriglet.solvers.vecchia.solver import Vecchia
+from kriglet.solvers.vecchia.solver import Vecchia, VecchiaSolver
 
 MOST_DENSE_SITES = 1200
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
-_FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.6, 1.3  # of the grid, in site spacings
+_FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.48, 1.3  # of the grid, in site spacings
 _KRIGED_BLUR = 0.25  # time in squared grid steps; what goes onto the grid has no detail that the grid would alias
 
 
@@ -45,7 +45,7 @@ class Blurring:
     """
 
     def __init__(self, points: Floats, targets: Floats, times: Floats) -> None:
-        self._times, self._targets = times, targets
+        self._points, self._times, self._targets = points, times, targets
         self._direct, self._grid = len(times), None
         self.first_accurate = 0
         """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
@@ -70,6 +70,8 @@ class Blurring:
 
     def __call__(self, process: Process, values: Floats) -> Floats:
         """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
+        if isinstance(self._solver, VecchiaSolver) and self._is_noisy(process):
+            process, values = process.without_noise, self._solver.factor(process).denoise(values)
         copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
         if self._direct:
             cross = process.blurred(tuple(self._times[: self._direct]))
@@ -82,3 +84,10 @@ class Blurring:
             for replicate, field in enumerate(on_grid[:, 0].T):
                 copies[:, self._direct :, replicate] = grid.blur(field, rest, self._targets)
         return copies
+
+    def _is_noisy(self, process: Process) -> bool:
+        """Whether kriging averages over many sites. A few neighbours then miss much, so the noise must go first."""
+        points, stride = self._points, 1 + len(self._points) // 200
+        between = self._solver.locate((points[:-1:stride] + points[1::stride]) / 2)
+        explained = self._solver.kriging(process, points[:, :0], process.functions.first)(between)[1]
+        return bool(process.values["nugget"] > 2 * np.median(process.variance - explained))

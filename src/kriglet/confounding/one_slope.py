@@ -3,6 +3,7 @@
 Flipping the signs of whitened residuals keeps each one's size, so uneven noise does not raise false alarms.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,9 +24,10 @@ class SlopeTest:
 
 
 class OneSlopeTest:
-    """Takes whitened columns, with the rows in spatial order."""
+    """Takes whitened columns, with the rows in spatial order, and their `Whitening.inflation`."""
 
-    def __init__(self, design: Floats, response: Floats) -> None:
+    def __init__(self, design: Floats, response: Floats, inflation: Callable[[Floats], Floats]) -> None:
+        self._inflation = inflation
         self._basis = linalg.qr(design, mode="economic", check_finite=False)[0]
         self._residuals = self._leftover(response)
         leverage = np.einsum("ij,ij->i", self._basis, self._basis)
@@ -38,7 +40,7 @@ class OneSlopeTest:
         if not informative.any():
             return SlopeTest(1.0, 0.0)
         directions *= informative / np.sqrt(squares.clip(1e-300))
-        observed = np.square(self._residuals @ directions).sum()
+        observed = (np.square(self._residuals @ directions) / self._inflation(directions).clip(1e-300)).sum()
 
         # Neighbouring rows flip together, which bounds the cost.
         blocks = min(len(directions), _MOST_BLOCKS)

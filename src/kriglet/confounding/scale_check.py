@@ -1,6 +1,6 @@
 """The scale check: does one slope serve all scales, and what is the slope over wide areas?"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import Persistence
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map
-from kriglet.solvers.system import System
+from kriglet.solvers.system import System, Whitening
 
 _LEAST_STRUCTURE = 5.0  # gain in log-likelihood; independent values seldom reach it
 _SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
@@ -46,7 +46,9 @@ def check_scales(
 
     whiten = system.whitening(process)
     copies, white_design, white_response = few_copies(bands), whiten(design), whiten(response[:, None])[:, 0]
-    tests, suspects = _find_suspects(white_design, white_response, {j: whiten(each) for j, each in copies.items()})
+    tests, suspects = _find_suspects(
+        white_design, white_response, {j: whiten(each) for j, each in copies.items()}, whiten
+    )
     if suspects:
         # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
         start = process.values if len(process.free) > len(Matern.PARAMETERS) + 1 else None
@@ -54,7 +56,10 @@ def check_scales(
         whiten = system.whitening(estimate_roughly(system, regression, model.parameters, start).process)
         white_design, white_response = whiten(design), whiten(response[:, None])[:, 0]
     white_copies = {j: whiten(copies[j]) for j in suspects}
-    cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response)
+    cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response, whiten.inflation)
+
+    def inflation(white: Floats) -> Floats:
+        return whiten.inflation(white) * (persistence.inflation(white) if persistence else 1)
 
     def examine(j: int) -> Finding:
         white_bands = whiten(bands[j])
@@ -68,7 +73,7 @@ def check_scales(
         others = _extended(np.delete(white_design, j, axis=1), nuisance)
         typical_slope = _typical_slope(np.delete(design, j, axis=1), copies[j][:, 0], response)
         evidence, posterior = _weigh_gains(
-            others, np.column_stack([white_bands, white_response]), typical_slope, ladder, persistence
+            others, np.column_stack([white_bands, white_response]), typical_slope, ladder, inflation
         )
         return summarise(test.p, evidence, posterior, ladder)
 
@@ -107,12 +112,12 @@ def _split_covariates(
 
 
 def _find_suspects(
-    design: Floats, response: Floats, bands: Mapping[int, Floats]
+    design: Floats, response: Floats, bands: Mapping[int, Floats], whiten: Whitening
 ) -> tuple[dict[int, SlopeTest], list[int]]:
     """Take the worst mismatch first: a covariate that is merely correlated with it then passes."""
 
     def test_given(taken: Iterable[int]) -> OneSlopeTest:
-        return OneSlopeTest(_extended(design, [bands[j] for j in taken]), response)
+        return OneSlopeTest(_extended(design, [bands[j] for j in taken]), response, whiten.inflation)
 
     tests: dict[int, SlopeTest] = {}
     suspects: list[int] = []
@@ -147,7 +152,7 @@ def _typical_slope(others: Floats, covariate: Floats, response: Floats) -> float
 
 
 def _weigh_gains(
-    others: Floats, columns: Floats, typical_slope: float, ladder: Ladder, persistence: Persistence | None
+    others: Floats, columns: Floats, typical_slope: float, ladder: Ladder, inflation: Callable[[Floats], Floats]
 ) -> tuple[GainEvidence, GainPosterior]:
     """`columns` holds the whitened bands, nugget and response."""
     basis = linalg.qr(others, mode="economic", check_finite=False)[0]
@@ -161,10 +166,8 @@ def _weigh_gains(
     spread = posterior.slopes * (posterior.slopes - mean) + posterior.errors**2
     pull = columns[:, :-1] @ ((posterior.probabilities * spread) @ posterior.weights)
     noise = np.square(columns[:, -1] - columns[:, :-1] @ posterior.coefficients)
-    inflation = (pull**2 @ noise) / (pull @ pull * noise.mean())
-    if persistence is not None:
-        inflation *= persistence.inflation(pull[:, None])[0]
-    if inflation > 1:
-        evidence = replace(evidence, df=evidence.df / inflation)
+    excess = (pull**2 @ noise) / (pull @ pull * noise.mean()) * inflation(pull[:, None])[0]
+    if excess > 1:
+        evidence = replace(evidence, df=evidence.df / excess)
         posterior = fit_gain(evidence, ladder)
     return evidence, posterior

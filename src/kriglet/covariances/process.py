@@ -17,6 +17,9 @@ from kriglet.covariances import anisotropy, mixture, names
 from kriglet.covariances.pairs import PairFunctions, Term
 from kriglet.covariances.wendland import Wendland
 
+# Noise, as a share of the field's variance, that keeps a very smooth field factorisable.
+JITTER = 1e-10
+
 
 @dataclass(frozen=True)
 class Process:
@@ -53,6 +56,10 @@ class Process:
         """The part that all replicates or times share."""
         values, free = names.persistent_part(self.values), names.persistent_part(dict.fromkeys(self.free))
         return Process(values, self.dimension, tuple(free), self.jitter) if values else None
+
+    @cached_property
+    def without_noise(self) -> "Process":
+        return Process({**self.values, "nugget": 0.0}, self.dimension, jitter=JITTER)
 
     def variance_at(self, points: Floats) -> Floats:
         if not self._drivers:

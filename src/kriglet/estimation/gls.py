@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.process import Process
+from kriglet.covariances.process import JITTER, Process
 from kriglet.errors import InputError
 from kriglet.estimation.likelihood import Method, Regression, likelihood, with_sandwich
 from kriglet.estimation.optimiser import Optimum, Point, maximise
@@ -15,8 +15,6 @@ from kriglet.runtime.progress import progress
 from kriglet.solvers.seam import Detail, Sums
 from kriglet.solvers.system import System
 
-# Noise, as a share of the field's variance, that keeps a very smooth field factorisable.
-JITTER = 1e-10
 _ROUGH_TOLERANCE = 0.05
 _FEW_PARAMETERS = 6
 

@@ -93,10 +93,15 @@ def likelihood(sums: Sums, regression: Regression, method: Method, rescale: Floa
 def with_sandwich(found: Likelihood, spread: Sums) -> Likelihood:
     """The uncertainty of estimates whose equations have the covariance `spread` (Godambe 1960)."""
     bread, information = found.covariance, found.information
-    assert spread.gram_slopes is not None and information is not None
+    assert found.covariance_slopes is not None and information is not None
     if spread.information is not None:
         unit = np.abs(spread.information.diagonal()).clip(1e-300) ** -0.5
         scaled = information * unit
         information = scaled @ np.linalg.pinv(spread.information * np.outer(unit, unit), hermitian=True) @ scaled.T
-    covariance, slopes = bread @ spread.gram @ bread, bread @ spread.gram_slopes @ bread
+    covariance = bread @ spread.gram @ bread
+    if spread.gram_slopes is None:  # it is taken to move in proportion to the bread
+        stretch = np.linalg.cholesky(covariance) @ np.linalg.inv(np.linalg.cholesky(bread))
+        slopes = stretch @ found.covariance_slopes @ stretch.T
+    else:
+        slopes = bread @ spread.gram_slopes @ bread
     return replace(found, covariance=covariance, covariance_slopes=slopes, information=information)

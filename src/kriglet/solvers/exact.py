@@ -10,7 +10,7 @@ from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.linalg import dense
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Kriging, SingularCovariance, SiteSolver, Sums
+from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Factor, Kriging, SingularCovariance, SiteSolver, Sums
 from kriglet.solvers.vecchia.solver import Vecchia
 
 MOST_SITES = 15_000
@@ -36,7 +36,7 @@ class Exact:
 
 
 @dataclass(frozen=True)
-class DenseFactor:
+class DenseFactor(Factor):
     lower: Floats
 
     def whiten(self, columns: Floats) -> Floats:

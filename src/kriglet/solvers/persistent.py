@@ -18,7 +18,7 @@ from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
 from kriglet.linalg import dense
 from kriglet.solvers.seam import Detail, Sums
-from kriglet.solvers.system import System
+from kriglet.solvers.system import System, Whitening
 
 MOST_STATIONS = 1200
 _MOST_WORK = 3e10  # a step's multiplications for each parameter
@@ -106,13 +106,18 @@ class PersistentSystem(System):
         gains, vectors = np.linalg.eigh(root.T @ self._with_stations(process, nothing, Detail.VALUE).gram @ root)
         return StationEffects(self.stations, root @ vectors, gains.clip(0), self.factor(process).solve)
 
-    def whitening(self, process: Process) -> Callable[[Floats], Floats]:
+    def spread(self, process: Process, columns: Floats) -> None:
+        """The stations' part, which is exact, decides the errors of smooth terms."""
+
+    def whitening(self, process: Process) -> Whitening:
         effects, whiten = self.effects(process), self.factor(process).whiten
         # This share of each mode is to go: 1 - (1 + gain)^-1/2, over the gain.
         roots = np.sqrt(1 + effects.gains)
-        return lambda columns: whiten(
-            columns - effects.filter(columns, 1 / (roots * (1 + roots)))[self.stations.of_row]
-        )
+
+        def apply(columns: Floats) -> Floats:
+            return whiten(columns - effects.filter(columns, 1 / (roots * (1 + roots)))[self.stations.of_row])
+
+        return Whitening(apply, lambda white: np.ones(white.shape[1]))
 
     def _with_stations(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         """The plain system's sums for Z followed by the columns."""

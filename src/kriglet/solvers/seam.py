@@ -68,6 +68,10 @@ class Factor(Protocol):
     def inverse_diagonal(self) -> Floats:
         """The diagonal of V^-1."""
 
+    def true_root(self, white: Floats) -> Floats:
+        """Columns whose Gram matrix is the covariance of `white' W y` without approximation."""
+        return white
+
 
 class Kriging(Protocol):
     def __call__(self, located: Any, /) -> tuple[Floats, Floats]:
@@ -84,7 +88,7 @@ class SiteSolver(Protocol):
         """The covariance of the estimating equations, or None if `sums` gives it, as a true likelihood does.
 
         With M the matrix by which `sums` weighs the data, and C their covariance without approximation, `gram` is
-        columns' M C M columns, `gram_slopes` hold M fixed, and any `information` is the covariance of the scores.
+        columns' M C M columns, any `gram_slopes` hold M fixed, and any `information` is the covariance of the scores.
         """
         return None
 

@@ -110,16 +110,35 @@ class System:
 
     def spread(self, process: Process, columns: Floats) -> Sums | None:
         """The covariance of the estimating equations over all replicates, unless `sums` gives it."""
-        parts = [part for group in self.groups if (part := group.solver.spread(process, columns[group.rows]))]
-        return reduce(add, parts).along(process.chain) if parts else None
+        pairs = list(zip(self.groups, self.split(columns), strict=True))
+        parts = [group.solver.spread(process, each) for group, each in pairs]
+        if not any(parts):
+            return None
+        plain = (
+            part or group.solver.sums(process, each, Detail.VALUE)
+            for part, (group, each) in zip(parts, pairs, strict=True)
+        )
+        return reduce(add, plain).along(process.chain)
 
     def factor(self, process: Process) -> "SystemFactor":
         """The factor of the covariance within replicates."""
         return SystemFactor(self, [group.solver.factor(process) for group in self.groups])
 
-    def whitening(self, process: Process) -> Callable[[Floats], Floats]:
-        """Factorise, and return the map from columns to whitened columns, whose rows are in `order`."""
-        return self.factor(process).whiten
+    def whitening(self, process: Process) -> "Whitening":
+        factor = self.factor(process)
+        return Whitening(factor.whiten, factor.inflation)
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Call it on columns to whiten them. The result's rows are in the system's order."""
+
+    apply: Callable[[Floats], Floats]
+    # For each whitened column c, the true variance of c' (whitened data) over c'c: 1 but for the approximation.
+    inflation: Callable[[Floats], Floats]
+
+    def __call__(self, columns: Floats) -> Floats:
+        return self.apply(columns)
 
 
 @dataclass(frozen=True)
@@ -145,6 +164,14 @@ class SystemFactor:
         for group, factor in zip(self.system.groups, self.factors, strict=True):
             diagonal[group.rows] = factor.inverse_diagonal()[:, None]
         return diagonal
+
+    def inflation(self, white: Floats) -> Floats:
+        parts = np.split(white, np.cumsum([group.rows.size for group in self.system.groups[:-1]], dtype=int))
+        variances = np.zeros(white.shape[1])
+        for group, factor, part in zip(self.system.groups, self.factors, parts, strict=True):
+            root = factor.true_root(part.reshape(len(group.rows), -1)).reshape(-1, white.shape[1])
+            variances += np.einsum("ij,ij->j", root, root)
+        return variances / np.einsum("ij,ij->j", white, white).clip(1e-300)
 
     def _in_row_order(self, columns: Floats) -> Floats:
         reordered = np.empty(columns.shape)

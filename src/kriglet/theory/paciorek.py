@@ -10,8 +10,8 @@ from kriglet.arrays import Floats
 from kriglet.confounding.scenarios import MOST_DENSE_SITES, matern_process, site_points
 from kriglet.confounding.true_gains import check_number
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.process import JITTER
 from kriglet.errors import InputError
-from kriglet.estimation.gls import JITTER
 from kriglet.linalg import dense
 from kriglet.runtime.threads import single_threaded_blas
 from kriglet.theory.arguments import vector

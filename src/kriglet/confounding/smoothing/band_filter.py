@@ -12,10 +12,9 @@ from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.covariances.covariance import check_parameter
 from kriglet.covariances.parameters import covariance_of
-from kriglet.covariances.process import Process
+from kriglet.covariances.process import JITTER, Process
 from kriglet.data.state import checked_array
 from kriglet.domains.layout import extent
-from kriglet.estimation.gls import JITTER
 
 LEAST_EVIDENCE = 3.0  # of spatial structure, in log-likelihood; about a 5% test
 

@@ -65,7 +65,10 @@ class Pattern:
         crowding, budget = Crowding(sites), memory_budget()
         entries = float(crowding.entries_per_row(1.0))
         # The factor takes at least about as much as the pairs do.
-        if 2 * _BYTES_PER_PAIR * entries / 2 * len(sites) <= budget and (pattern := cls(sites, crowding)).bytes <= budget:
+        if (
+            2 * _BYTES_PER_PAIR * entries / 2 * len(sites) <= budget
+            and (pattern := cls(sites, crowding)).bytes <= budget
+        ):
             return pattern
         # Memory grows no faster than the entries do, so a narrow support gives a safe bound for a wider one.
         trial = min(_TRIAL_ENTRIES, entries, budget / (2 * _BYTES_PER_PAIR * len(sites)))

@@ -20,12 +20,13 @@ from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Kriging, SingularCovariance, SiteSolver, Sums
 from kriglet.solvers.vecchia import kernels
-from kriglet.solvers.vecchia.substitution import substitute
+from kriglet.solvers.vecchia.factor import SparseFactor
 from kriglet.solvers.vecchia.tree import SiteTree
 
 MOST_NEIGHBORS = 1000
 # A rough solver keeps the first sites in the order, which carry the long distances, and a sample of the rest.
 _QUICK_SITES, _ROUGH_FIRST_SITES, _ROUGH_SAMPLE, _ROUGH_LEAST_STRIDE = 4000, 1000, 12_000, 6
+_HARMLESS_NOISE = 0.2  # as a share of what a site's neighbours leave unexplained
 _THINNING, _SHARE_OF_EACH_THINNING = 4, 0.3
 
 
@@ -47,26 +48,6 @@ class Vecchia:
 
     def __str__(self) -> str:
         return f"Vecchia, {self.neighbors} neighbours"
-
-
-@dataclass(frozen=True)
-class SparseFactor:
-    whitening: sparse.csr_array
-    ranks: Integers  # in whose order it is triangular
-
-    def whiten(self, columns: Floats) -> Floats:
-        return self.whitening @ columns
-
-    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
-        matrix, coloured = self.whitening, np.array(columns, dtype=float, order="C")
-        substitute(matrix.indptr, matrix.indices, matrix.data, np.argsort(self.ranks), transposed, coloured)
-        return coloured
-
-    def solve(self, columns: Floats) -> Floats:
-        return self.whitening.T @ self.whiten(columns)
-
-    def inverse_diagonal(self) -> Floats:
-        return self.whitening.power(2).sum(axis=0)
 
 
 class VecchiaSolver(SiteSolver):
@@ -141,19 +122,41 @@ class VecchiaSolver(SiteSolver):
         # A sample may miss a rare level of a factor, which would leave the Gram matrix singular.
         return replace(total, gram=total.gram * (1 + 1e-11 * np.eye(count))) if self._sample else total
 
+    def spread(self, process: Process, columns: Floats) -> Sums | None:
+        if self._sample or not columns.size or (factor := self.factor(process)).make_noise_free is None:
+            return None
+        root = factor.true_root(factor.whiten(columns.reshape(len(columns), -1))).reshape(-1, columns.shape[2])
+        return Sums(0.0, root.T @ root)
+
     def factor(self, process: Process) -> SparseFactor:
+        return self._factor(process, self._error_variance)
+
+    def _factor(self, process: Process, error_variance: Floats) -> SparseFactor:
         sets = self._sets
-        inputs = _kernel_sites(process, self._points, self._error_variance, np.empty((len(sets), 0)))
+        inputs = _kernel_sites(process, self._points, error_variance, np.empty((len(sets), 0)))
         weights = np.empty(sets.shape)
 
         def fill(some: slice) -> None:
             weights[some] = _whiten(inputs, sets[some], directions=0, kept_weights=sets.shape[1])[0].T
 
+        def noise_free() -> SparseFactor:
+            return self._factor(process.without_noise, np.zeros(len(sets)))
+
         parallel_map(fill, _pieces(sets, sets.shape[1]))
-        starts = np.arange(0, sets.size + 1, sets.shape[1], dtype=sparse.get_index_dtype(maxval=sets.size))
-        # Padding has weight zero, so it may point anywhere.
-        whitening = sparse.csr_array((weights.ravel(), sets.clip(0).ravel(), starts), (len(sets), len(sets)))
-        return SparseFactor(whitening, self._ranks)
+        whitening = sparse.csr_array((weights.ravel(), *self._pattern), (len(sets), len(sets)))
+        noise = process.values["nugget"] + error_variance
+        is_harmful = len(sets) > sets.shape[1] and np.mean(noise * weights[:, -1] ** 2) > _HARMLESS_NOISE
+        return SparseFactor(whitening, self._order, noise, noise_free if is_harmful else None)
+
+    @cached_property
+    def _pattern(self) -> tuple[Integers, Integers]:
+        """Compressed rows. Padding has weight zero, so it may point anywhere."""
+        count, size = self._sets.size, self._sets.shape[1]
+        return self._sets.clip(0).ravel(), np.arange(0, count + 1, size, dtype=sparse.get_index_dtype(maxval=count))
+
+    @cached_property
+    def _order(self) -> Integers:
+        return np.argsort(self._ranks)
 
     def locate(self, targets: Floats, widely: bool = False) -> tuple[Floats, Integers]:
         """In a gap, the nearest sites all lie on one edge. The nearest of each sparser subset surround the target."""
