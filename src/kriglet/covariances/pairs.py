@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.table import key_of, look_up
+from kriglet.covariances.table import folded, key_of, look_up
 from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, lanes_of, root, whole_lanes
 from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
@@ -34,6 +34,7 @@ _TERM = np.dtype(
         ("covariate", np.int64),
         ("on_sum", float),
         ("on_mean", float),
+        ("is_folded", np.int64),
     ]
 )
 
@@ -49,6 +50,7 @@ class Term:
     covariate: int = -1
     on_sum: float = 0.0
     on_mean: float = 0.0
+    is_folded: bool = False  # the function ends at q = 1
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class PairFunctions:
                 term.weights,
             )
             record["form"][:axes, :axes] = 0 if term.form is None else np.triu(term.form) + np.tril(term.form, -1).T
-            for name in ("table", "covariate", "on_sum", "on_mean"):
+            for name in ("table", "covariate", "on_sum", "on_mean", "is_folded"):
                 record[name] = getattr(term, name)
         return self.tables, records, axes
 
@@ -138,6 +140,9 @@ def evaluate(
                 if not is_plain:
                     squared, factors[e] = _with_factor(term, a, b, axes, width, squared)
                 keys[e] = key_of(squared)
+            if term.is_folded:
+                for e in range(count):
+                    keys[e] = folded(keys[e])
             if is_plain:
                 for e in range(count):
                     results[e] = look_up(tables, table, keys, e)

@@ -1,7 +1,7 @@
 """The Gaussian likelihood, full or restricted, with the coefficients at their GLS values."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -88,3 +88,20 @@ def likelihood(sums: Sums, regression: Regression, method: Method, rescale: Floa
         information = information * np.outer(per_unit, per_unit)
     covariance_slopes = -scale * per_unit[:, None, None] * relative @ covariance
     return Likelihood(*fitted, -per_unit * slopes / 2, covariance_slopes, information)
+
+
+def with_sandwich(found: Likelihood, spread: Sums) -> Likelihood:
+    """The uncertainty of estimates whose equations have the covariance `spread` (Godambe 1960)."""
+    bread, information = found.covariance, found.information
+    assert found.covariance_slopes is not None and information is not None
+    if spread.information is not None:
+        unit = np.abs(spread.information.diagonal()).clip(1e-300) ** -0.5
+        scaled = information * unit
+        information = scaled @ np.linalg.pinv(spread.information * np.outer(unit, unit), hermitian=True) @ scaled.T
+    covariance = bread @ spread.gram @ bread
+    if spread.gram_slopes is None:  # it is taken to move in proportion to the bread
+        stretch = np.linalg.cholesky(covariance) @ np.linalg.inv(np.linalg.cholesky(bread))
+        slopes = stretch @ found.covariance_slopes @ stretch.T
+    else:
+        slopes = bread @ spread.gram_slopes @ bread
+    return replace(found, covariance=covariance, covariance_slopes=slopes, information=information)
