@@ -32,6 +32,15 @@ def test_vecchia_leaves_one_out_accurately():
     np.testing.assert_allclose(found.scores, exact.scores, rtol=0.01)
 
 
+def test_leaving_one_out_survives_corrected_errors():
+    """Few neighbours on dense, noisy sites, where the coefficients' errors are far from the approximation's own."""
+    table = naive.survey(300, range=0.5, nugget=1).assign(soil=["clay"] * 2 + ["loam"] * 298)
+    fit = kg.fit("z ~ soil", table, coords=XY, covariance=kg.Matern(1, 0.5, 1), nugget=1, solver=kg.Vecchia(8))
+    found = fit.cross_validate().predictions["se"]
+    exact = kg.fit("z ~ soil", table, coords=XY, covariance=fit.covariance, nugget=1).cross_validate().predictions["se"]
+    np.testing.assert_allclose(found, exact, rtol=0.1)
+
+
 def test_stations_and_blocks_stay_together():
     table = pd.concat([naive.survey(seed=0).assign(year=year, z=naive.survey(seed=year)["z"]) for year in (0, 1)])
     fit = kg.fit("z ~ 1", table, coords=XY, replicate="year", **FIXED)

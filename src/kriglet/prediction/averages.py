@@ -37,7 +37,7 @@ from kriglet.prediction.table import (
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
 
-_MOST_VALUES, _FEWEST_AT_ONCE = 2_000_000, 4
+_MOST_VALUES, _FEWEST_AT_ONCE = 5_000_000, 4
 
 
 def averages(

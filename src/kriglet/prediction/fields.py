@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
-from kriglet.covariances.process import Process
+from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.layout import spatial_order
-from kriglet.estimation.gls import JITTER
 from kriglet.estimation.model import Model
 from kriglet.prediction.stations import StationKriging
 from kriglet.solvers.exact import Exact
@@ -33,7 +32,7 @@ class JointField:
 
         work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
         solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
-        jitter = JITTER * np.maximum(process.variance_at(points), process.variance)
+        jitter = JITTER * process.variance_at(points)
         system = System.set_up(solver, points, replicate, jitter, np.zeros(len(points)), dimension, process.metric)
         self._factor, self._distinct, self._known = system.factor(process), Stations(points, of_row), known
 
@@ -43,7 +42,7 @@ class JointField:
     ) -> "JointField":
         """The field without its noise, known at some rows of the data."""
         return cls(
-            Process({**process.values, "nugget": 0.0}, process.dimension),
+            process.without_noise,
             np.vstack([model.points[rows], targets]),
             np.r_[model.observations.replicate[rows], replicate],
             int(rows.sum()),

@@ -19,7 +19,7 @@ from kriglet.prediction.scores import score
 from kriglet.prediction.subsets import restricted
 from kriglet.prediction.table import COLUMNS, noise_variance, with_limits
 from kriglet.runtime.progress import progress
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.seam import Detail, Sums
 
 _NOTHING_LEFT = 1e-9  # the share of the information on a coefficient that counts as none
 
@@ -82,8 +82,11 @@ def cross_validate(
 
 def _leave_one_out(model: Model, estimate: Estimate) -> tuple[Floats, Floats]:
     """With P the precision left after estimating the trend, row i misses by (Py)_i / P_ii (Dubrule 1983)."""
+    # The identity needs the GLS of this very factor, not one whose errors were corrected for an approximation.
+    white = model.system.whitening(estimate.process)(model.regression.columns)
+    kriger = Kriger(model, _with_coefficients(model, estimate, Sums(0.0, white.T @ white)))
     factor = model.system.factor(estimate.process)
-    solved, diagonal = factor.solve(Kriger(model, estimate).columns), factor.inverse_diagonal()
+    solved, diagonal = factor.solve(kriger.columns), factor.inverse_diagonal()
     precision = diagonal - np.square(solved[:, 1:]).sum(axis=1)
     leverage = np.square(model.regression.columns[:, :-1]).sum(axis=1)
     variance = 1 / np.where(leverage < 1 - _NOTHING_LEFT, precision, np.nan)
@@ -107,11 +110,17 @@ def _predict_from_rest(model: Model, estimate: Estimate, held: Mask) -> tuple[Fl
 
 
 def _with_new_coefficients(model: Model, estimate: Estimate) -> Estimate:
+    system, columns, process = model.system, model.regression.columns, replace(estimate.process, free=())
+    sums = system.sums(process, system.split(columns), Detail.VALUE)
+    return _with_coefficients(model, estimate, sums, system.spread(process, columns[:, :-1]))
+
+
+def _with_coefficients(model: Model, estimate: Estimate, sums: Sums, spread: Sums | None = None) -> Estimate:
     regression = model.regression
-    sums = model.system.sums(estimate.process, model.system.split(regression.columns), Detail.VALUE)
     fitted = likelihood(sums, regression, model.specification.method, rescale=None)
+    covariance = fitted.covariance @ spread.gram @ fitted.covariance if spread else fitted.covariance
     return replace(
         estimate,
         coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
-        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(fitted.covariance)),
+        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(covariance)),
     )

@@ -75,8 +75,9 @@ def _positions_and_strata(model: Model, process: Process, along: Along) -> tuple
         return model.sites, replicate
     main = max(process.suffixes, key=lambda suffix: process.values[f"variance{suffix}"])
     sites, times = model.sites, model.points[:, [process.dimension]]
-    positions, others, length = (sites, times, "time_range") if along == "space" else (times, sites, "range")
-    keys = pd.DataFrame(others // (_CLOSE * process.values[length + main])).assign(replicate=replicate)
+    positions, others = (sites, times) if along == "space" else (times, sites)
+    length = process.values[f"time_range{main}"] if along == "space" else process.length(main)
+    keys = pd.DataFrame(others // (_CLOSE * length)).assign(replicate=replicate)
     return positions, keys.groupby(list(keys)).ngroup().to_numpy()
 
 
