@@ -6,10 +6,13 @@ from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
+from .data.rasters.files import read_raster as read_raster
+from .data.rasters.sampling import sample_rasters as sample_rasters
 from .domains.continuous import Plane as Plane
 from .domains.continuous import Sphere as Sphere
 from .errors import InputError as InputError
 from .errors import KrigletWarning as KrigletWarning
+from .filling import fill as fill
 from .fitting import fit as fit
 from .fitting import load as load
 from .result import Fit as Fit

@@ -44,8 +44,8 @@ def fit(
     Args:
         formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``. A covariate can be smoothed over space with
             ``blur``, ``fractional``, ``covariance_power`` or ``lowess``.
-        data: A pandas or polars frame, a GeoDataFrame, or a path.
-        coords: One to three column names. A GeoDataFrame's points are the default.
+        data: A pandas or polars frame, a GeoDataFrame, an xarray object, or a path.
+        coords: One to three column names. A GeoDataFrame's points or a grid's axes are the default.
         domain: `Plane()` or `Sphere()`. The default is the sphere for a geographic reference system or for
             columns named as longitude and latitude, and otherwise the plane.
         covariance: A `Matern` or a sum of them; parameters that it leaves out are estimated. By default, anisotropy

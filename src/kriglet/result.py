@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -14,15 +14,17 @@ from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
+from kriglet.data.gridded import grid_crs, is_xarray
 from kriglet.output.plots import plot
 from kriglet.output.saved_model import write_model
 from kriglet.output.summary import summary_text
-from kriglet.prediction.table import Scale, Target, predictions
+from kriglet.prediction.table import Predictor, Scale, Target, predictions
 from kriglet.runtime.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from xarray import Dataset
 
 
 class Fit:
@@ -73,16 +75,54 @@ class Fit:
         return self._estimate.converged
 
     @single_threaded_blas()
-    def predict(self, new: Any, target: Target = "observation", *, scale: Scale = "model") -> pd.DataFrame:
+    def predict(self, new: Any, target: Target = "observation", *, scale: Scale = "model") -> Any:
         """Universal kriging: `mean`, `se` and the 95% limits `lower` and `upper`, on the index of `new`.
 
         Args:
             new: A frame or a path, with the coordinates and covariates. A row that lacks one gets NaN.
+                For an xarray object, the result is a dataset with its dimensions.
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
         """
-        sites = self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))
-        return predictions(self._model, self._estimate, sites, target, scale)
+        recipe = self._model.observations.recipe
+        sites = recipe.new_sites(new, smoothers(self._model.specification.domain))
+        if not is_xarray(new):
+            return predictions(self._model, self._estimate, sites, target, scale)
+        from kriglet.data.rasters.tabular import check_same_crs, shaped_like
+
+        check_same_crs(grid_crs(new, recipe.coords), recipe.crs)
+        return shaped_like(new, predictions(self._model, self._estimate, sites, target, scale))
+
+    @single_threaded_blas()
+    def predict_raster(
+        self,
+        template: Any = None,
+        *,
+        resolution: float | None = None,
+        bounds: Sequence[float] | None = None,
+        crs: Any = None,
+        covariates: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        output: str | os.PathLike[str] | None = None,
+        target: Target = "observation",
+        scale: Scale = "model",
+    ) -> "Dataset | None":
+        """`predict` at the centres of a raster's cells: an xarray dataset, or nothing if it goes to `output`.
+
+        Args:
+            template: A raster whose grid the map takes. Its cells without data stay empty, and its variables or
+                bands serve as the covariates of the same names.
+            resolution: Instead of a template, the side of a cell in the units of the coordinates.
+            bounds: West, south, east and north, with `resolution`. By default the map covers the data.
+            crs: The reference system of the data's coordinates, if the fit does not know it.
+            covariates: A raster for each covariate, as in ``{"elevation": "dem.tif"}``, on any grid.
+            constants: Values that hold in every cell, as in ``{"year": 1995}``.
+            output: A GeoTIFF or NetCDF file, written a tile at a time.
+        """
+        from kriglet.output.maps import predict_raster
+
+        predictor = Predictor(self._model, self._estimate, target, scale)
+        return predict_raster(predictor, template, resolution, bounds, crs, covariates or {}, constants or {}, output)
 
     def slope_by_scale(self, term: str | None = None) -> pd.DataFrame:
         """The slope at each wavelength, for one term or, indexed by term first, for all that were checked.

@@ -56,7 +56,7 @@ def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_j
       kriglet fit meuse.csv "log(zinc) ~ sqrt(dist) + C(ffreq)" --coords x y --save zinc.kriglet
       kriglet fit summers.csv "tmax ~ precip" --coords lon lat --replicate year
     """
-    from kriglet.data.writing import check_writable
+    from kriglet.data.writing import check_writable, refuse_to_overwrite
 
     if save:
         check_writable(save)
@@ -76,13 +76,6 @@ def example() -> None:
     click.echo("Simulated data: growth follows the rainfall of its surroundings, with a true effect of 1.\n")
     with resources.as_file(resources.files("kriglet") / "simulated_example.csv") as path:
         click.echo(kg.fit("growth ~ rainfall", path, coords=("x", "y")))
-
-
-def refuse_to_overwrite(output: str, *inputs: str) -> None:
-    target = Path(output).expanduser()
-    for source in (Path(each).expanduser() for each in inputs):
-        if target.is_file() and source.exists() and target.samefile(source):
-            raise kg.InputError(f"{output} is an input of this command. Choose another name for the output.")
 
 
 def _solver(name: str | None, neighbors: int | None) -> Any:

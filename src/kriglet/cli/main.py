@@ -7,8 +7,10 @@ from typing import Any
 import click
 
 import kriglet
+from kriglet.cli.fill import fill
 from kriglet.cli.fit import example, fit
 from kriglet.cli.predict import predict
+from kriglet.cli.sample import sample
 
 
 class _Commands(click.Group):
@@ -26,7 +28,11 @@ class _Commands(click.Group):
                 sys.exit(130)
 
 
-@click.group(cls=_Commands, commands=[example, fit, predict], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[example, fill, fit, predict, sample],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(kriglet.__version__, prog_name="kriglet")
 def main() -> None:
     """Spatial regression and kriging. Start with `kriglet example`."""

@@ -16,6 +16,7 @@ from kriglet.data.evaluation import Evaluator, Learned
 from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
+from kriglet.data.gridded import grid_axes, grid_crs
 from kriglet.data.identifiability import check_identifiable
 from kriglet.data.levels import find_levels, warn_of_lookalikes
 from kriglet.data.naming import describe_rows, listing
@@ -79,7 +80,7 @@ def read_observations(
     transforms: Transforms = MappingProxyType({}),
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
-    axes = _coordinate_names(coords, source)
+    axes = coordinate_names(coords, source)
     for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
         if not isinstance(name, str | None) or name == "":
             raise InputError(f"{option} must be the name of a column.")
@@ -99,7 +100,7 @@ def read_observations(
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
     if replicate:
         warn_of_lookalikes(table[replicate], replicate_labels)
-    crs = reference_system(source) if axes == GEOMETRY_COLUMNS else None
+    crs = reference_system(source) if axes == GEOMETRY_COLUMNS else grid_crs(source, axes)
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))
     times = as_times(table[time], has_dates) if time else None
@@ -148,7 +149,8 @@ def _checked_arrays(parsed: Formula, evaluator: Evaluator) -> tuple[Floats, Desi
     return response, design
 
 
-def _coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
+def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
+    coords = (grid_axes(source) or None) if coords is None else coords
     if coords is None:
         if not has_geometry(source):
             raise InputError("Name the coordinate columns, as in coords=('x', 'y'): the data has no point geometry.")

@@ -17,7 +17,7 @@ from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import reference_system
 from kriglet.data.levels import Level, level_codes
-from kriglet.data.naming import describe_rows
+from kriglet.data.naming import describe_rows, listing, suggestion
 from kriglet.data.state import checked_array, pack, unpack
 from kriglet.data.tables import as_table
 from kriglet.data.times import as_times
@@ -92,6 +92,21 @@ class Recipe:
     def label_columns(self) -> tuple[str, ...]:
         """The columns that hold labels, which a reader should leave as they are spelt."""
         return distinct_names(*self.parsed.categorical_columns, *self.learned.levels, self.replicate)
+
+    @property
+    def suppliable_columns(self) -> tuple[str, ...]:
+        """The columns of new sites that a raster or a constant may stand for."""
+        return tuple(name for name in (*self.new_columns, *self.optional_columns) if name not in self.coords[:2])
+
+    def check_supplied(self, names: Sequence[str]) -> None:
+        """Refuse rasters and constants that would be ignored."""
+        usable = self.suppliable_columns
+        for name in names:
+            if name not in usable:
+                uses = listing(map(repr, usable), limit=12) or "nothing but the coordinates"
+                raise InputError(f"The model has no use for {name!r}.{suggestion(name, usable)} It takes {uses}.")
+            if names.count(name) > 1:
+                raise InputError(f"{name!r} is given both as a raster and as a constant.")
 
     def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
         table = as_table(source, self.new_columns, optional=self.optional_columns, labels=self.label_columns)

@@ -10,6 +10,7 @@ import pandas as pd
 from kriglet.data.cells import clean_labels, interpret_text, is_text
 from kriglet.data.delimited import read_delimited
 from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, point_columns
+from kriglet.data.gridded import is_xarray, names_raster
 from kriglet.data.naming import listing, locate_columns
 from kriglet.errors import InputError
 
@@ -33,6 +34,10 @@ def as_table(
     """
     if isinstance(source, str | os.PathLike):
         return _read_file(Path(source).expanduser(), columns, optional, labels, keep_others)
+    if is_xarray(source):
+        from kriglet.data.rasters.tabular import as_frame
+
+        source = as_frame(source, columns, optional)
     frame = _as_pandas(source)
     if set(GEOMETRY_COLUMNS) & set(columns) and has_geometry(frame):
         frame = pd.DataFrame(frame).assign(**point_columns(frame))
@@ -56,6 +61,8 @@ def as_table(
 def _read_file(
     path: Path, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
 ) -> pd.DataFrame:
+    if names_raster(path):
+        raise InputError(f"{path} is a raster, not a table. In Python, open it with kriglet.read_raster.")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in READERS:
         known = listing(filter(None, READERS), limit=len(READERS))

@@ -46,28 +46,41 @@ def check_table_writable(path: str | os.PathLike[str]) -> None:
     check_writable(path)
 
 
+def refuse_to_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
+    target = Path(output).expanduser()
+    for source in (Path(each).expanduser() for each in inputs):
+        if target.is_file() and source.exists() and target.samefile(source):
+            raise InputError(f"{output} is an input of this command. Choose another name for the output.")
+
+
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only once the block has finished."""
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """The name of a draft that takes the place of `path` only once the block has finished."""
     check_writable(path)
     target = Path(path).expanduser()
     with _reported(path):
         if _is_stream(target):
-            with target.open("wb") as file:
-                yield file
+            yield target
             return
         target = Path(os.path.realpath(target))
         draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
         try:
-            with draft.open("xb") as file:
-                with suppress(OSError):  # There may be no earlier file, or no permissions on this file system.
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
+            draft.touch(exist_ok=False)
+            with suppress(OSError):  # There may be no earlier file, or no permissions on this file system.
+                shutil.copymode(target, draft)
+            yield draft
+            with draft.open("r+b") as file:
                 os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """The draft of `atomic_path`, open for writing bytes."""
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,5 @@
 """Flat space and the globe. Both place sites in a Euclidean space, where distances are straight lines."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,14 +7,12 @@ import numpy as np
 from scipy import special
 
 from kriglet.arrays import Floats
+from kriglet.data.axes import east_and_north, names_degrees
 from kriglet.errors import InputError
 
 EARTH_RADIUS = 6371.0088  # km, the mean radius
 # Within this angle of its centre, the azimuthal equidistant projection stretches no distance by more than 7%.
 _REGION_DEGREES = 35
-
-_LONGITUDE = re.compile(r"(.*[\W_]|decimal)?(lon|long|lng|longitude)([\W_].*|dd|deg)?", re.IGNORECASE)
-_LATITUDE = re.compile(r"(.*[\W_]|decimal)?(lat|latitude)([\W_].*|dd|deg)?", re.IGNORECASE)
 
 Embedding = Callable[[Floats], Floats]
 
@@ -53,7 +50,7 @@ class Sphere:
                 f"The sphere needs two coordinates, longitude and latitude; got {', '.join(names)}. "
                 "If they are all in one unit of length, choose the plane as the domain."
             )
-        order = [1, 0] if _LATITUDE.fullmatch(names[0]) or _LONGITUDE.fullmatch(names[1]) else [0, 1]
+        order = [names.index(name) for name in east_and_north(names)]
         names = [names[i] for i in order]
         directions = _directions(coordinates[:, order], names)
         x, y, z = middle = directions.mean(axis=0)
@@ -90,7 +87,7 @@ def choose_domain(given: Domain | str | None, names: Sequence[str], geographic: 
         return given
     if given is None:
         if geographic is None:
-            geographic = all(any(map(pattern.fullmatch, names)) for pattern in (_LONGITUDE, _LATITUDE))
+            geographic = names_degrees(names)
         return Sphere() if geographic else Plane()
     if isinstance(given, str) and given.lower() in ("plane", "sphere"):
         return Sphere() if given.lower() == "sphere" else Plane()

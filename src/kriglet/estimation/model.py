@@ -53,6 +53,12 @@ class Model:
             )
         return model
 
+    def extended_to(self, observations: Observations) -> "Model":
+        """The model on more rows. It keeps its frame of directions, in which an anisotropy was estimated."""
+        model = replace(self, observations=observations)
+        vars(model)["embedding"] = self.embedding
+        return model
+
     @cached_property
     def embedding(self) -> Embedding:
         return self.specification.domain.embedding(self.observations.coordinates, self.observations.recipe.coords)

@@ -1,0 +1,43 @@
+"""Telling gridded data from a table. The libraries that read it are imported only once it is found."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+GEOTIFF, NETCDF = (".tif", ".tiff"), (".nc", ".nc4", ".cdf")
+
+
+def split_raster_name(name: str | os.PathLike[str]) -> tuple[Path, str]:
+    """'climate.nc:rain' as the file and the variable or band in it, which is empty if none is named."""
+    text = os.fspath(name)
+    for colon in (position for position, letter in enumerate(text) if letter == ":"):
+        if text[:colon].lower().endswith(GEOTIFF + NETCDF):
+            return Path(text[:colon]).expanduser(), text[colon + 1 :]
+    return Path(text).expanduser(), ""
+
+
+def names_raster(name: str | os.PathLike[str]) -> bool:
+    return split_raster_name(name)[0].suffix.lower() in GEOTIFF + NETCDF
+
+
+def is_xarray(source: object) -> bool:
+    return any(kind.__module__.startswith("xarray.") for kind in type(source).__mro__)
+
+
+def grid_axes(source: Any) -> tuple[str, ...]:
+    """The east and north dimensions of an xarray object, or nothing."""
+    if not is_xarray(source):
+        return ()
+    from kriglet.data.rasters.cf import spatial_dimensions
+
+    return tuple(map(str, spatial_dimensions(source) or ()))
+
+
+def grid_crs(source: Any, coords: Sequence[str]) -> Any:
+    """The reference system of an xarray object, if it declares one and `coords` are its axes."""
+    if set(grid_axes(source)) != set(coords):
+        return None
+    from kriglet.data.rasters.tabular import crs_of_axis
+
+    return crs_of_axis(source, coords[0])

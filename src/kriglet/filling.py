@@ -1,0 +1,108 @@
+"""`fill`: krige the gaps in an image, or in a stack of images."""
+
+import os
+import warnings
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats, Mask
+from kriglet.data.rasters.cf import as_dataset
+from kriglet.data.rasters.files import Source, check_raster_writable, write_raster
+from kriglet.data.rasters.raster import Layout, Raster
+from kriglet.data.rasters.sampling import Sampler
+from kriglet.errors import InputError, KrigletWarning
+from kriglet.prediction.gaps import krige_gaps
+from kriglet.runtime.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@single_threaded_blas()
+def fill(
+    raster: Any, output: str | os.PathLike[str] | None = None, *, mask: Any = None, independent: bool = False
+) -> "xr.Dataset":
+    """Fill the gaps in an image, or in a stack of images in time, with a covariance chosen from the data.
+
+    Args:
+        raster: A GeoTIFF or NetCDF file, as ``"FILE:NAME"`` to choose a band or variable, or an xarray object.
+        output: A GeoTIFF or NetCDF file to write the result to as well.
+        mask: A raster that is zero or has no data where gaps are to stay, such as at sea.
+        independent: Fill each layer on its own, as for colours or spectral bands, which are not times.
+
+    Returns:
+        `filled`, in which observed pixels are exactly as they were, and its standard error `se`, zero at those.
+    """
+    if output is not None:
+        check_raster_writable(output, raster, mask)
+    with ExitStack() as files:
+        image = Source(raster, files).pick()
+        filled = image.read(image.grid.whole)
+        if filled.dtype == object:
+            raise InputError(f"{image.origin} holds labels, and only measurements can be kriged.")
+        gaps = np.isnan(filled)
+        if gaps.all():
+            raise InputError(f"{image.origin} has no data in any pixel, so there is nothing to fill from.")
+        se = np.where(gaps, np.nan, 0).astype(filled.dtype)
+        if mask is not None:
+            gaps &= _to_fill(Source(mask, files).pick(), image)
+
+    if not gaps.any():
+        message = f"{image.origin} has no gaps to fill. If a code such as -9999 marks them, declare it as no-data."
+        warnings.warn(message, KrigletWarning, stacklevel=3)
+    times = np.zeros(1) if independent else _times(image)
+    models = []
+    for part in [slice(k, k + 1) for k in range(image.depth)] if independent else [slice(None)]:
+        if (wanted := gaps[part]).any():
+            try:
+                filled[part][wanted], se[part][wanted], model = krige_gaps(filled[part], wanted, image.grid, times)
+            except InputError as error:
+                layer = f", layer {part.stop}" if independent else ""
+                raise InputError(f"{image.origin}{layer}: {error}") from error
+            models.append(model)
+
+    values = np.stack([filled, se])
+    units = {key: value for key, value in image.attrs.items() if key == "units"}
+    variables = {
+        "filled": {"long_name": image.name, **image.attrs, "comment": "\n".join(models) or "There were no gaps."},
+        "se": {"long_name": f"standard error of {image.name}", **units},
+    }
+    layout = Layout(image.grid, variables, values.dtype, image.layers, _free_nodata(image.nodata, values))
+    tiles = [(window, values[:, :, *window]) for window in image.grid.tiles()]
+    if output is not None:
+        write_raster(output, layout, tiles)
+    return as_dataset(layout, tiles)
+
+
+def _to_fill(mask: Raster, image: Raster) -> Mask:
+    grid, sampler = image.grid, Sampler(mask, image.grid.crs)
+    wanted = np.empty(grid.shape, dtype=bool)
+    for rows, columns in grid.tiles():
+        x, y = np.meshgrid(grid.x.centres[columns], grid.y.centres[rows])
+        marks = sampler(x.ravel(), y.ravel()).reshape(x.shape)
+        wanted[rows, columns] = pd.notna(marks) & (marks != 0)
+    sampler.check_overlap("mask", f"the image, which covers {grid.describe()}")
+    return wanted
+
+
+def _times(image: Raster) -> Floats:
+    """Days for dates of any calendar. Layers that have only names are one unit apart."""
+    labels = np.zeros(1) if image.layers is None else image.layers.to_numpy()
+    if labels.dtype.kind == "M" or hasattr(labels[0], "calendar"):
+        labels = (pd.to_timedelta(labels - labels[0]) / pd.Timedelta(days=1)).to_numpy()
+    elif labels.dtype.kind == "m":
+        labels = labels / np.timedelta64(1, "D")
+    times = labels.astype(float) if labels.dtype.kind in "iuf" else np.arange(len(labels), dtype=float)
+    if not np.isfinite(times).all():
+        raise InputError(f"A layer of {image.origin} has no time.")
+    return times
+
+
+def _free_nodata(nodata: float | None, values: np.ndarray) -> float:
+    """The input's no-data value, unless a result could be taken for it, as a standard error of 0 could."""
+    if nodata is None or np.isclose(values, values.dtype.type(nodata), rtol=1e-6, atol=0).any():
+        return np.nan
+    return float(values.dtype.type(nodata))
