@@ -91,18 +91,16 @@ def _to_fill(mask: Raster, image: Raster) -> Mask:
 def _times(image: Raster) -> Floats:
     """Days for dates of any calendar. Layers that have only names are one unit apart."""
     labels = np.zeros(1) if image.layers is None else image.layers.to_numpy()
-    if labels.dtype.kind == "M" or hasattr(labels[0], "calendar"):
+    if labels.dtype.kind in "Mm" or hasattr(labels[0], "calendar"):
         labels = (pd.to_timedelta(labels - labels[0]) / pd.Timedelta(days=1)).to_numpy()
-    elif labels.dtype.kind == "m":
-        labels = labels / np.timedelta64(1, "D")
     times = labels.astype(float) if labels.dtype.kind in "iuf" else np.arange(len(labels), dtype=float)
     if not np.isfinite(times).all():
         raise InputError(f"A layer of {image.origin} has no time.")
     return times
 
 
-def _free_nodata(nodata: float | None, values: np.ndarray) -> float:
+def _free_nodata(nodata: float, values: np.ndarray) -> float:
     """The input's no-data value, unless a result could be taken for it, as a standard error of 0 could."""
-    if nodata is None or np.isclose(values, values.dtype.type(nodata), rtol=1e-6, atol=0).any():
+    if np.isclose(values, values.dtype.type(nodata), rtol=1e-6, atol=0).any():
         return np.nan
     return float(values.dtype.type(nodata))

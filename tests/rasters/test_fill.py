@@ -54,9 +54,10 @@ def test_a_peak_rises_beyond_the_integer_type(tmp_path):
     assert found["filled"][6, 6] == pytest.approx(290, abs=5)
 
 
-@pytest.mark.parametrize("most", [gaps.MOST_TO_CHOOSE_FROM, 300])
+@pytest.mark.parametrize("most", [1000, 300])
 def test_close_to_kriging_with_the_true_covariance(monkeypatch, most):
-    monkeypatch.setattr(gaps, "MOST_TO_CHOOSE_FROM", most)
+    monkeypatch.setattr(gaps, "MOST_TO_CHOOSE_FROM", most // 2)
+    monkeypatch.setattr(gaps, "MOST_TO_ESTIMATE_FROM", most)
     truth, covariance = field(22, 22, seed=1)
     truth += 0.3 * np.arange(22)
     hidden = np.random.default_rng(2).random((11, 11)).repeat(2, axis=0).repeat(2, axis=1) < 0.25

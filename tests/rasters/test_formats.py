@@ -91,7 +91,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, name):
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
         with pytest.raises(kg.InputError, match="Cannot write"):
-            write_raster(tmp_path / name, Layout(grid, {"v": {}}, np.float32), [(grid.whole, noise)])
+            write_raster(tmp_path / name, Layout(grid, {"v": {}}, np.dtype("f4")), [(grid.whole, noise)])
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)

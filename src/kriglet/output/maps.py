@@ -74,11 +74,11 @@ def predict_raster(
         meanings = zip(COLUMNS, _MEANINGS, strict=True)
         variables = {name: {"long_name": f"{meaning} {predictor.quantity}"} for name, meaning in meanings}
         if output is not None:
-            write_raster(output, Layout(grid, variables, np.float32), _tiles(predictor, cells))
+            write_raster(output, Layout(grid, variables, np.dtype(np.float32)), _tiles(predictor, cells))
             return None
         if math.prod(grid.shape) > _MOST_CELLS_IN_MEMORY:
             raise InputError(f"A map of {grid.shape[1]:,} by {grid.shape[0]:,} cells needs an output file.")
-        dataset = as_dataset(Layout(grid, variables, np.float64), _tiles(predictor, cells))
+        dataset = as_dataset(Layout(grid, variables, np.dtype(np.float64)), _tiles(predictor, cells))
         return dataset.assign_attrs(scale=predictor.quantity)
 
 

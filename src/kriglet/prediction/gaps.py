@@ -1,5 +1,6 @@
 """Kriging the gaps in a stack of images: the trend, the pixels that choose the covariance, and the prediction."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,10 +12,11 @@ from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances import names
 from kriglet.covariances.matern import Matern
 from kriglet.data.observations import Observations, read_observations
-from kriglet.domains.continuous import Plane, Sphere
+from kriglet.domains.continuous import Domain, Plane, Sphere
 from kriglet.errors import InputError
 from kriglet.estimation.choice import Candidate, choose_covariance
 from kriglet.estimation.feasibility import check_feasible
+from kriglet.estimation.gls import Estimate, estimate
 from kriglet.estimation.model import Model, Specification
 from kriglet.estimation.refinement import fit_model
 from kriglet.prediction.table import Predictor
@@ -23,7 +25,8 @@ from kriglet.runtime.threads import spans
 if TYPE_CHECKING:
     from kriglet.data.rasters.grid import Grid
 
-MOST_TO_CHOOSE_FROM = 30_000
+MOST_TO_CHOOSE_FROM, MOST_TO_ESTIMATE_FROM = 20_000, 150_000
+_ENOUGH_GAIN = 0.1  # in log-likelihood
 _PATCH_SIDES, _LONGEST_PATCH = (1, 4, 12), 4  # in pixels, and in layers
 _FEWEST_FOR_TREND, _MOST_LAYER_MEANS = 30, 24
 _GAPS_AT_ONCE = 250_000
@@ -42,18 +45,30 @@ def krige_gaps(stack: Floats, gaps: Mask, grid: "Grid", times: Floats) -> tuple[
     if observations.recipe.time is None and len(times) > 1:
         raise InputError("Only one time has data, so how the images change with time cannot be estimated.")
 
-    specification = Specification(Sphere() if grid.is_geographic else Plane(), Matern(), None, None, "reml")
-    subset = Model(specification, observations.take(_patches(*observed)))
-    check_feasible(subset)
-    best, _ = choose_covariance(Candidate(*fit_model(subset)), persistent=None)
-    # The subset's coefficients serve for all pixels, and their own uncertainty enters the standard errors.
-    predictor = Predictor(best.model.extended_to(observations), best.estimate, "observation", "model")
+    model, fitted = _fit(observations, observed, Sphere() if grid.is_geographic else Plane())
+    predictor = Predictor(model, fitted, "observation", "model")
 
     mean, se = np.empty((2, len(wanted[0])))
     for some in spans(len(mean), _GAPS_AT_ONCE):
         predicted = predictor(observations.recipe.new_sites(table(*(each[some] for each in wanted)), {}))
         mean[some], se[some] = predicted["mean"], predicted["se"]
-    return mean, se, f"Kriged as {observations.recipe.formula}, with {names.describe(best.estimate.process.values)}."
+    return mean, se, f"Kriged as {observations.recipe.formula}, with {names.describe(fitted.process.values)}."
+
+
+def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain) -> tuple[Model, Estimate]:
+    """A model of all pixels. Trying covariances is slow, so a large image does that on few, and refines on more."""
+    few = _patches(pixels, MOST_TO_CHOOSE_FROM)
+    simplest = Model(Specification(domain, Matern(), None, None, "reml"), observations.take(few))
+    check_feasible(simplest)
+    best, _ = choose_covariance(Candidate(*fit_model(simplest)), persistent=None)
+    if few.all():
+        return best.model, best.estimate
+    many = _patches(pixels, MOST_TO_ESTIMATE_FROM)
+    model = best.model.extended_to(observations.take(many))
+    start = best.estimate.process.values
+    fitted = estimate(model.system, model.regression, model.parameters, "reml", start=start, tolerance=_ENOUGH_GAIN)
+    # Coefficients from some pixels serve for all: their own uncertainty enters the standard errors.
+    return (model if many.all() else model.extended_to(observations)), fitted
 
 
 def _with_trend(pixels: pd.DataFrame, gap_times: Floats, geographic: bool) -> Observations:
@@ -73,11 +88,12 @@ def _with_trend(pixels: pd.DataFrame, gap_times: Floats, geographic: bool) -> Ob
     return read("value ~ 1")
 
 
-def _patches(layers: Integers, rows: Integers, columns: Integers) -> Mask:
+def _patches(pixels: Sequence[Integers], about: int) -> Mask:
     """Pixels in random patches of several sizes: large ones show the short ranges, and lone pixels the long."""
-    if len(rows) <= MOST_TO_CHOOSE_FROM:
+    layers, rows, columns = pixels
+    if len(rows) <= about:
         return np.ones(len(rows), dtype=bool)
-    rng, share = np.random.default_rng(0), MOST_TO_CHOOSE_FROM / len(rows) / len(_PATCH_SIDES)
+    rng, share = np.random.default_rng(0), about / len(rows) / len(_PATCH_SIDES)
     chosen = np.diff(layers, prepend=-1) > 0  # a pixel of every layer, for its mean
     for side in _PATCH_SIDES:
         patch = layers // min(side, _LONGEST_PATCH), rows // side, columns // side

@@ -122,12 +122,12 @@ def as_raster(dataset: xr.Dataset, origin: str) -> Raster:
         return values.reshape(-1, *values.shape[-2:])
 
     layers = _without_bounds(array[stacked[0]]) if stacked else None
-    nodata = np.ravel(array.encoding.get("_FillValue", array.encoding.get("missing_value")))[0]
+    nodata = np.ravel(array.encoding.get("_FillValue", array.encoding.get("missing_value", np.nan)))[0]
     attrs = {key: array.attrs[key] for key in _DESCRIPTIVE if key in array.attrs}
     return Raster(str(array.name), origin, grid, read, layers, nodata, attrs)
 
 
-def skeleton(layout: Layout) -> tuple[xr.Dataset, tuple[Hashable, ...]]:
+def skeleton(layout: Layout) -> tuple[xr.Dataset, tuple[str, ...]]:
     """A dataset of the coordinates and the grid mapping alone, and the dimensions of a variable in it."""
     grid = layout.grid
     described = {each.get("axis"): each for each in grid.crs.cs_to_cf()} if grid.crs else {}
@@ -137,7 +137,7 @@ def skeleton(layout: Layout) -> tuple[xr.Dataset, tuple[Hashable, ...]]:
         stated = xr.Variable(name, axis.centres) if axis.coordinate is None else axis.coordinate
         attrs = {"axis": kind} | described.get(kind, {}) | stated.attrs
         axes.append(xr.Variable(stated.dims, stated.values, attrs, {"_FillValue": None}))
-    coords = {axis.dims[0]: axis for axis in axes}
+    coords = {str(axis.dims[0]): axis for axis in axes}
     dims = tuple(coords)
     if grid.crs:
         with warnings.catch_warnings(action="ignore"):  # of parameters that only the WKT among them can hold

@@ -38,7 +38,8 @@ def open_geotiff(path: Path, files: ExitStack) -> dict[str, Raster]:
         layers = _layers(descriptions) if len(some) > 1 else None
         name = descriptions[0] if layers is None and descriptions[0] else "value"
         attrs = {"units": units} if (units := file.units[some[0] - 1]) else {}
-        return Raster(name, str(path), grid, partial(_read, file, some), layers, file.nodata, attrs)
+        nodata = np.nan if file.nodata is None else file.nodata
+        return Raster(name, str(path), grid, partial(_read, file, some), layers, nodata, attrs)
 
     names = {str(name): band for band in bands for name in (band, file.descriptions[band - 1]) if name}
     return {"": raster(bands)} | {name: raster([band]) for name, band in names.items()}

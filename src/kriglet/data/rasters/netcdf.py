@@ -3,6 +3,7 @@
 import warnings
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -29,11 +30,11 @@ def open_netcdf(path: Path, files: ExitStack) -> xr.Dataset:
 def write_netcdf(path: Path, layout: Layout, tiles: Tiles) -> None:
     coordinates, dims = skeleton(layout)
     chunks = [1] * (len(dims) - 2) + [min(TILE, size) for size in layout.grid.shape]
-    storage = {"dimensions": dims, "fill_value": layout.nodata, "chunksizes": chunks, "zlib": True, "complevel": 1}
+    storage: dict[str, Any] = {"fill_value": layout.nodata, "chunksizes": chunks, "zlib": True, "complevel": 1}
     try:
         coordinates.reset_coords().to_netcdf(path, engine="netcdf4")
         with netCDF4.Dataset(path, "a") as file:
-            variables = [file.createVariable(name, layout.dtype, **storage) for name in layout.variables]
+            variables = [file.createVariable(name, layout.dtype, dims, **storage) for name in layout.variables]
             for variable, attrs in zip(variables, layout.variables.values(), strict=True):
                 variable.setncatts({**attrs, **({"grid_mapping": GRID_MAPPING} if layout.grid.crs else {})})
             for (rows, columns), values in tiles:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import DTypeLike
 
 from kriglet.data.rasters.grid import Grid, Window
 from kriglet.errors import InputError
@@ -27,7 +26,7 @@ class Raster:
     """Unpacked values by layer, row and column, with NaN for no data."""
     layers: xr.Variable | None = None
     """The times or other labels of a stack."""
-    nodata: float | None = None
+    nodata: float = np.nan
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -40,7 +39,7 @@ class Layout:
     grid: Grid
     variables: Mapping[str, Mapping[str, Any]]
     """Each variable's attributes, by its name."""
-    dtype: DTypeLike
+    dtype: np.dtype
     layers: xr.Variable | None = None
     nodata: float = np.nan
 
