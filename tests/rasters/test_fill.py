@@ -87,7 +87,8 @@ def test_a_stack_borrows_from_other_days_even_for_an_empty_one(tmp_path):
         kg.fill(stack, independent=True)
 
 
-def test_each_layer_has_its_own_mean(tmp_path):
+def test_each_layer_has_its_own_mean(tmp_path, monkeypatch):
+    monkeypatch.setattr(gaps, "MOST_TO_CHOOSE_FROM", 120)
     truth = field(3, 8, 8, seed=4)[0] + np.reshape([0, 50, -20], (3, 1, 1))
     stack = truth.copy()
     stack[1, 2:6, 2:6] = np.nan
