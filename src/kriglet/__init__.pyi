@@ -6,6 +6,7 @@ from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
+from .covariances.wendland import Wendland as Wendland
 from .data.rasters.files import read_raster as read_raster
 from .data.rasters.sampling import sample_rasters as sample_rasters
 from .domains.continuous import Plane as Plane
@@ -15,8 +16,10 @@ from .errors import KrigletWarning as KrigletWarning
 from .filling import fill as fill
 from .fitting import fit as fit
 from .fitting import load as load
+from .prediction.scores import score as score
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
+from .solvers.tapered.taper import Tapered as Tapered
 from .solvers.vecchia.solver import Vecchia as Vecchia
 
 __version__: str

@@ -177,6 +177,7 @@ def test_xarray_in_and_out(tmp_path):
     found = fit.predict(cube)
     truth = twin.predict(table.set_index(["band", "y", "x"], drop=False)).to_xarray()
     xr.testing.assert_allclose(found.reset_coords(drop=True), truth.reindex_like(found).broadcast_like(found["se"]))
+    assert ((fit.exceedance(cube, 0) > 0.5) == (found["mean"] > 0)).all()
     assert found.spatial_ref.crs_wkt == cube.spatial_ref.crs_wkt
 
     by_name = fit.predict_raster(cube[["w"]], constants={"band": 2})

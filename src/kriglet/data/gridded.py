@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kriglet.errors import InputError
+
 GEOTIFF, NETCDF = (".tif", ".tiff"), (".nc", ".nc4", ".cdf")
 
 
@@ -41,3 +43,23 @@ def grid_crs(source: Any, coords: Sequence[str]) -> Any:
     from kriglet.data.rasters.tabular import crs_of_axis
 
     return crs_of_axis(source, coords[0])
+
+
+def check_grid_crs(source: Any, coords: Sequence[str], fitted: str | None) -> None:
+    if fitted is None or (crs := grid_crs(source, coords)) is None:
+        return
+    from pyproj import CRS
+
+    from kriglet.data.rasters.crs import differ
+
+    if differ(crs, CRS(fitted)):
+        raise InputError(f"The grid is in {crs.name!r}, but the fit was in {CRS(fitted).name!r}. Use predict_raster.")
+
+
+def in_form_of(source: Any, result: Any) -> Any:
+    """A frame or series with a row for each cell of an xarray object takes its shape. Any other stays as it is."""
+    if not is_xarray(source):
+        return result
+    from kriglet.data.rasters.tabular import shaped_like
+
+    return shaped_like(source, result) if result.ndim == 2 else shaped_like(source, result.to_frame())[result.name]

@@ -16,6 +16,7 @@ from kriglet.data.expressions import columns_of
 from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import reference_system
+from kriglet.data.gridded import check_grid_crs
 from kriglet.data.levels import Level, level_codes
 from kriglet.data.naming import describe_rows, listing, suggestion
 from kriglet.data.state import checked_array, pack, unpack
@@ -110,6 +111,7 @@ class Recipe:
 
     def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
         table = as_table(source, self.new_columns, optional=self.optional_columns, labels=self.label_columns)
+        check_grid_crs(source, self.coords, self.crs)
         crs = reference_system(source)
         if self.crs and crs is not None and str(crs) != self.crs:
             message = f"The new sites are in {crs}, but the fit was in {self.crs}. Convert them with to_crs()."

@@ -25,6 +25,7 @@ from kriglet.data.rasters.sampling import Sampler, crs_of_sites, open_named
 from kriglet.data.recipe import Recipe
 from kriglet.domains.continuous import Sphere
 from kriglet.errors import InputError
+from kriglet.prediction.relatedness import Relatedness
 from kriglet.prediction.table import COLUMNS, Predictor
 from kriglet.runtime.progress import progress
 
@@ -109,7 +110,7 @@ class _Cells:
 
 def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
     recipe, transforms = predictor.model.observations.recipe, smoothers(predictor.model.specification.domain)
-    outlined = predicted = 0
+    outlined, predicted, relatedness = 0, 0, Relatedness(predictor.model)
     with progress("mapping", "cells", total=math.prod(cells.grid.shape)) as advance, _each_warning_once():
         for rows, columns in cells.grid.tiles():
             table = cells.table((rows, columns))
@@ -118,6 +119,7 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
             if table[list(recipe.new_columns)].notna().all(axis=1).any():
                 sites, (row, column) = recipe.new_sites(table, transforms), np.array(table.index.codes, dtype=int)
                 tile[:, 0, row - rows.start, column - columns.start] = predictor(sites).to_numpy().T
+                relatedness.add(sites)
                 predicted += len(sites.design)
             yield (rows, columns), tile
             advance(tile[0].size)
@@ -127,7 +129,7 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
         for name, sampler in cells.samplers.items():
             sampler.check_overlap(name, f"the map, which covers {cells.grid.describe()}")
         raise InputError(f"No cell of the map has values for all of {listing(map(repr, recipe.new_columns), 12)}.")
-    predictor.warn_if_unrelated()
+    relatedness.warn()
 
 
 @contextmanager

@@ -1,19 +1,21 @@
 """Predictions as users see them: a table on the new sites' index, on a stated scale."""
 
-import warnings
+import math
+import numbers
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.data.observations import NewSites
-from kriglet.domains.layout import extent
-from kriglet.errors import InputError, KrigletWarning, check_choice
+from kriglet.data.observations import NewSites, Observations
+from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import NORMAL_QUANTILE
 from kriglet.estimation.model import Model
 from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.relatedness import warn_if_unrelated
 
 Target = Literal["observation", "field"]
 Scale = Literal["model", "original"]
@@ -21,68 +23,93 @@ COLUMNS = ["mean", "se", "lower", "upper"]
 
 
 class Predictor:
-    """Predicts at one table of new sites or at many in turn, and can then say whether they suit the data."""
+    """Predicts at one table of new sites after another, and sets the solver up only once."""
 
     def __init__(self, model: Model, estimate: Estimate, target: Target, scale: Scale) -> None:
-        check_choice("target", target, Target)
-        check_choice("scale", scale, Scale)
-        recipe = model.observations.recipe
-        if scale == "original" and recipe.response_log is None and recipe.response_name not in model.observations.table:
-            raise InputError(
-                f"The original scale is offered for a logarithm of a column, not for {recipe.response_name}."
-            )
-        self.model, self._kriger, self._target = model, Kriger(model, estimate), target
-        self._nugget = estimate.process.values["nugget"]
-        self._logarithm = recipe.response_log if scale == "original" else None
-        self.quantity = recipe.parsed.columns[0] if self._logarithm else recipe.response_name
-        self._box = model.sites.min(axis=0), model.sites.max(axis=0)
-        self._least_outside, self._unseen = np.inf, 0
+        check_request(model, target, scale)
+        self.model, self.quantity = model, scale_name(model, scale)
+        self._estimate, self._target, self._logarithm = estimate, target, logarithm_to_undo(model, scale)
+        self._kriger = Kriger(model, estimate)
 
     def __call__(self, new: NewSites) -> pd.DataFrame:
-        targets = self.model.embedding(new.coordinates)
-        outside = np.linalg.norm(targets - targets.clip(*self._box), axis=1)
-        self._least_outside = outside.min(initial=self._least_outside)
-        self._unseen += int(np.count_nonzero(new.replicate < 0))
-
-        mean, variance = self._kriger(new)
-        if self._target == "observation":
-            variance += self._nugget + (0 if new.error_variance is None else new.error_variance)
-        se = np.sqrt(variance)
-        columns: tuple[Floats, ...] = mean, se, mean - NORMAL_QUANTILE * se, mean + NORMAL_QUANTILE * se
+        columns = with_limits(*self.mean_and_se(new))
         if self._logarithm:
             columns = _undo_logarithm(columns, *self._logarithm)
-
         values = np.full((len(new.index), len(COLUMNS)), np.nan)
         values[new.complete] = np.column_stack(columns)
         table = pd.DataFrame(values, index=new.index, columns=COLUMNS)
         table.attrs["scale"] = self.quantity
         return table
 
-    def warn_if_unrelated(self) -> None:
-        """Judge all the sites so far together."""
-        recipe, span = self.model.observations.recipe, extent(self.model.sites)
-        if span < self._least_outside < np.inf:
-            warnings.warn(
-                f"All new sites lie far outside the data: at least {self._least_outside:.3g} away, while the data span "
-                f"{span:.3g}. Are {', '.join(recipe.coords)} in other units (km and metres?), swapped, "
-                "or in another projection than in the fit?",
-                KrigletWarning,
-                stacklevel=5,
-            )
-        if self._unseen:
-            warnings.warn(
-                f"{self._unseen:,} new rows have a value of {recipe.replicate!r} that is not in the data, "
-                "so their prediction is the trend and any persistent part alone.",
-                KrigletWarning,
-                stacklevel=5,
-            )
+    def mean_and_se(self, new: NewSites) -> tuple[Floats, Floats]:
+        """On the model's scale, for the complete rows."""
+        mean, variance = self._kriger(new)
+        return mean, np.sqrt(variance + noise_variance(self._estimate, new, self._target))
 
 
 def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target, scale: Scale) -> pd.DataFrame:
     predictor = Predictor(model, estimate, target, scale)
-    table = predictor(new)
-    predictor.warn_if_unrelated()
-    return table
+    warn_if_unrelated(model, new)
+    return predictor(new)
+
+
+def exceedance(
+    model: Model, estimate: Estimate, new: NewSites, threshold: float, target: Target, scale: Scale
+) -> pd.Series:
+    predictor = Predictor(model, estimate, target, scale)
+    check_threshold(threshold)
+    warn_if_unrelated(model, new)
+    if logarithm := logarithm_to_undo(model, scale):
+        factor, shift = logarithm
+        threshold = math.log(threshold + shift) / factor if threshold + shift > 0 else -math.inf
+    chances = np.full(len(new.index), np.nan)
+    chances[new.complete] = chance_above(threshold, *predictor.mean_and_se(new))
+    return pd.Series(chances, new.index, name="exceedance")
+
+
+def check_request(model: Model, target: Target, scale: Scale) -> None:
+    check_choice("target", target, Target)
+    check_choice("scale", scale, Scale)
+    recipe = model.observations.recipe
+    if scale == "original" and recipe.response_log is None and recipe.response_name not in model.observations.table:
+        raise InputError(f"The original scale is offered for a logarithm of a column, not for {recipe.response_name}.")
+
+
+def check_count(name: str, value: object, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least}; got {value!r}.")
+    return int(value)
+
+
+def check_threshold(threshold: object) -> None:
+    if not isinstance(threshold, numbers.Real) or math.isnan(threshold):
+        raise InputError(f"threshold must be a number; got {threshold!r}.")
+
+
+def logarithm_to_undo(model: Model, scale: Scale) -> tuple[float, float] | None:
+    return model.observations.recipe.response_log if scale == "original" else None
+
+
+def scale_name(model: Model, scale: Scale) -> str:
+    recipe = model.observations.recipe
+    return recipe.parsed.columns[0] if logarithm_to_undo(model, scale) else recipe.response_name
+
+
+def noise_variance(estimate: Estimate, new: NewSites | Observations, target: Target) -> Floats:
+    """What the target has at each row beyond trend and field."""
+    if target == "field":
+        return np.zeros(len(new.design))
+    known = np.zeros(len(new.design)) if new.error_variance is None else new.error_variance
+    return estimate.process.values["nugget"] + known
+
+
+def with_limits(mean: Floats, se: Floats) -> tuple[Floats, ...]:
+    return mean, se, mean - NORMAL_QUANTILE * se, mean + NORMAL_QUANTILE * se
+
+
+def chance_above(threshold: float, mean: Floats, se: Floats) -> Floats:
+    certain = np.where(mean > threshold, np.inf, -np.inf)
+    return special.ndtr(np.divide(mean - threshold, se, out=certain, where=se > 0))
 
 
 def _undo_logarithm(columns: tuple[Floats, ...], factor: float, shift: float) -> tuple[Floats, ...]:

@@ -10,7 +10,7 @@ from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.linalg import dense
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Kriging, SingularCovariance, SiteSolver, Sums
+from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Factor, Kriging, SingularCovariance, SiteSolver, Sums
 from kriglet.solvers.vecchia.solver import Vecchia
 
 MOST_SITES = 15_000
@@ -36,11 +36,15 @@ class Exact:
 
 
 @dataclass(frozen=True)
-class DenseFactor:
+class DenseFactor(Factor):
     lower: Floats
 
     def whiten(self, columns: Floats) -> Floats:
         return dense.solve_triangular(self.lower, columns)
+
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        root = np.tril(self.lower)
+        return dense.product(root.T if transposed else root, columns)
 
     def solve(self, columns: Floats) -> Floats:
         return dense.solve_triangular(self.lower, self.whiten(columns), transposed=True)
@@ -50,7 +54,7 @@ class DenseFactor:
 
 
 @dataclass(frozen=True)
-class ExactSolver:
+class ExactSolver(SiteSolver):
     points: Floats
     error_variance: Floats
     metric: Floats | None

@@ -1,6 +1,6 @@
 """A solver applied to all rows: independent replicates, of which those at the same sites share the work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -17,6 +17,10 @@ from kriglet.solvers.vecchia.solver import Vecchia
 
 # The default is exact while all factorisations together cost no more than one of this many sites.
 LARGEST_EXACT_DEFAULT = 1000
+
+
+def default_solver(site_counts: Iterable[int]) -> Solver:
+    return Exact() if sum(count**3 for count in site_counts) <= LARGEST_EXACT_DEFAULT**3 else Vecchia()
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,7 @@ class System:
             alike.setdefault(key, []).append(rows)
         layouts = [np.column_stack(each) for each in alike.values()]
 
-        if solver is None:
-            solver = Exact() if sum(len(rows) ** 3 for rows in layouts) <= LARGEST_EXACT_DEFAULT**3 else Vecchia()
+        solver = solver or default_solver(map(len, layouts))
         groups = []
         for rows in layouts:
             sites = points[rows[:, 0]]
@@ -105,13 +108,37 @@ class System:
         )
         return reduce(add, parts).along(process.chain)
 
+    def spread(self, process: Process, columns: Floats) -> Sums | None:
+        """The covariance of the estimating equations over all replicates, unless `sums` gives it."""
+        pairs = list(zip(self.groups, self.split(columns), strict=True))
+        parts = [group.solver.spread(process, each) for group, each in pairs]
+        if not any(parts):
+            return None
+        plain = (
+            part or group.solver.sums(process, each, Detail.VALUE)
+            for part, (group, each) in zip(parts, pairs, strict=True)
+        )
+        return reduce(add, plain).along(process.chain)
+
     def factor(self, process: Process) -> "SystemFactor":
         """The factor of the covariance within replicates."""
         return SystemFactor(self, [group.solver.factor(process) for group in self.groups])
 
-    def whitening(self, process: Process) -> Callable[[Floats], Floats]:
-        """Factorise, and return the map from columns to whitened columns, whose rows are in `order`."""
-        return self.factor(process).whiten
+    def whitening(self, process: Process) -> "Whitening":
+        factor = self.factor(process)
+        return Whitening(factor.whiten, factor.inflation)
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Call it on columns to whiten them. The result's rows are in the system's order."""
+
+    apply: Callable[[Floats], Floats]
+    # For each whitened column c, the true variance of c' (whitened data) over c'c: 1 but for the approximation.
+    inflation: Callable[[Floats], Floats]
+
+    def __call__(self, columns: Floats) -> Floats:
+        return self.apply(columns)
 
 
 @dataclass(frozen=True)
@@ -125,16 +152,31 @@ class SystemFactor:
         """The result's rows are in the system's order."""
         return self._by_group(columns, lambda factor, some: factor.whiten(some))
 
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        """A root of the covariance, or its transpose, times the columns. Both have the observations' order."""
+        return self._in_row_order(self._by_group(columns, lambda factor, some: factor.colour(some, transposed)))
+
     def solve(self, columns: Floats) -> Floats:
-        solved = np.empty(columns.shape)
-        solved[self.system.order] = self._by_group(columns, lambda factor, some: factor.solve(some))
-        return solved
+        return self._in_row_order(self._by_group(columns, lambda factor, some: factor.solve(some)))
 
     def inverse_diagonal(self) -> Floats:
         diagonal = np.empty(len(self.system.order))
         for group, factor in zip(self.system.groups, self.factors, strict=True):
             diagonal[group.rows] = factor.inverse_diagonal()[:, None]
         return diagonal
+
+    def inflation(self, white: Floats) -> Floats:
+        parts = np.split(white, np.cumsum([group.rows.size for group in self.system.groups[:-1]], dtype=int))
+        variances = np.zeros(white.shape[1])
+        for group, factor, part in zip(self.system.groups, self.factors, parts, strict=True):
+            root = factor.true_root(part.reshape(len(group.rows), -1)).reshape(-1, white.shape[1])
+            variances += np.einsum("ij,ij->j", root, root)
+        return variances / np.einsum("ij,ij->j", white, white).clip(1e-300)
+
+    def _in_row_order(self, columns: Floats) -> Floats:
+        reordered = np.empty(columns.shape)
+        reordered[self.system.order] = columns
+        return reordered
 
     def _by_group(self, columns: Floats, apply: Callable[[Factor, Floats], Floats]) -> Floats:
         parts = [

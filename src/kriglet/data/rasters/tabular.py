@@ -9,7 +9,6 @@ from pyproj import CRS
 
 from kriglet.data.naming import locate_columns
 from kriglet.data.rasters import cf
-from kriglet.data.rasters.crs import differ
 from kriglet.errors import InputError
 
 Labelled = xr.Dataset | xr.DataArray
@@ -46,8 +45,3 @@ def crs_of_axis(source: Labelled, axis: str) -> CRS | None:
     """The declared reference system, by its code if it has one, unless the axis is in other units."""
     crs = cf.declared_crs(cf.decoded(source))
     return CRS(crs.to_string()) if crs and cf.unit_factor(source[axis], crs) == 1 else None
-
-
-def check_same_crs(grid: CRS | None, fitted: str | None) -> None:
-    if grid and fitted and differ(grid, CRS(fitted)):
-        raise InputError(f"The grid is in {grid.name!r}, but the fit was in {CRS(fitted).name!r}. Use predict_raster.")
