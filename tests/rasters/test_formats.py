@@ -1,3 +1,4 @@
+import importlib
 import resource
 import signal
 import sys
@@ -13,7 +14,6 @@ import kriglet as kg
 from kriglet.data.rasters.files import write_raster
 from kriglet.data.rasters.grid import Grid
 from kriglet.data.rasters.raster import Layout
-from kriglet.extras import require_extra
 
 VALUES = np.arange(12.0).reshape(3, 4)
 
@@ -100,5 +100,8 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, name):
 
 def test_a_missing_extra_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "rasterio", None)
+    for name in [name for name in sys.modules if name.startswith(("kriglet.data.rasters", "kriglet.rasters"))]:
+        monkeypatch.delitem(sys.modules, name)
+    read_raster = importlib.import_module("kriglet.rasters").read_raster
     with pytest.raises(kg.InputError, match=r'for rasterio\. .* pip install "\.\[raster\]"'):
-        require_extra("raster", "rasterio", "xarray")
+        read_raster("a.tif")

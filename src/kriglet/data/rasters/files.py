@@ -65,10 +65,6 @@ class Source:
 
 
 def read_raster(source: str | os.PathLike[str]) -> xr.DataArray:
-    """A GeoTIFF or NetCDF raster in memory: unpacked, with NaN for no data and coordinates at the cells' centres.
-
-    Write ``"FILE:NAME"`` to choose a variable or a band.
-    """
     with ExitStack() as files:
         raster = Source(source, files).pick()
         values = raster.read(raster.grid.whole)

@@ -79,18 +79,7 @@ def crs_of_sites(known: Any, stated: Any, in_degrees: bool, rasters: Sequence[Ra
     return placed[0][1] if placed else None
 
 
-def sample_rasters(
-    sites: Any, rasters: Mapping[str, Any], *, coords: Sequence[str] | None = None, crs: Any = None
-) -> pd.DataFrame:
-    """The table with a new column for each raster: the value of the cell that holds the site, or NaN.
-
-    Args:
-        sites: A frame, a GeoDataFrame or a path.
-        rasters: A path or an xarray object for each new column, as in ``{"elevation": "dem.tif"}``.
-        coords: The two coordinate columns. A GeoDataFrame's points are the default.
-        crs: The reference system of those columns. The default is the geometry's, WGS 84 for columns named as
-            longitude and latitude, and otherwise that of the rasters.
-    """
+def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str] | None, crs: Any) -> pd.DataFrame:
     names = east_and_north(coordinate_names(coords, sites))
     table = as_table(sites, names, keep_others=True)
     x, y = (as_numbers(table[name]) for name in names)
@@ -108,7 +97,7 @@ def sample_rasters(
             sampler.check_overlap(name, f"the sites, which span {_span(x)} by {_span(y)}")
             if (empty := table[name].isna().to_numpy()).any():
                 message = f"The raster for {name!r} has no value at {describe_rows(table.index, empty)}."
-                warnings.warn(message, KrigletWarning, stacklevel=2)
+                warnings.warn(message, KrigletWarning, stacklevel=3)
     return table
 
 

@@ -1,4 +1,4 @@
-"""`fill`: krige the gaps in an image, or in a stack of images."""
+"""An image, or a stack of images, with its gaps filled: from the raster read to the raster written."""
 
 import os
 import warnings
@@ -22,20 +22,7 @@ if TYPE_CHECKING:
 
 
 @single_threaded_blas()
-def fill(
-    raster: Any, output: str | os.PathLike[str] | None = None, *, mask: Any = None, independent: bool = False
-) -> "xr.Dataset":
-    """Fill the gaps in an image, or in a stack of images in time, with a covariance chosen from the data.
-
-    Args:
-        raster: A GeoTIFF or NetCDF file, as ``"FILE:NAME"`` to choose a band or variable, or an xarray object.
-        output: A GeoTIFF or NetCDF file to write the result to as well.
-        mask: A raster that is zero or has no data where gaps are to stay, such as at sea.
-        independent: Fill each layer on its own, as for colours or spectral bands, which are not times.
-
-    Returns:
-        `filled`, in which observed pixels are exactly as they were, and its standard error `se`, zero at those.
-    """
+def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independent: bool) -> "xr.Dataset":
     if output is not None:
         check_raster_writable(output, raster, mask)
     with ExitStack() as files:
@@ -52,7 +39,7 @@ def fill(
 
     if not gaps.any():
         message = f"{image.origin} has no gaps to fill. If a code such as -9999 marks them, declare it as no-data."
-        warnings.warn(message, KrigletWarning, stacklevel=3)
+        warnings.warn(message, KrigletWarning, stacklevel=4)
     times = np.zeros(1) if independent else _times(image)
     models = []
     for part in [slice(k, k + 1) for k in range(image.depth)] if independent else [slice(None)]:
