@@ -18,6 +18,7 @@ from kriglet.estimation.model import Model
 from kriglet.prediction.fields import JointField
 from kriglet.prediction.groups import Groups
 from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.simulation import draws
 from kriglet.prediction.subsets import restricted
 from kriglet.prediction.table import (
@@ -31,7 +32,6 @@ from kriglet.prediction.table import (
     logarithm_to_undo,
     noise_variance,
     scale_name,
-    warn_if_unrelated,
     with_limits,
 )
 from kriglet.runtime.progress import progress

@@ -18,6 +18,7 @@ from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.prediction.fields import JointField
 from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.stations import StationKriging
 from kriglet.prediction.table import (
     Scale,
@@ -27,7 +28,6 @@ from kriglet.prediction.table import (
     logarithm_to_undo,
     noise_variance,
     scale_name,
-    warn_if_unrelated,
 )
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
