@@ -18,8 +18,9 @@ from kriglet.covariances.parameters import covariance_of
 from kriglet.data.gridded import in_form_of
 from kriglet.data.observations import NewSites
 from kriglet.output.plots import plot
+from kriglet.output.report import notebook_html, write_report
 from kriglet.output.saved_model import write_model
-from kriglet.output.summary import summary_text
+from kriglet.output.summary import Summary
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
@@ -245,22 +246,39 @@ class Fit:
         return compare(self._analysis)
 
     @single_threaded_blas()
-    def plot(self, kind: str, ax: "Axes | None" = None, **options: Any) -> "Figure":
-        """Draw ``"variogram"``; or ``"slope_by_scale"``, ``"infill_path"`` or ``"compare"``, a panel for each term.
+    def plot(self, kind: str = "overview", ax: "Axes | None" = None, **options: Any) -> "Figure":
+        """Draw the main pictures in one figure, or one kind of picture.
 
         Args:
-            kind: The name of the method whose table is drawn.
+            kind: The maps ``"data"``, ``"residuals"``, ``"prediction"`` and ``"error"``; ``"variogram"``;
+                ``"cross_validation"`` and its errors' ``"quantiles"``; or, with a panel for each term,
+                ``"slope_by_scale"``, ``"infill_path"`` and ``"compare"``.
             ax: The matplotlib axes for a single panel; by default a new figure is made.
-            options: ``term``, to draw only that one, and the arguments of the method.
+            options: ``new``, as for `report`; ``term``, to draw only that one; and the arguments of the method
+                whose table is drawn.
         """
         return plot(self._analysis, kind, ax, **options)
+
+    @single_threaded_blas()
+    def report(self, path: str | os.PathLike[str], new: Any = None, *, title: str | None = None) -> None:
+        """Write one self-contained HTML page: findings, tables, maps, checks and methods, but no rows of data.
+
+        Args:
+            path: The page. An earlier file is replaced only on success.
+            new: Sites with covariates, as for `predict`, for the maps of prediction and error.
+            title: The heading.
+        """
+        write_report(self._analysis, path, new, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""
         write_model(self._analysis, path)
 
     def __repr__(self) -> str:
-        return summary_text(self._analysis)
+        return str(Summary.of(self._analysis))
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._analysis)
 
     def _sites(self, new: Any) -> NewSites:
         return self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))

@@ -1,8 +1,11 @@
-"""What the names of coordinate columns say about them."""
+"""What the names of coordinate columns say about them, and how longitudes are written."""
 
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
+from kriglet.arrays import Floats
 from kriglet.errors import InputError
 
 _LONGITUDE = re.compile(r"(.*[\W_]|decimal)?(lon|long|lng|longitude)([\W_].*|dd|deg)?", re.IGNORECASE)
@@ -23,3 +26,8 @@ def east_and_north(names: Sequence[str]) -> tuple[str, str]:
     if _LATITUDE.fullmatch(first) or _LONGITUDE.fullmatch(second):
         return second, first
     return (second, first) if _NORTHING.fullmatch(first) and _EASTING.fullmatch(second) else (first, second)
+
+
+def wrapped(longitudes: Floats, west: float) -> Floats:
+    """The same meridians, within 360 degrees east of `west`. Those already there keep every digit."""
+    return longitudes - 360 * np.floor((longitudes - west) / 360)

@@ -1,8 +1,8 @@
 """Plots of the coefficients, with a panel for each term."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,15 @@ from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.comparison import compare
 from kriglet.confounding.infill import infill_path
 from kriglet.data.naming import listing
-from kriglet.domains.continuous import Sphere
 from kriglet.errors import InputError
-from kriglet.output.wording import significant
+from kriglet.output.drawing import BLUE, GREY, ORANGE, finished, new_axes
+from kriglet.output.wording import distance_units, significant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BLUE, _ORANGE, _GREY = "#0072B2", "#D55E00", "#555555"
-_PANEL_INCHES, _MOST_PANELS = (5.6, 3.6), 12
+_MOST_PANELS = 12
 
 
 def plot_slope_by_scale(analysis: Analysis, ax: "Axes | None", term: str | None = None) -> "Figure":
@@ -29,16 +28,16 @@ def plot_slope_by_scale(analysis: Analysis, ax: "Axes | None", term: str | None 
 
     def draw(ax: "Axes", name: str, table: pd.DataFrame) -> None:
         quoted, wavelengths = analysis.coefficients.loc[name], table.index
-        ax.fill_between(wavelengths, table["fitted_lower"], table["fitted_upper"], color=_BLUE, alpha=0.2, lw=0)
-        ax.plot(wavelengths, table["fitted"], color=_BLUE, label="fitted curve, 95% band")
-        ax.axhline(quoted["gls"], color=_ORANGE, ls="--", label="GLS")
-        ax.axhline(0, color=_GREY, lw=0.6)
+        ax.fill_between(wavelengths, table["fitted_lower"], table["fitted_upper"], color=BLUE, alpha=0.2, lw=0)
+        ax.plot(wavelengths, table["fitted"], color=BLUE, label="fitted curve, 95% band")
+        ax.axhline(quoted["gls"], color=ORANGE, ls="--", label="GLS")
+        ax.axhline(0, color=GREY, lw=0.6)
         # Fix the view first: the free slopes at the extreme scales can be uncertain enough to flatten all else.
         narrow = table[table["upper"] - table["lower"] <= 2 * (table["upper"] - table["lower"]).median()]
         shown = [0, quoted["gls"], *table["fitted_lower"], *table["fitted_upper"], *narrow["lower"], *narrow["upper"]]
         ax.set_ylim(min(shown) - 0.1 * np.ptp(shown), max(shown) + 0.1 * np.ptp(shown))
         margins = table["upper"] - table["slope"]
-        ax.errorbar(wavelengths, table["slope"], margins, fmt="o", ms=4, lw=1, color=_GREY, label="each scale alone")
+        ax.errorbar(wavelengths, table["slope"], margins, fmt="o", ms=4, lw=1, color=GREY, label="each scale alone")
         ax.set(
             xscale="log",
             xlabel=f"wavelength ({units})",
@@ -52,25 +51,32 @@ def plot_slope_by_scale(analysis: Analysis, ax: "Axes | None", term: str | None 
     return _panels(table, term, ax, draw)
 
 
-def plot_infill_path(analysis: Analysis, ax: "Axes | None", term: str | None = None, **options: Any) -> "Figure":
+def plot_infill_path(
+    analysis: Analysis,
+    ax: "Axes | None",
+    term: str | None = None,
+    sizes: Iterable[int] | None = None,
+    holdout: int | None = None,
+    seed: int = 0,
+) -> "Figure":
     def draw(ax: "Axes", name: str, table: pd.DataFrame) -> None:
-        ax.fill_between(table.index, table["lower"], table["upper"], color=_ORANGE, alpha=0.2, lw=0)
-        ax.plot(table.index, table["estimate"], "o-", ms=4, color=_ORANGE)
-        ax.axhline(0, color=_GREY, lw=0.6)
+        ax.fill_between(table.index, table["lower"], table["upper"], color=ORANGE, alpha=0.2, lw=0)
+        ax.plot(table.index, table["estimate"], "o-", ms=4, color=ORANGE)
+        ax.axhline(0, color=GREY, lw=0.6)
         ax.set(xscale="log", xlabel="sites, and hold-out RMSE", ylabel="GLS estimate, 95% interval", title=name)
         _label_x(ax, table.index, [f"{sites:,}\n{significant(rmse)}" for sites, rmse in table["rmse"].items()])
 
-    return _panels(infill_path(analysis, **options), term, ax, draw)
+    return _panels(infill_path(analysis, sizes, holdout, seed), term, ax, draw)
 
 
 def plot_comparison(analysis: Analysis, ax: "Axes | None", term: str | None = None) -> "Figure":
     def draw(ax: "Axes", name: str, table: pd.DataFrame) -> None:
         places = np.arange(len(table))
-        colours = [{"GLS": _ORANGE, "broad": _BLUE}.get(method, _GREY) for method in table.index]
-        ax.axvline(0, color=_GREY, lw=0.6)
+        colours = [{"GLS": ORANGE, "broad": BLUE}.get(method, GREY) for method in table.index]
+        ax.axvline(0, color=GREY, lw=0.6)
         ax.hlines(places, table["lower"], table["upper"], colors=colours, lw=2)
         ax.scatter(table["estimate"], places, c=colours, zorder=3)
-        style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small", "color": _GREY}
+        style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small", "color": GREY}
         for place, row in enumerate(table.itertuples()):
             below = 0 if math.isnan(row.estimate) else 0.3
             ax.text(0.5, place + below, row.note, transform=ax.get_yaxis_transform(), **style)
@@ -93,22 +99,8 @@ def _panels(
 
     for panel, name in zip(new_axes(len(names)) if ax is None else [ax], names, strict=True):
         draw(panel, name, table.xs(name))
-        panel.spines[["top", "right"]].set_visible(False)
-    return cast("Figure", panel.figure)
-
-
-def distance_units(analysis: Analysis) -> str:
-    coords = ", ".join(analysis.model.observations.recipe.coords)
-    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
-
-
-def new_axes(count: int) -> list["Axes"]:
-    from matplotlib import pyplot
-
-    columns = min(count, 2)
-    rows = math.ceil(count / columns)
-    figure = pyplot.figure(figsize=(_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows), layout="constrained")
-    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+        figure = finished(panel)
+    return figure
 
 
 def _label_x(ax: "Axes", positions: pd.Index, labels: list[str]) -> None:

@@ -13,10 +13,10 @@ import pandas as pd
 
 from kriglet.arrays import Floats
 from kriglet.confounding.smoothing.terms import smoothers
-from kriglet.data.axes import east_and_north
+from kriglet.data.axes import east_and_north, wrapped
 from kriglet.data.naming import listing
 from kriglet.data.rasters.cf import as_dataset
-from kriglet.data.rasters.crs import Projection, projection, wrapped
+from kriglet.data.rasters.crs import Projection, projection
 from kriglet.data.rasters.extent import grid_around
 from kriglet.data.rasters.files import Source, check_raster_writable, write_raster
 from kriglet.data.rasters.grid import Grid, Window

@@ -1,18 +1,90 @@
-"""The printed summary of a fit."""
+"""The summary of a fit: its parts, which HTML shows too, and how they are printed."""
 
 import math
 import textwrap
+from dataclasses import dataclass
 
 import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.names import describe
-from kriglet.output.wording import assumptions, cautions, scale_findings, significant
+from kriglet.output import wording
 
 _WIDTH = 100
 
 
-def summary_text(analysis: Analysis) -> str:
+@dataclass(frozen=True)
+class Table:
+    """Cells as they are shown. The index is the first column."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    is_text: list[bool]
+
+    @classmethod
+    def of(cls, title: str, table: pd.DataFrame) -> "Table":
+        names = list(map(str, table.columns))
+        rows = [[str(label), *map(_cell, names, values)] for label, *values in table.itertuples()]
+        return cls(title, ["", *names], rows, [True, *(dtype.kind != "f" for dtype in table.dtypes)])
+
+    def __str__(self) -> str:
+        if not self.rows:
+            return ""
+        padded = [
+            [(cell.ljust if left else cell.rjust)(max(map(len, column))) for cell in column]
+            for column, left in zip(zip(self.header, *self.rows, strict=True), self.is_text, strict=True)
+        ]
+        return "\n".join([self.title, *(("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True))])
+
+
+@dataclass(frozen=True)
+class Summary:
+    formula: str
+    facts: list[str]
+    coefficients: Table
+    scale_check: list[str]
+    next_steps: list[str]
+    tests: Table
+    parameters: Table
+    choices: Table
+    cautions: list[str]
+    assumptions: list[str]
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Summary":
+        quoted = analysis.coefficients[["estimate", "se", "lower", "upper", "p", "verdict"]]
+        parameters = analysis.parameters.assign(
+            **{" ": ["fixed" if math.isnan(lower) else "" for lower in analysis.parameters["lower"]]}
+        )
+        covariance = describe(analysis.estimate.process.values)
+        return cls(
+            formula=analysis.model.observations.recipe.formula,
+            facts=_facts(analysis),
+            coefficients=Table.of("Coefficients, with 95% intervals", quoted),
+            scale_check=wording.scale_findings(analysis),
+            next_steps=list(wording.next_steps(analysis)),
+            tests=Table.of("Joint tests", analysis.tests),
+            parameters=Table.of(f"Covariance ({covariance}), with 95% intervals", parameters),
+            choices=Table.of("Chosen by BIC (lower is better) among", _choices(analysis)),
+            cautions=list(wording.cautions(analysis)),
+            assumptions=list(wording.assumptions(analysis)),
+        )
+
+    def __str__(self) -> str:
+        sections = [
+            "\n".join([self.formula, *self.facts]),
+            self.coefficients,
+            _paragraphs("Scale check", self.scale_check + self.next_steps),
+            self.tests,
+            self.parameters,
+            self.choices,
+            _paragraphs("Notes", self.cautions + self.assumptions),
+        ]
+        return "\n\n".join(filter(None, map(str, sections)))
+
+
+def _facts(analysis: Analysis) -> list[str]:
     model, estimate = analysis.model, analysis.estimate
     observations, recipe = model.observations, model.observations.recipe
     rows = f"{len(observations.response):,} rows"
@@ -24,28 +96,12 @@ def summary_text(analysis: Analysis) -> str:
         lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
     status = "converged" if estimate.converged else "NOT CONVERGED"
-    header = [
-        recipe.formula,
+    return [
         rows,
         f"Sites ({', '.join(recipe.coords)}) on {model.specification.domain.describe(len(recipe.coords))}",
         f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
         f"solver: {model.system.solver}",
     ]
-
-    parameters = analysis.parameters.assign(
-        **{" ": ["fixed" if math.isnan(lower) else "" for lower in analysis.parameters["lower"]]}
-    )
-    quoted = analysis.coefficients[["estimate", "se", "lower", "upper", "p", "verdict"]]
-    sections = [
-        "\n".join(header),
-        _table("Coefficients, with 95% intervals", quoted),
-        _paragraphs("Scale check", scale_findings(analysis)),
-        _table("Joint tests", analysis.tests),
-        _table(f"Covariance ({describe(estimate.process.values)}), with 95% intervals", parameters),
-        _table("Chosen by BIC (lower is better) among", _choices(analysis)),
-        _paragraphs("Notes", [*cautions(analysis), *assumptions(analysis)]),
-    ]
-    return "\n\n".join(filter(None, sections))
 
 
 def _choices(analysis: Analysis) -> pd.DataFrame:
@@ -53,25 +109,12 @@ def _choices(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame({"BIC above the best": (bic - bic.min()).round(1)})
 
 
-def _table(title: str, table: pd.DataFrame) -> str:
-    if table.empty:
-        return ""
-    columns = [["", *map(str, table.index)]]
-    columns += [[str(name), *(_cell(str(name), value) for value in column)] for name, column in table.items()]
-    is_text = [True, *(column.dtype.kind != "f" for _, column in table.items())]
-    padded = [
-        [(cell.ljust if left else cell.rjust)(max(map(len, column))) for cell in column]
-        for column, left in zip(columns, is_text, strict=True)
-    ]
-    return "\n".join([title, *(("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True))])
-
-
 def _cell(column: str, value: float | str) -> str:
     if isinstance(value, str):
         return value
     if column == "p":
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return "" if math.isnan(value) else significant(value, 4)
+    return "" if math.isnan(value) else wording.significant(value, 4)
 
 
 def _paragraphs(title: str, sentences: list[str]) -> str:

@@ -6,6 +6,8 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import kind_of
 from kriglet.data.naming import listing
+from kriglet.domains.continuous import Sphere
+from kriglet.prediction.validation import CrossValidation
 
 _LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood; about a 5% test
 _AT_BOUND = {
@@ -28,6 +30,61 @@ def significant(value: float, digits: int = 3) -> str:
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
 
 
+def distance_units(analysis: Analysis) -> str:
+    coords = ", ".join(analysis.model.observations.recipe.coords)
+    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+
+
+def effects(analysis: Analysis) -> Iterator[str]:
+    """A sentence for each term. One that shares a variable with another, as in an interaction, has no plain reading."""
+    recipe, entangled = analysis.model.observations.recipe, []
+    for term in (term for term in recipe.terms if term.kind != "intercept"):
+        if any(term.variables & other.variables for other in recipe.terms if other is not term):
+            entangled.append(term.name)
+        elif term.name in analysis.tests.index:
+            p = analysis.tests.loc[term.name, "p"]
+            differs = "differs" if p < 0.05 else "does not clearly differ"
+            yield f"{recipe.response_name} {differs} with {term.name} ({_p_value('p', p)})."
+        else:
+            yield _slope(analysis, recipe.column_names[term.columns[0]])
+    if entangled:
+        yield f"{listing(entangled, 10)} share variables, so their coefficients must be read together."
+
+
+def _slope(analysis: Analysis, name: str) -> str:
+    row, response = analysis.coefficients.loc[name], analysis.model.observations.recipe.response_name
+    slope, lower, upper = (significant(row[column]) for column in ("estimate", "lower", "upper"))
+    sentence = f"The data do not settle whether {response} rises or falls with {name}"
+    if row["lower"] > 0 or row["upper"] < 0:
+        sentence = f"{response} is {'higher' if row['lower'] > 0 else 'lower'} where {name} is higher"
+    sentence += f": the slope is {slope} for each unit (95% interval {lower} to {upper})."
+    if row["verdict"] == DEPENDS:
+        scale = "between near sites" if analysis.effect == "fine" else "over wide areas"
+        sentence += f" That is the slope {scale}; it changes with scale."
+    return sentence
+
+
+def dependence(analysis: Analysis) -> Iterator[str]:
+    estimates = analysis.parameters["estimate"]
+    reaches = estimates[estimates.index.map(kind_of) == "practical_range"]
+    if len(reaches) and analysis.spatial_gain >= _LEAST_SPATIAL_GAIN:
+        reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
+        yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."
+
+
+def accuracy(validation: CrossValidation) -> str:
+    scores, table = validation.scores, validation.predictions.dropna()
+    return (
+        f"Each of {len(table):,} rows was predicted from all the others. The typical miss (RMSE) is "
+        f"{significant(scores['rmse'])}, against a standard deviation of {significant(table['observed'].std())} in "
+        f"{table.attrs['scale']}, and the 95% intervals hold {scores['coverage']:.1%} of the values."
+    )
+
+
+def _p_value(name: str, p: float) -> str:
+    return f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.2g}"
+
+
 def scale_findings(analysis: Analysis) -> list[str]:
     sentences, spanned = [], False
     for name in analysis.findings:
@@ -36,7 +93,7 @@ def scale_findings(analysis: Analysis) -> list[str]:
             f"{significant(row[which])} ({significant(row[f'{which}_lower'])} to {significant(row[f'{which}_upper'])})"
             for which in ("gls", "broad")
         )
-        test = "scale_p < 0.001" if row["scale_p"] < 0.001 else f"scale_p = {row['scale_p']:.2g}"
+        test = _p_value("scale_p", row["scale_p"])
         if row["verdict"] == STABLE:
             sentences.append(f"{name} is stable: its slope over wide areas, {broad}, agrees with GLS ({test}).")
             continue
@@ -56,9 +113,6 @@ def scale_findings(analysis: Analysis) -> list[str]:
             "measured there, while something unmeasured may vary with it over wide areas.",
         ]
 
-    if (analysis.coefficients["verdict"] == DEPENDS).any():
-        sentences.append("fit.refit_smoothed() fits and predicts with the smoothing that the check estimated.")
-
     by_reason: dict[str, list[str]] = {}
     recipe = analysis.model.observations.recipe
     for term in recipe.terms:
@@ -66,6 +120,11 @@ def scale_findings(analysis: Analysis) -> list[str]:
         if reason and term.kind != "intercept":
             by_reason.setdefault(reason, []).append(term.name)
     return sentences + [f"Not checked: {listing(names, 10)} ({reason})." for reason, names in by_reason.items()]
+
+
+def next_steps(analysis: Analysis) -> Iterator[str]:
+    if (analysis.coefficients["verdict"] == DEPENDS).any():
+        yield "fit.refit_smoothed(), or kriglet refit, fits again with the smoothing that the check estimated."
 
 
 def cautions(analysis: Analysis) -> Iterator[str]:

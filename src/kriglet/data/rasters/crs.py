@@ -42,8 +42,3 @@ def projection(source: CRS | None, target: CRS | None) -> Projection:
         return points[0], points[1]
 
     return project
-
-
-def wrapped(longitudes: Floats, west: float) -> Floats:
-    """The same meridians, within 360 degrees east of `west`. Those already there keep every digit."""
-    return longitudes - 360 * np.floor((longitudes - west) / 360)

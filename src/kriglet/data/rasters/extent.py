@@ -8,7 +8,7 @@ import numpy as np
 from pyproj import CRS
 
 from kriglet.arrays import Floats
-from kriglet.data.rasters.crs import wrapped
+from kriglet.data.axes import wrapped
 from kriglet.data.rasters.grid import Grid
 from kriglet.errors import InputError
 

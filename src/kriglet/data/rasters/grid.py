@@ -11,7 +11,7 @@ from pyproj import CRS
 from rasterio import Affine
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.rasters.crs import wrapped
+from kriglet.data.axes import wrapped
 from kriglet.errors import InputError
 
 TILE = 512

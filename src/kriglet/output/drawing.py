@@ -1,0 +1,28 @@
+"""What all plots share: colours, new axes, and the finish."""
+
+import math
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"
+PANEL_INCHES = (5.6, 4.2)
+
+
+def new_axes(count: int) -> list["Axes"]:
+    from matplotlib import pyplot
+
+    columns = min(count, 2)
+    rows = math.ceil(count / columns)
+    figure = pyplot.figure(figsize=(PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows), layout="constrained")
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def finished(ax: "Axes") -> "Figure":
+    """Every plot ends here, so that a name such as `$x_{$` is drawn as it is spelt and never read as TeX."""
+    for text in (ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts):
+        text.set(parse_math=False, usetex=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    return cast("Figure", ax.figure)

@@ -1,0 +1,81 @@
+"""Drawing a layer: as a curve along a line, and otherwise as points or, if they are many or regular, as cells."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.output.chart import grid_counts
+from kriglet.output.drawing import BLUE, GREY, finished
+from kriglet.output.map_layers import Layer
+from kriglet.prediction.table import with_limits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.figure import Figure
+
+_MOST_POINTS = 10_000
+_ROWS_PER_CELL, _MOST_CELLS_ACROSS = 4, 300
+_TAIL = 0.005  # the share of values beyond each end of the colours, so that outliers cannot wash a map out
+_COLOURS = {"values": "viridis", "residuals": "RdBu_r", "errors": "magma_r"}
+
+
+def draw_layer(layer: Layer, ax: "Axes") -> "Figure":
+    chart, places = layer.chart, layer.chart.places(layer.coordinates)
+    if len(chart.names) == 1:
+        _draw_along_line(ax, places[:, 0], layer)
+    else:
+        colours, beyond = _colour_scale(layer)
+        picture = _draw_on_plane(ax, places, layer.values, colours)
+        bar = ax.figure.colorbar(picture, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend=beyond)
+        bar.outline.set_visible(False)
+        ax.set(ylabel=chart.names[1], aspect=chart.aspect(places) or "auto")
+        ax.locator_params(nbins=4)
+        ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))
+    ax.set(xlabel=chart.names[0], title=layer.title)
+    return finished(ax)
+
+
+def dot_style(count: int) -> dict[str, Any]:
+    """Dots become pixels even in a vector format, which keeps a file small and the rows' values out of it."""
+    return {"s": np.clip(6000 / count, 2, 36), "lw": 0, "rasterized": True}
+
+
+def _draw_along_line(ax: "Axes", positions: Floats, layer: Layer) -> None:
+    if layer.kind == "errors" or layer.se is not None:
+        order = np.argsort(positions)
+        ax.plot(positions[order], layer.values[order], color=BLUE, lw=1.2, rasterized=True)
+    else:
+        ax.scatter(positions, layer.values, color=BLUE, **dot_style(2 * len(positions)))
+    if layer.se is not None:
+        lower, upper = with_limits(layer.values[order], layer.se[order])[2:]
+        ax.fill_between(positions[order], lower, upper, color=BLUE, alpha=0.2, lw=0, rasterized=True, label="95% band")
+        ax.legend(frameon=False, fontsize="small")
+    if layer.kind != "values":
+        ax.axhline(0, color=GREY, lw=0.6)
+
+
+def _colour_scale(layer: Layer) -> tuple[dict[str, Any], str]:
+    """The colours with their limits, and the ends at which values go beyond them."""
+    low = np.quantile(layer.values, _TAIL, method="lower")
+    high = np.quantile(layer.values, 1 - _TAIL, method="higher")
+    if layer.kind == "residuals":
+        low, high = -max(-low, high), max(-low, high)
+    beyond = ("neither", "min", "max", "both")[int(layer.values.min() < low) + 2 * int(layer.values.max() > high)]
+    return {"cmap": _COLOURS[layer.kind], "vmin": low, "vmax": high}, beyond
+
+
+def _draw_on_plane(ax: "Axes", places: Floats, values: Floats, colours: dict[str, Any]) -> "ScalarMappable":
+    counts = grid_counts(places)
+    if counts is None and len(values) <= _MOST_POINTS:
+        outline = {"lw": 0.25, "edgecolors": GREY} if len(values) <= 1000 else {}
+        return ax.scatter(*places.T, c=values, **dot_style(len(values)) | outline, **colours)
+    if counts is None:
+        counts = np.full(2, min(round((len(values) / _ROWS_PER_CELL) ** 0.5), _MOST_CELLS_ACROSS))
+        ax.annotate("means in cells", (1, 0), (0, -24), "axes fraction", "offset points", ha="right", fontsize="small")
+    margins = np.ptp(places, axis=0) / (counts - 1) / 2
+    edges = np.column_stack([places.min(axis=0) - margins, places.max(axis=0) + margins])
+    totals, rows = (np.histogram2d(*places.T, counts, edges, weights=each)[0] for each in (values, None))
+    means = np.divide(totals, rows, out=np.full(rows.shape, np.nan), where=rows > 0)
+    return ax.imshow(means.T, origin="lower", extent=tuple(edges.ravel()), interpolation="nearest", **colours)
