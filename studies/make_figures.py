@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/coefficients.md and docs/smoothers.md, and print the numbers that those pages quote."""
+"""Draw the pictures of the README, docs/coefficients.md and docs/smoothers.md, and print the numbers they quote."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import kriglet as kg
+from kriglet.output.drawing import BLUE, GREY, ORANGE
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 DPI = 90
@@ -33,7 +34,46 @@ def maps(sites: pd.DataFrame, values: pd.DataFrame, name: str) -> None:
     figure.savefig(IMAGES / f"{name}.png", dpi=DPI)
 
 
+def problem() -> None:
+    """The same study on ever more sites: GLS beside kriglet's default answer."""
+    sizes, sites = [50, 100, 200, 400, 800, 1600, 3200], np.random.default_rng(0).uniform(0, 200, (3200, 2))
+    gain = kg.FractionalGain(length=5, order=1)
+    table = kg.Scenario(sites, kg.Matern(1, 15, 0.8), kg.Matern(0.1, 15, 2), gain=gain, response_noise=0.01).draw(
+        seed=0
+    )
+    fits = (kg.fit("response ~ covariate", table[:size], coords=("x", "y")) for size in sizes)
+    path = pd.DataFrame([fit.coefficients.loc["covariate"] for fit in fits], index=sizes)
+    print(path.to_string())
+
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    usual, ours = figure.subplots(1, 2, sharey=True)
+    usual.set_title("The usual spatial regression (GLS)\ngrows sure of the wrong answer", loc="left", color=ORANGE)
+    usual.vlines(sizes, path["gls_lower"], path["gls_upper"], color=ORANGE, alpha=0.45, lw=10)
+    usual.plot(sizes, path["gls"], "o-", color=ORANGE, ms=4)
+    usual.set_ylabel("effect, with 95% interval")
+    usual.annotate("true effect", (sizes[-1], 1), (0, 4), textcoords="offset points", ha="right")
+
+    ours.set_title(
+        "kriglet finds that the slope depends on scale,\nand its interval holds the truth", loc="left", color=BLUE
+    )
+    ours.vlines(sizes, path["lower"], path["upper"], color=BLUE, alpha=0.2, lw=10, label="default interval")
+    ours.vlines(sizes, path["broad_lower"], path["broad_upper"], color=BLUE, lw=2, label="slope over wide areas")
+    ours.plot(sizes, path["estimate"], "o", color=BLUE, ms=6)
+    ours.legend(frameon=False, fontsize="small", ncols=2, loc="upper right")
+    ours.margins(y=0.15)
+    for ax in (usual, ours):
+        ax.axhline(1, color="black", ls="--", lw=1)
+        ax.axhline(0, color=GREY, lw=0.6)
+        ax.set_title(title, loc="left", color=colour)
+        ax.set(xscale="log", xlabel="number of sites", ylim=(-0.08, None))
+        ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        ax.minorticks_off()
+        ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(IMAGES / "problem.png", dpi=150)
+
+
 def main() -> None:
+    problem()
     table = survey()
     options = {"coords": ("x", "y"), "replicate": "year", "covariance": kg.Matern()}
     fit = kg.fit("growth ~ rain", table, **options)

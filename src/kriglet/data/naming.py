@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,12 @@ def locate_columns(header: Sequence[object], required: Sequence[str], optional: 
             present = listing((repr(spelling[:40]) for spelling in spellings if spelling), limit=20) or "none"
             raise InputError(f"There is no column {name!r}.{suggestion(name, spellings)} The columns are: {present}.")
     return positions
+
+
+def check_offered(owner: str, options: Iterable[str], offered: Collection[str]) -> None:
+    """Refuse an option that `owner`, the subject of the message, does not have."""
+    if unknown := [name for name in options if name not in offered]:
+        raise InputError(f"{owner} has no option {unknown[0]!r}. It takes {listing(offered) or 'none'}.")
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:

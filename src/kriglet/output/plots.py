@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.scenarios import Seed, seeded_generator
-from kriglet.data.naming import listing
+from kriglet.data.naming import check_offered, listing
 from kriglet.errors import InputError
 from kriglet.output import coefficient_plots, variogram_plot
 from kriglet.output.drawing import new_axes
@@ -68,7 +68,5 @@ KINDS: dict[str, Callable[..., "Figure"]] = {
 def plot(analysis: Analysis, kind: str, ax: "Axes | None", **options: Any) -> "Figure":
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(f"There is no plot called {kind!r}. The kinds are {listing(map(repr, KINDS), len(KINDS))}.")
-    offered = list(inspect.signature(KINDS[kind]).parameters)[2:]
-    if unknown := [name for name in options if name not in offered]:
-        raise InputError(f"The plot {kind!r} has no option {unknown[0]!r}. It takes {listing(offered) or 'none'}.")
+    check_offered(f"The plot {kind!r}", options, list(inspect.signature(KINDS[kind]).parameters)[2:])
     return KINDS[kind](analysis, ax, **options)
