@@ -1,5 +1,7 @@
 """GPBoost's side of each comparison. Its range is kriglet's times sqrt(2 smoothness)."""
 
+from functools import partial
+
 import gpboost
 import numpy as np
 
@@ -16,15 +18,22 @@ def _parameters(truth):
     return np.array([truth["nugget"], truth["variance"], truth["range"] * np.sqrt(2 * truth["smoothness"])])
 
 
+def _loglik(model, field, truth):
+    return -model.neg_log_likelihood(cov_pars=_parameters(truth), y=field)
+
+
 def likelihood(sites, field, truth):
-    model = _model(sites, truth["smoothness"], 30)
-    return lambda: -model.neg_log_likelihood(cov_pars=_parameters(truth), y=field)
+    return partial(_loglik, _model(sites, truth["smoothness"], 30), field, truth)
 
 
 def fit(sites, covariate, response, smoothness, neighbors):
+    return _fit(partial(_model, sites, smoothness, neighbors), covariate, response, smoothness)
+
+
+def _fit(set_up, covariate, response, smoothness):
     def work():
-        model = _model(sites, smoothness, neighbors)
-        model.fit(y=response, X=np.column_stack([np.ones(len(sites)), covariate]))
+        model = set_up()
+        model.fit(y=response, X=np.column_stack([np.ones(len(response)), covariate]))
         nugget, variance, range_, *shape = np.ravel(model.get_cov_pars())
         nu = shape[0] if shape else smoothness
         found = {"nugget": nugget, "variance": variance, "range": range_ / np.sqrt(2 * nu), "smoothness": nu}
@@ -68,3 +77,22 @@ def map(folds, covariates, coords, domain, time, smoothness):
         return np.column_stack([found["mu"], np.sqrt(found["var"])])
 
     return lambda: np.vstack([one(*fold) for fold in folds])
+
+
+def _tapered_model(sites, smoothness, taper):
+    """GPBoost's taper of this shape has mu = 2.5 in the plane."""
+    tapering = {"gp_approx": "tapering", "cov_fct_taper_range": taper["support"], "cov_fct_taper_shape": 1}
+    return gpboost.GPModel(gp_coords=sites, cov_function="matern", cov_fct_shape=smoothness, **tapering)
+
+
+def tapered_likelihood(sites, field, truth, taper, repeat):
+    set_up = partial(_tapered_model, sites, truth["smoothness"], taper)
+    if not repeat:
+        return lambda: _loglik(set_up(), field, truth)
+    work = partial(_loglik, set_up(), field, truth)
+    work()
+    return work
+
+
+def tapered_fit(sites, covariate, response, smoothness, taper):
+    return _fit(partial(_tapered_model, sites, smoothness, taper), covariate, response, smoothness)

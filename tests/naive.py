@@ -48,3 +48,9 @@ def survey(count=120, seed=0, dimension=2, range=0.15, smoothness=1.0, nugget=0.
 
 def design_of(table, *columns):
     return np.column_stack([np.ones(len(table)), *(table[name] for name in columns)])
+
+
+def wendland(a, b, support, mu=3):
+    """That of smoothness 1.5."""
+    r = np.minimum(cdist(a, b) / support, 1)
+    return (1 - r) ** (mu + 1) * (1 + (mu + 1) * r)

@@ -55,6 +55,14 @@ def test_options_describe_the_covariance(data):
     assert {"range_2", "anisotropy_ratio"} <= set(printed["parameters"])
 
 
+def test_options_describe_the_taper(data):
+    command = "fit", data, "z ~ w", "--coords", "x", "y", "--smoothness", 0.5
+    assert "solver: two-taper" in run(*command, "--solver", "tapered").stdout
+    assert "one-taper, support 0.3" in run(*command, "--taper", 0.3, "--likelihood", "one-taper").stdout
+    assert "solver: exact, sparse" in run(*command, "--support", 0.3, "--solver", "tapered").stdout
+    assert "belongs to the tapered solver" in run(*command, "--entries", 20, "--solver", "exact").stderr
+
+
 def test_bad_input_is_one_message_and_status_two(data):
     result = run("fit", data, "z ~ ww", "--coords", "x", "y")
     assert result.exit_code == 2 and result.stderr.count("\n") == 1 and "'ww'" in result.stderr

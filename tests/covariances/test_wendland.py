@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from kriglet.covariances.process import Process
 from kriglet.covariances.wendland import Wendland
 from kriglet.covariances.wendland_correlation import correlation
 from kriglet.errors import InputError
@@ -56,6 +57,18 @@ def test_derivatives_match_mpmath(kappa, mu):
 )
 def test_reference_values(mu, kappa, expected):
     assert_allclose(Wendland(3, 10, kappa + 0.5, mu)([1, -5, 9]) / 3, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(("kappa", "mu"), CORNERS + RANDOM)
+def test_the_table_matches_mpmath_up_to_the_end_of_the_support(kappa, mu):
+    near = 10 ** np.random.default_rng(int(1e3 * mu)).uniform(-4, 0, 5)
+    r = np.r_[near, 1 - near, near**4, 1 - near**3, np.nextafter(0.5**0.5, [0, 1]), 0.5**0.5]
+    values = {"variance": 1.0, "support": 1.0, "smoothness": kappa + 0.5, "mu": mu, "nugget": 0.0}
+    tabulated = Process(values, 1).functions.matrix(np.zeros((1, 1)), np.r_[r, 0, 1, 1.5, 1e9][:, None])[0]
+    with mpmath.workdps(50):
+        expected = [float(exact(mpmath.mpf(each), mpmath.mpf(kappa), mpmath.mpf(mu))) for each in r]
+    assert_allclose(tabulated[:-4], expected, rtol=0, atol=1e-12)
+    assert_array_equal(tabulated[-4:], [1, 0, 0, 0])
 
 
 def test_the_ends_are_exact_and_shapes_are_kept():

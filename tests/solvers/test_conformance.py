@@ -14,7 +14,11 @@ SITES = 141  # more than a tile, and no multiple of the vector width
 VALUES = {"variance": 2.0, "range": 0.2, "smoothness": 1.3, "nugget": 0.1}
 
 
-@pytest.fixture(params=[kg.Exact(), kg.Vecchia(SITES)], ids=str)
+FLAT_TAPER = kg.Wendland(support=1e9, smoothness=2.5)
+SOLVERS = [kg.Exact(), kg.Vecchia(SITES), kg.Tapered(FLAT_TAPER), kg.Tapered(FLAT_TAPER, "one-taper")]
+
+
+@pytest.fixture(params=SOLVERS, ids=str)
 def solver(request):
     return request.param
 

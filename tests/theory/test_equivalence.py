@@ -114,3 +114,23 @@ def test_the_microergodic_interval_covers_even_with_a_wrong_range():
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "extended",
+    [
+        MATERN + MATERN,
+        replace(MATERN, anisotropic=True),
+        Wendland(1, 1, 1, time_range=2),
+        replace(MATERN, range_by="a"),
+    ],
+)
+def test_extended_covariances_are_refused(extended):
+    for call in (
+        lambda: theory.equivalence(MATERN, extended),
+        lambda: theory.stein_condition(MATERN, extended, start=1e3),
+        lambda: theory.prediction_error([0, 1], [0.5], truth=MATERN, assumed=extended),
+        lambda: theory.estimate_microergodic([0, 1], [1, 2], extended),
+    ):
+        with pytest.raises(InputError, match="single isotropic, stationary covariance"):
+            call()

@@ -49,11 +49,15 @@ def _choice(*names: str) -> click.Choice:
 @click.option("--range-by", multiple=True, metavar="COLUMN", help="Let the range depend on a column.")
 @click.option("--variance", type=float, help="Fix the field's variance.")
 @click.option("--range", type=float, help="Fix the Matérn range.")
-@click.option("--smoothness", type=float, help="Fix the Matérn smoothness; 0.5 is the exponential.")
+@click.option("--support", type=float, help="Use a Wendland covariance, which is zero from this distance on.")
+@click.option("--smoothness", type=float, help="Fix the smoothness; a Matérn of 0.5 is the exponential.")
 @click.option("--nugget", type=float, help="Fix the variance of the independent noise.")
 @click.option("--method", type=_choice("reml", "ml"), default="reml", show_default=True)
-@click.option("--solver", type=_choice("exact", "vecchia"), help="Default: chosen by size.")
+@click.option("--solver", type=_choice("exact", "vecchia", "tapered"), help="Default: chosen by size.")
 @click.option("--neighbors", type=int, help="Use Vecchia's approximation with this many neighbours.")
+@click.option("--taper", type=float, metavar="SUPPORT", help="Taper the covariance to zero at this distance.")
+@click.option("--entries", type=float, help="Taper it to this many entries in a mean row. Default: 50.")
+@click.option("--likelihood", type=_choice("two-taper", "one-taper"), help="That of tapering. Default: two-taper.")
 @click.option("--check-scales/--no-check-scales", default=True, help="Check each slope across scales.")
 @click.option("--effect", type=_choice("broad", "fine"), help="The scale that you hold to carry the effects.")
 @click.option("--save", metavar="MODEL", help="Write the model, for `kriglet predict`.")
@@ -72,7 +76,7 @@ def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_j
         check_writable(save)
         refuse_to_overwrite(save, data)
     covariance = _covariance(options)
-    solver = _solver(options.pop("solver"), options.pop("neighbors"))
+    solver = _solver(options)
     result = kg.fit(formula, data, coords=coords or None, covariance=covariance, solver=solver, **options)
     click.echo(_json(result) if as_json else result)
     if save:
@@ -96,22 +100,35 @@ def refuse_to_overwrite(output: str, *inputs: str) -> None:
 
 def _covariance(options: dict[str, Any]) -> Any:
     """Take out the options that describe a covariance. With none of them, it is chosen from the data."""
-    fixed = {name: value for name in ("variance", "range", "smoothness") if (value := options.pop(name)) is not None}
+    fixed = _take(options, "variance", "range", "support", "smoothness")
     structure = {name: value for name in ("anisotropic", "variance_by", "range_by") if (value := options.pop(name))}
     count = options.pop("components")
     if not (fixed or structure or count):
         return None
     if count and count > 1 and fixed.keys() - {"smoothness"}:
-        raise kg.InputError("--variance and --range fix a single component; in Python each can be given its own.")
-    return reduce(add, [kg.Matern(**fixed, **structure)] * (count or 1))
+        raise kg.InputError("--variance, --range and --support fix a single component; in Python each has its own.")
+    if {"range", "support"} <= fixed.keys():
+        raise kg.InputError("--range belongs to a Matérn covariance and --support to a Wendland; give only one.")
+    return reduce(add, [(kg.Wendland if "support" in fixed else kg.Matern)(**fixed, **structure)] * (count or 1))
 
 
-def _solver(name: str | None, neighbors: int | None) -> Any:
-    if neighbors is None:
-        return name and {"exact": kg.Exact, "vecchia": kg.Vecchia}[name]()
-    if name == "exact":
-        raise kg.InputError("--neighbors belongs to the Vecchia solver, not the exact one.")
-    return kg.Vecchia(neighbors)
+def _solver(options: dict[str, Any]) -> Any:
+    """Take out the options that describe a solver. One of a solver's own options is enough to choose it."""
+    name, settings = options.pop("solver"), {}
+    for owner, own in {"vecchia": ["neighbors"], "tapered": ["taper", "entries", "likelihood"]}.items():
+        if given := _take(options, *own):
+            if name not in (None, owner):
+                raise kg.InputError(f"--{next(iter(given))} belongs to the {owner} solver, not the {name} one.")
+            name, settings = owner, given
+    if {"taper", "entries"} <= settings.keys():
+        raise kg.InputError("--taper and --entries both set the taper's support; give only one.")
+    if "taper" in settings:
+        settings["taper"] = kg.Wendland(support=settings["taper"])
+    return name and getattr(kg, name.title())(**settings)
+
+
+def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := options.pop(name)) is not None}
 
 
 def _json(result: "kg.Fit") -> str:

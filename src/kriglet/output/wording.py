@@ -6,6 +6,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import kind_of
 from kriglet.data.naming import listing
+from kriglet.solvers.tapered.taper import Tapered
 
 _LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood; about a 5% test
 _AT_BOUND = {
@@ -68,6 +69,11 @@ def scale_findings(analysis: Analysis) -> list[str]:
     return sentences + [f"Not checked: {listing(names, 10)} ({reason})." for reason, names in by_reason.items()]
 
 
+def _tapering(analysis: Analysis) -> str | None:
+    solver = analysis.model.specification.solver
+    return solver.likelihood if isinstance(solver, Tapered) and solver.taper else None
+
+
 def cautions(analysis: Analysis) -> Iterator[str]:
     estimate, process = analysis.estimate, analysis.estimate.process
     if not estimate.converged:
@@ -87,8 +93,14 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         )
     elif analysis.persistence:
         yield (
-            "Residuals at the same site are alike across replicates or times. There are too many sites to model "
-            "that, so the coefficients' intervals were widened to allow for it; joint tests and predictions were not."
+            "Residuals at the same site are alike across replicates or times. That cannot be modelled with so "
+            "many sites, or with a taper, so the coefficients' intervals were widened to allow for it; joint tests and "
+            "predictions were not."
+        )
+    if _tapering(analysis) == "one-taper" and process.free:
+        yield (
+            "One-taper estimates describe the covariance times the taper. For the covariance itself they are biased, "
+            "and the coefficients' intervals rest on them; the two-taper likelihood has no such bias."
         )
     if process.jitter * process.variance > 0.01 * process.values["nugget"]:
         yield f"A jitter of {process.jitter:g} times the variance was added to the nugget, for numerical stability."
@@ -104,6 +116,8 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if recipe.error_variance:
         error += f" and the known variances in {recipe.error_variance}"
     yield f"The error is assumed to be {error}."
+    if _tapering(analysis):
+        yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if recipe.replicate:
         yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
     if len(analysis.tried) == 1:

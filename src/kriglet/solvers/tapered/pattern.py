@@ -64,11 +64,12 @@ class Pattern:
     def within_memory(cls, sites: Floats) -> "Pattern":
         crowding, budget = Crowding(sites), memory_budget()
         entries = float(crowding.entries_per_row(1.0))
-        # The factor takes at least about as much as the pairs do.
-        if 2 * _BYTES_PER_PAIR * entries / 2 * len(sites) <= budget and (pattern := cls(sites, crowding)).bytes <= budget:
+        # A pair is two entries, which leaves as much again for the factor: about the least that it takes.
+        most_entries = budget / (_BYTES_PER_PAIR * len(sites))
+        if entries <= most_entries and (pattern := cls(sites, crowding)).bytes <= budget:
             return pattern
         # Memory grows no faster than the entries do, so a narrow support gives a safe bound for a wider one.
-        trial = min(_TRIAL_ENTRIES, entries, budget / (2 * _BYTES_PER_PAIR * len(sites)))
+        trial = min(_TRIAL_ENTRIES, entries, most_entries / 2)
         share = budget / cls(sites, crowding, crowding.radius_for(trial)).bytes
         raise TooWide(entries, crowding.radius_for(min(0.8 * trial * min(share, share**2), entries / 2)))
 
