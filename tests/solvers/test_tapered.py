@@ -152,7 +152,7 @@ def test_the_default_support_keeps_to_its_budget(layout):
     assert tree.count_neighbors(tree, support) / len(sites) - repeats == pytest.approx(50, rel=0.1)
 
 
-@pytest.mark.parametrize("support", [0.09, 5])
+@pytest.mark.parametrize("support", [0.107, 5])  # refused for its factor, and for its pairs alone
 def test_too_wide_a_support_is_refused_with_one_that_fits(monkeypatch, support):
     monkeypatch.setattr(pattern, "memory_budget", lambda: 4e7)
     table = pd.DataFrame(np.random.default_rng(4).random((3000, 3)), columns=[*XY, "z"])
