@@ -1,9 +1,12 @@
 """GPBoost's side of each comparison. Its range is kriglet's times sqrt(2 smoothness)."""
 
+import logging
 from functools import partial
 
 import gpboost
 import numpy as np
+
+gpboost.register_logger(logging.getLogger(__name__))  # keeps its remarks out of the tables
 
 
 def _model(sites, smoothness, neighbors):
@@ -80,7 +83,7 @@ def map(folds, covariates, coords, domain, time, smoothness):
 
 
 def _tapered_model(sites, smoothness, taper):
-    """GPBoost's taper of this shape has mu = 2.5 in the plane."""
+    """GPBoost's taper of this shape has mu = 3 in the plane."""
     tapering = {"gp_approx": "tapering", "cov_fct_taper_range": taper["support"], "cov_fct_taper_shape": 1}
     return gpboost.GPModel(gp_coords=sites, cov_function="matern", cov_fct_shape=smoothness, **tapering)
 

@@ -18,7 +18,7 @@ LONGEST_FIT = 150  # seconds, after which GPBoost is stopped
 
 
 def taper_for(count):
-    return {"support": (ENTRIES / np.pi / count) ** 0.5, "mu": 2.5}
+    return {"support": (ENTRIES / np.pi / count) ** 0.5, "mu": 3}
 
 
 def spam(sites, field, truth, taper):

@@ -85,7 +85,7 @@ def microergodic(runs: int = 2000) -> Figure:
     return figure
 
 
-def bias(runs: int = 150) -> Figure:
+def bias(runs: int = 100) -> Figure:
     """Whole fits of a trend and an exponential field with a nugget, at 1,100 random sites; 100 more are predicted."""
     truth, nugget, rng = kg.Matern(1, 0.1, 0.5), 0.05, np.random.default_rng(0)
     sites = pd.DataFrame(rng.random((1200, 2)), columns=["x", "y"])

@@ -22,6 +22,7 @@ def dissect(size: int, rows: Integers, columns: Integers, points: Floats | None)
     graph = sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(size, size))
     graph = graph + graph.T
     heights = _along_axes_and_diagonals(_landmark_distances(graph) if points is None else points)
+    heights = np.argsort(heights, kind="stable").argsort().astype(np.int32)  # without ties, any quick sort will do
     starts, neighbours = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)
     ranks = np.full((size, len(heights)), -1, dtype=np.int32)
 
@@ -29,7 +30,7 @@ def dissect(size: int, rows: Integers, columns: Integers, points: Floats | None)
     while parts:
         part = parts.pop()
         if len(part) > _LARGEST_UNCUT:
-            orders = np.argsort(heights[:, part], axis=1, kind="stable")
+            orders = np.argsort(heights.take(part, axis=1))
             side = _best_cut(starts, neighbours, part, orders, ranks)
             parts += part[side < 0], part[side > 0]
             part = part[side == 0]
