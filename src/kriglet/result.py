@@ -156,7 +156,7 @@ class Fit:
 
         Args:
             folds: Their number, or a label for each row. By default one row is left out at a time, or else ten
-                folds of stations or blocks.
+                folds of stations or blocks. A two-taper fit has ten folds of rows.
             hold_out: What stays together in a fold: ``"rows"``, ``"stations"`` or square ``"blocks"``.
             block_size: A block's side, in the units of distance. The default gives about four blocks to a fold.
             seed: Decides the folds.

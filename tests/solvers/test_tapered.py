@@ -115,6 +115,31 @@ def test_predictions(likelihood):
         assert_allclose(predicted["se"], presumed**0.5, rtol=1e-8)
 
 
+@both_likelihoods
+def test_draws_and_cross_validation_agree_with_predictions(likelihood):
+    table, new = naive.survey(200), naive.survey(15, seed=1)
+    model = {"solver": kg.Tapered(TAPER, likelihood), "covariance": kg.Matern(1, 0.15, 1), "nugget": 0.1}
+    found = fit(table, **model)
+    predicted, drawn = found.predict(new, "field"), found.simulate(new, 2000, target="field", seed=0)
+    assert_allclose((drawn.mean(axis=1) - predicted["mean"]) / predicted["se"], 0, atol=0.1)
+    assert_allclose(drawn.std(axis=1), predicted["se"], rtol=0.15)
+
+    validated = found.cross_validate().predictions
+    held = validated["fold"] == validated["fold"].iloc[0]
+    expected = fit(table[~held], **model).predict(table[held])
+    assert_allclose(validated["mean"][held], expected["mean"], rtol=1e-8)
+    assert_allclose(validated["se"][held], expected["se"], rtol=0.02)
+
+
+def test_the_sandwich_on_more_sites_than_it_takes_exactly():
+    table = pd.DataFrame(np.random.default_rng(7).random((1500, 3)), columns=[*XY, "z"])
+    sites, design = table[XY].to_numpy(), naive.design_of(table, "x")
+    covariance, _, weights = dense(sites, "two-taper", 1.0, variance=1, range=0.2, smoothness=0.5)
+    influence = np.linalg.solve(design.T @ weights @ design, design.T @ weights)
+    found = fit(table, kg.Tapered(TAPER), "z ~ x", covariance=kg.Matern(1, 0.2, 0.5), nugget=1.0)
+    assert_allclose(found.coefficients["se"], np.diag(influence @ covariance @ influence.T) ** 0.5, rtol=0.02)
+
+
 @pytest.mark.parametrize("covariance", [kg.Wendland(smoothness=1.5), kg.Wendland(mu=3, anisotropic=True)])
 def test_a_wendland_needs_no_taper_and_is_exact(covariance):
     table = naive.survey(200, range=0.04)

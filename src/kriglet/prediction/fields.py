@@ -12,6 +12,7 @@ from kriglet.estimation.model import Model
 from kriglet.prediction.stations import StationKriging
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.persistent import Stations
+from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.solver import Vecchia
 
@@ -23,7 +24,9 @@ _TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 100
 class JointField:
     """The first `known` points are the known ones. Rows at one point of one replicate share their value."""
 
-    def __init__(self, process: Process, points: Floats, replicate: Integers, known: int) -> None:
+    def __init__(
+        self, process: Process, points: Floats, replicate: Integers, known: int, solver: Solver | None = None
+    ) -> None:
         dimension = process.dimension
         order = spatial_order(points[:, :dimension], *points.T[dimension:], replicate.astype(float))
         is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1) | (np.diff(replicate[order]) != 0)]
@@ -32,7 +35,7 @@ class JointField:
         points, replicate = points[order[is_new]], replicate[order[is_new]]
 
         work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
-        solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
+        solver = solver or (Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS))
         jitter = JITTER * np.maximum(process.variance_at(points), process.variance)
         system = System.set_up(solver, points, replicate, jitter, np.zeros(len(points)), dimension, process.metric)
         self._factor, self._distinct, self._known = system.factor(process), Stations(points, of_row), known
@@ -42,11 +45,13 @@ class JointField:
         cls, model: Model, process: Process, rows: Mask, targets: Floats, replicate: Integers
     ) -> "JointField":
         """The field without its noise, known at some rows of the data."""
+        solver = model.specification.solver
         return cls(
             Process({**process.values, "nugget": 0.0}, process.dimension),
             np.vstack([model.points[rows], targets]),
             np.r_[model.observations.replicate[rows], replicate],
             int(rows.sum()),
+            solver if isinstance(solver, Piloted) and solver.alters_covariance else None,
         )
 
     @classmethod

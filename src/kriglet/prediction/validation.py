@@ -19,7 +19,7 @@ from kriglet.prediction.scores import score
 from kriglet.prediction.subsets import restricted
 from kriglet.prediction.table import COLUMNS, noise_variance, with_limits
 from kriglet.runtime.progress import progress
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.seam import Detail, Piloted
 
 _NOTHING_LEFT = 1e-9  # the share of the information on a coefficient that counts as none
 
@@ -50,8 +50,9 @@ def cross_validate(
     check_choice("hold_out", hold_out, HoldOut)
     if block_size is not None and hold_out != "blocks":
         raise InputError('block_size needs hold_out="blocks".')
-    data, fold = model.observations, None
-    if folds is None and hold_out == "rows":
+    data, fold, solver = model.observations, None, model.specification.solver
+    has_closed_form = not isinstance(solver, Piloted) or solver.weighs_by_factor
+    if folds is None and hold_out == "rows" and has_closed_form:
         mean, variance = _leave_one_out(model, estimate)
     else:
         if folds is None or isinstance(folds, numbers.Integral):
@@ -83,7 +84,8 @@ def cross_validate(
 def _leave_one_out(model: Model, estimate: Estimate) -> tuple[Floats, Floats]:
     """With P the precision left after estimating the trend, row i misses by (Py)_i / P_ii (Dubrule 1983)."""
     factor = model.system.factor(estimate.process)
-    solved, diagonal = factor.solve(Kriger(model, estimate).columns), factor.inverse_diagonal()
+    columns = Kriger(model, _with_new_coefficients(model, estimate, sandwich=False)).columns  # as the identity needs
+    solved, diagonal = factor.solve(columns), factor.inverse_diagonal()
     precision = diagonal - np.square(solved[:, 1:]).sum(axis=1)
     leverage = np.square(model.regression.columns[:, :-1]).sum(axis=1)
     variance = 1 / np.where(leverage < 1 - _NOTHING_LEFT, precision, np.nan)
@@ -99,19 +101,22 @@ def _predict_from_rest(model: Model, estimate: Estimate, held: Mask) -> tuple[Fl
         raise InputError("A fold leaves too few rows to estimate the coefficients. Choose more folds.")
     data = replace(model.observations, design=basis @ directions[:, known])
     rest, new = restricted(model, ~held, data), data.take(held)
-    mean, variance = Kriger(rest, _with_new_coefficients(rest, estimate))(new)
+    mean, variance = Kriger(rest, _with_new_coefficients(rest, estimate, sandwich=True))(new)
 
     unknown = np.square(basis[held] @ directions[:, ~known]).sum(axis=1) > _NOTHING_LEFT
     mean[unknown] = variance[unknown] = np.nan
     return mean, variance + noise_variance(estimate, new, "observation")
 
 
-def _with_new_coefficients(model: Model, estimate: Estimate) -> Estimate:
+def _with_new_coefficients(model: Model, estimate: Estimate, sandwich: bool) -> Estimate:
     regression = model.regression
     sums = model.system.sums(estimate.process, model.system.split(regression.columns), Detail.VALUE)
     fitted = likelihood(sums, regression, model.specification.method, rescale=None)
+    covariance = fitted.covariance
+    if sandwich and (spread := model.system.spread(replace(estimate.process, free=()), regression.columns[:, :-1])):
+        covariance = covariance @ spread.gram @ covariance
     return replace(
         estimate,
         coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
-        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(fitted.covariance)),
+        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(covariance)),
     )

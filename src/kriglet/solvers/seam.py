@@ -115,5 +115,13 @@ class Solver(Protocol):
 class Piloted(Solver, Protocol):
     """A solver whose settings follow from a first fit, made with the default solver."""
 
+    @property
+    def alters_covariance(self) -> bool:
+        """Whether the estimates describe V itself, and not what it approximates, so that draws must come from V."""
+
+    @property
+    def weighs_by_factor(self) -> bool:
+        """Whether estimates and predictions are the best ones under the V of its `Factor`."""
+
     def settled(self, points: Floats, process: Process) -> Solver:
         """The solver with all of its settings, for sites like these and a covariance like this."""

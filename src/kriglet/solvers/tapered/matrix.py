@@ -12,7 +12,7 @@ from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.runtime.memory import memory_budget
-from kriglet.solvers.seam import SMALLEST_PIVOT, SingularCovariance
+from kriglet.solvers.seam import SMALLEST_PIVOT, Factor, SingularCovariance
 from kriglet.solvers.tapered.pattern import Pattern, TooWide
 
 _ROOM_TO_GROW, _MOST_SLACK = 1.1, 1.35  # of a pattern, over a support that is being estimated
@@ -62,7 +62,7 @@ class Sparsity:
         return points[:, : len(self._map)] @ self._map
 
 
-class TaperedMatrix:
+class TaperedMatrix(Factor):
     """Matrices are given by their entries on the pattern."""
 
     def __init__(self, sparsity: Sparsity, process: Process, error_variance: Floats) -> None:

@@ -82,18 +82,26 @@ class TaperedSolver(SiteSolver):
         if self._taper is None:
             return None
         matrix, untapered = self._matrix(process), self._untapered.factor(process)
-        # For weights u and v = C u, the Gram matrix v' C^-1 v is u' C u, and its slope is -u' dC u.
-        weights = self._weigh(matrix, columns.reshape(len(columns), -1))
-        pulled = untapered.colour(untapered.colour(weights, transposed=True))
-        sums = self._untapered.sums(process, pulled.reshape(columns.shape), Detail.GRADIENT)
+        white = untapered.colour(self._weigh(matrix, columns.reshape(len(columns), -1)), transposed=True)
+        root = untapered.true_root(white)
+        root = root.reshape(len(root) * columns.shape[1], columns.shape[2])
+        gram = root.T @ root
+        if not process.free:
+            return Sums(0.0, gram)
+
+        # For weights u and v = C u, the Gram matrix v' C^-1 v is u' C u, and its slope is -u' dC u. That takes C as
+        # the second solver has it, so carry the slopes over to the better value.
+        sums = self._untapered.sums(process, untapered.colour(white).reshape(columns.shape), Detail.GRADIENT)
         assert sums.gram_slopes is not None
+        stretch = np.linalg.cholesky(gram) @ np.linalg.inv(np.linalg.cholesky(sums.gram))
         scores = None
-        if self._twice and process.free:
+        if self._twice:
             # Scores y' A y / 2 and y' B y / 2 have the covariance tr(A C B C) / 2, the mean of (A y)' C (B y) / 2.
-            weighed = self._weigh_by_slopes(matrix, self._probes(untapered))
-            roots = np.array([untapered.colour(each, transposed=True).ravel() for each in weighed])
+            weighed = self._weigh_by_slopes(matrix, self._probes(process))
+            whites = (untapered.colour(each, transposed=True) for each in weighed)
+            roots = np.array([untapered.true_root(each).ravel() for each in whites])
             scores = columns.shape[1] * roots @ roots.T / (2 * _PROBES)
-        return Sums(0.0, sums.gram, np.zeros(len(sums.gram_slopes)), -sums.gram_slopes, scores)
+        return Sums(0.0, gram, np.zeros(len(sums.gram_slopes)), -stretch @ sums.gram_slopes @ stretch.T, scores)
 
     def locate(self, targets: Floats, widely: bool = False) -> Floats:
         return targets
@@ -101,7 +109,7 @@ class TaperedSolver(SiteSolver):
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
         matrix, count = self._matrix(process), columns.shape[1]
         if self._twice:
-            probes = self._probes(self._untapered.factor(process))
+            probes = self._probes(process)
             best = self._untapered.kriging(process, probes, cross.first)
             columns = np.hstack([columns, probes])
         weights = matrix.solve(columns)
@@ -125,5 +133,7 @@ class TaperedSolver(SiteSolver):
     def _weigh_by_slopes(self, matrix: TaperedMatrix, columns: Floats) -> Iterator[Floats]:
         return (matrix.pattern.multiply(slope * matrix.sparsity.taper, columns) for slope in matrix.inverse_slopes)
 
-    def _probes(self, untapered: Factor) -> Floats:
-        return untapered.colour(np.random.default_rng(0).standard_normal((len(self._points), _PROBES)))
+    def _probes(self, process: Process) -> Floats:
+        """Simulated data. The nugget is drawn apart, because it would weaken Vecchia's long-range correlations."""
+        field, noise = np.random.default_rng(0).standard_normal((2, len(self._points), _PROBES))
+        return self._untapered.factor(process.without_noise).colour(field) + process.noise**0.5 * noise

@@ -47,6 +47,14 @@ class Tapered:
         if taper is not None and (not isinstance(taper, Wendland) or taper.variance_by or taper.range_by):
             raise InputError(f"taper must be a stationary Wendland, such as Wendland(support=1.5); got {taper!r}.")
 
+    @property
+    def alters_covariance(self) -> bool:
+        return self.taper is not None and self.likelihood == "one-taper"
+
+    @property
+    def weighs_by_factor(self) -> bool:
+        return self.taper is None or self.likelihood == "one-taper"
+
     def settled(self, points: Floats, process: Process) -> "Tapered":
         if self.taper is None and process.support_map is not None:
             return self
