@@ -14,6 +14,9 @@ from .errors import KrigletWarning as KrigletWarning
 from .fitting import fit as fit
 from .fitting import load as load
 from .prediction.scores import score as score
+from .rasters import fill as fill
+from .rasters import read_raster as read_raster
+from .rasters import sample_rasters as sample_rasters
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
 from .solvers.tapered.taper import Tapered as Tapered
