@@ -41,8 +41,8 @@ def nodes(octaves: Floats) -> Floats:
 
 def folded_nodes() -> tuple[Floats, Floats]:
     """q and 1 - q at the nodes of a folded table."""
-    squared = nodes(np.arange(OCTAVES.start, _FOLD)) / _KEY_PER_SQUARED
-    complement = nodes(np.arange(_FOLD, OCTAVES.stop)) / _KEY_PER_COMPLEMENT
+    squared = nodes(np.arange(OCTAVES.start, _FOLD, dtype=float)) / _KEY_PER_SQUARED
+    complement = nodes(np.arange(_FOLD, OCTAVES.stop, dtype=float)) / _KEY_PER_COMPLEMENT
     complement[0] = 0
     return np.concatenate([squared, 1 - complement]), np.concatenate([1 - squared, complement])
 

@@ -45,7 +45,7 @@ def given_parameters(covariance: Covariance | Sum, dimension: int = 1) -> tuple[
     )
 
 
-def spectral_density(covariance: Covariance, frequency: ArrayLike, dimension: int = 2) -> Floats:
+def spectral_density(covariance: Covariance | Sum, frequency: ArrayLike, dimension: int = 2) -> Floats:
     """The f for which the covariance at lag h is the integral of `exp(i w.h) f(|w|)` over all angular frequencies w.
 
     >>> float(spectral_density(Matern(variance=1, range=0.2, smoothness=1.5), 5).round(8))
@@ -54,7 +54,7 @@ def spectral_density(covariance: Covariance, frequency: ArrayLike, dimension: in
     variance, length, smoothness = given_parameters(covariance, dimension)
     scaled = length * vector("frequency", np.ravel(frequency)).reshape(np.shape(frequency))
     level = variance * length**dimension * special.poch(smoothness, dimension / 2) / np.pi ** (dimension / 2)
-    if isinstance(covariance, Matern):
+    if not isinstance(covariance, Wendland):
         return level * (1 + scaled**2) ** -(smoothness + dimension / 2)
 
     import mpmath  # the series cancels badly, and SciPy does not have it

@@ -79,8 +79,8 @@ class Tapered:
         elif taper.time_range:
             raise InputError("A taper with a time_range needs its support too.")
         else:
-            unit = _as_process(completed(1.0), process.dimension)
-            taper = completed(Crowding(points[:, :axes] @ unit.support_map).radius_for(self.entries))
+            unit = _as_process(completed(1.0), process.dimension).metric
+            taper = completed(Crowding(points[:, :axes] @ unit).radius_for(self.entries))
         if taper.time_range and not process.has_time:
             raise InputError("The taper has a time_range, so the fit needs time= to name the column of times.")
         return replace(self, taper=taper)
