@@ -64,7 +64,6 @@ def problem() -> None:
     for ax in (usual, ours):
         ax.axhline(1, color="black", ls="--", lw=1)
         ax.axhline(0, color=GREY, lw=0.6)
-        ax.set_title(title, loc="left", color=colour)
         ax.set(xscale="log", xlabel="number of sites", ylim=(-0.08, None))
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
         ax.minorticks_off()

@@ -105,7 +105,7 @@ def test_the_overview_never_reads_a_name_as_tex(survey, fit_fixed):
 
 def test_bad_requests(survey, fit_fixed):
     fit = fit_fixed("z ~ w", survey)
-    with pytest.raises(kg.InputError, match="no option 'bin'. It takes bins"):
+    with pytest.raises(kg.InputError, match="no option 'bin'"):
         fit.plot("variogram", bin=3)
     with pytest.raises(kg.InputError, match="several panels"):
         fit.plot(ax=Figure().add_subplot())

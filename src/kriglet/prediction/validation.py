@@ -19,7 +19,7 @@ from kriglet.prediction.scores import score
 from kriglet.prediction.subsets import restricted
 from kriglet.prediction.table import COLUMNS, noise_variance, with_limits
 from kriglet.runtime.progress import progress
-from kriglet.solvers.seam import Detail, Sums
+from kriglet.solvers.seam import Detail, Piloted, Sums
 
 _NOTHING_LEFT = 1e-9  # the share of the information on a coefficient that counts as none
 
@@ -50,8 +50,9 @@ def cross_validate(
     check_choice("hold_out", hold_out, HoldOut)
     if block_size is not None and hold_out != "blocks":
         raise InputError('block_size needs hold_out="blocks".')
-    data, fold = model.observations, None
-    if folds is None and hold_out == "rows":
+    data, fold, solver = model.observations, None, model.specification.solver
+    has_closed_form = not isinstance(solver, Piloted) or solver.weighs_by_factor
+    if folds is None and hold_out == "rows" and has_closed_form:
         mean, variance = _leave_one_out(model, estimate)
     else:
         if folds is None or isinstance(folds, numbers.Integral):

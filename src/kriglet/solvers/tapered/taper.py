@@ -47,6 +47,14 @@ class Tapered:
         if taper is not None and (not isinstance(taper, Wendland) or taper.variance_by or taper.range_by):
             raise InputError(f"taper must be a stationary Wendland, such as Wendland(support=1.5); got {taper!r}.")
 
+    @property
+    def alters_covariance(self) -> bool:
+        return self.taper is not None and self.likelihood == "one-taper"
+
+    @property
+    def weighs_by_factor(self) -> bool:
+        return self.taper is None or self.likelihood == "one-taper"
+
     def settled(self, points: Floats, process: Process) -> "Tapered":
         if self.taper is None and process.support_map is not None:
             return self
@@ -71,8 +79,8 @@ class Tapered:
         elif taper.time_range:
             raise InputError("A taper with a time_range needs its support too.")
         else:
-            unit = _as_process(completed(1.0), process.dimension)
-            taper = completed(Crowding(points[:, :axes] @ unit.support_map).radius_for(self.entries))
+            unit = _as_process(completed(1.0), process.dimension).metric
+            taper = completed(Crowding(points[:, :axes] @ unit).radius_for(self.entries))
         if taper.time_range and not process.has_time:
             raise InputError("The taper has a time_range, so the fit needs time= to name the column of times.")
         return replace(self, taper=taper)
