@@ -36,7 +36,7 @@ def maps(sites: pd.DataFrame, values: pd.DataFrame, name: str) -> None:
 
 def problem() -> None:
     """The same study on ever more sites: GLS beside kriglet's default answer."""
-    sizes, sites = [50, 100, 200, 400, 800, 1600, 3200], np.random.default_rng(0).uniform(0, 200, (3200, 2))
+    sizes, sites = [100, 200, 400, 800, 1600, 3200], np.random.default_rng(0).uniform(0, 200, (3200, 2))
     gain = kg.FractionalGain(length=5, order=1)
     table = kg.Scenario(sites, kg.Matern(1, 15, 0.8), kg.Matern(0.1, 15, 2), gain=gain, response_noise=0.01).draw(
         seed=0
@@ -60,11 +60,10 @@ def problem() -> None:
     ours.vlines(sizes, path["broad_lower"], path["broad_upper"], color=BLUE, lw=2, label="slope over wide areas")
     ours.plot(sizes, path["estimate"], "o", color=BLUE, ms=6)
     ours.legend(frameon=False, fontsize="small", ncols=2, loc="upper right")
-    ours.margins(y=0.15)
     for ax in (usual, ours):
         ax.axhline(1, color="black", ls="--", lw=1)
         ax.axhline(0, color=GREY, lw=0.6)
-        ax.set(xscale="log", xlabel="number of sites", ylim=(-0.08, None))
+        ax.set(xscale="log", xlabel="number of sites", ylim=(-0.08, 1.8))
         ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
         ax.minorticks_off()
         ax.spines[["top", "right"]].set_visible(False)

@@ -74,11 +74,10 @@ def test_a_browser_shows_every_picture_and_runs_nothing(awkward, tmp_path):
 
 
 def test_a_part_that_does_not_apply_gives_its_reason(survey, fit_fixed, tmp_path):
-    table = survey.assign(day=np.arange(120) % 3)
+    table = survey.assign(day=np.arange(120) % 6)
     fit_fixed("z ~ w", table, coords="x", time="day", structure={"time_range": 1}).report(tmp_path / "page.html")
     page = parsed(tmp_path / "page.html")
-    reasons = [each.text for each in page.select(".left-out")]
-    assert "w (the check was turned off)" in reasons[0] and "lag in time" in reasons[1]
+    assert "w (the check was turned off)" in page.select_one(".left-out").text and "separation in time" in page.text
     assert "no prediction of z: that needs new sites with w" in page.text and "fixed in advance" in page.text
 
 

@@ -76,6 +76,6 @@ def _draw_on_plane(ax: "Axes", places: Floats, values: Floats, colours: dict[str
         ax.annotate("means in cells", (1, 0), (0, -24), "axes fraction", "offset points", ha="right", fontsize="small")
     margins = np.ptp(places, axis=0) / (counts - 1) / 2
     edges = np.column_stack([places.min(axis=0) - margins, places.max(axis=0) + margins])
-    totals, rows = (np.histogram2d(*places.T, counts, edges, weights=each)[0] for each in (values, None))
+    totals, rows = (np.histogramdd(places, counts.tolist(), edges.tolist(), weights=each)[0] for each in (values, None))
     means = np.divide(totals, rows, out=np.full(rows.shape, np.nan), where=rows > 0)
     return ax.imshow(means.T, origin="lower", extent=tuple(edges.ravel()), interpolation="nearest", **colours)

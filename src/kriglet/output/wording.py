@@ -62,6 +62,8 @@ def _slope(analysis: Analysis, name: str) -> str:
     if row["verdict"] == DEPENDS:
         scale = "between near sites" if analysis.effect == "fine" else "over wide areas"
         sentence += f" That is the slope {scale}; it changes with scale."
+    elif name in analysis.not_checked:
+        sentence += " It was not checked across scales."
     return sentence
 
 
