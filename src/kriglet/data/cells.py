@@ -14,6 +14,7 @@ MISSING_MARKS = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "#NA", "<NA>", 
 _DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
 # "None" is a treatment and "Na" an element, so these mean "missing" only among numbers.
 _MISSING_AMONG_NUMBERS = {mark.lower() for mark in MISSING_MARKS | _DASHES} | {"none", "n.a.", "missing", "?", "\\n"}
+_AROUND_NUMBERS = "<>=~%*()-$€£° "
 TRUTH = {"true": True, "false": False}
 
 _GROUPING = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
@@ -40,14 +41,14 @@ def is_number(text: str) -> bool:
     return any(parse_number(text, decimal) is not None for decimal in ".,")
 
 
-def proven_decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that some cell needs: 0,5 proves the comma, while 1,234 proves nothing."""
+def proven_decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that some cell needs: 0,5 proves the comma, while 1,234 proves nothing."""
     proven = set()
     for cell in cells:
         possible = [decimal for decimal in ".," if decimal in cell and parse_number(cell, decimal) is not None]
         if possible and parse_number(cell, _OTHER_MARK[possible[0]]) is None:
             proven.add(possible[0])
-    return proven
+    return next((mark for mark in ",." if mark in proven), None)
 
 
 def clean_labels(column: pd.Series, marks: frozenset[str] = frozenset({""})) -> pd.Series:
@@ -88,7 +89,7 @@ def is_text(column: pd.Series) -> bool:
 def is_mostly_numbers(column: pd.Series) -> bool:
     """Whether text is a measurement with remarks in it, such as '<0.5', and not a set of categories."""
     counts = column.value_counts()
-    numeric = np.array([is_number(str(text).lstrip("<>=~ ").rstrip("%* ")) for text in counts.index], dtype=bool)
+    numeric = np.array([is_number(str(text).strip(_AROUND_NUMBERS)) for text in counts.index], dtype=bool)
     return bool(numeric.any() and max(numeric.mean(), counts[numeric].sum() / counts.sum()) >= 0.5)
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from kriglet.data.cells import MISSING_MARKS, clean_labels, interpret_text, is_number, is_text, proven_decimal_marks
-from kriglet.data.naming import LINE, folded, locate_columns
+from kriglet.data.cells import MISSING_MARKS, is_number, proven_decimal_mark
+from kriglet.data.naming import LINE, locate_columns
+from kriglet.data.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
 from kriglet.errors import InputError
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
-_HEADER_SEARCH_LINES = 200
 _SAMPLE_ROWS = 100
 # From pandas 3.1 the default parser rounds correctly, and the option is deprecated.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
@@ -43,21 +43,7 @@ def read_delimited(
     decimal = _decimal_mark(content, layout)
     body = _parse_body(content, layout, decimal, as_text)
 
-    table = {}
-    for name, position in positions.items():
-        column = body[position].rename(name)
-        if name in labels:
-            column = clean_labels(column, MISSING_MARKS)
-        elif is_text(column):
-            column = interpret_text(column, MISSING_MARKS, decimal)
-        table[name] = column
-    if not keep_others:
-        return pd.DataFrame(table, index=body.index, copy=False)
-    named = [(positions[name], column) for name, column in table.items()]
-    named += [
-        (i, body[i].fillna("").rename(layout.header[i])) for i in others if layout.header[i] or body[i].notna().any()
-    ]
-    return pd.concat([column for _, column in sorted(named, key=lambda pair: pair[0])], axis=1)
+    return named_columns(body, layout.header, positions, labels, decimal, keep_others)
 
 
 def _read_as_utf8(path: Path) -> bytes:
@@ -94,23 +80,18 @@ def _records(content: bytes, delimiter: str, skip: int = 0) -> Iterator[tuple[in
 
 def _find_header(content: bytes, columns: Sequence[str], optional: Sequence[str]) -> _Layout:
     """The first line, and its delimiter, that has the most of the wanted names."""
-    wanted = {folded(name) for name in (*columns, *optional)}
-    required = {folded(name) for name in columns}
     candidates = []
     for delimiter in _DELIMITERS:
-        records = list(islice(_records(content, delimiter), _HEADER_SEARCH_LINES))
+        records = list(islice(_records(content, delimiter), HEADER_SEARCH_ROWS))
         filled = [(line, cells) for line, cells in records if any(cells)]
         for (line, cells), (_, below) in zip(filled, [*filled[1:], (0, [])], strict=False):
-            names = {folded(cell) for cell in cells}
             # Split at spaces, a title such as "zinc by x and y" has the names too, but no numbers under them.
             if delimiter == " " and not (len(below) - len(cells) in (0, 1) and any(map(is_number, below))):
                 continue
-            found = len(wanted & names)
-            layout = _Layout(delimiter, cells, line)
-            if required and required <= names:
-                candidates.append(((True, delimiter != " ", found, 0), layout))
+            complete, found, width = header_merit(cells, columns, optional)
+            candidates.append(((complete, complete and delimiter != " ", found, width), _Layout(delimiter, cells, line)))
+            if complete:
                 break
-            candidates.append(((False, False, found, len(names)), layout))
     if not candidates:
         raise InputError("The file has no header.")
     return max(candidates, key=lambda candidate: candidate[0])[1]
@@ -119,11 +100,8 @@ def _find_header(content: bytes, columns: Sequence[str], optional: Sequence[str]
 def _decimal_mark(content: bytes, layout: _Layout) -> str | None:
     sample = islice(_records(content, layout.delimiter, layout.header_line), _SAMPLE_ROWS)
     cells = {cell for _, record in sample for cell in record}
-    proven = proven_decimal_marks(cells)
-    if "," in proven:
-        return ","
-    if proven:
-        return "."
+    if proven := proven_decimal_mark(cells):
+        return proven
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     return "," if layout.delimiter == ";" and any("," in cell and is_number(cell) for cell in cells) else None
 

@@ -18,7 +18,7 @@ from kriglet.arrays import Floats, Integers, Mask
 from kriglet.data.cells import as_numbers, is_mostly_numbers, is_text
 from kriglet.data.expressions import Call, Column, Constant, Expression, columns_of
 from kriglet.data.functions import ARITHMETIC, COMPARISONS, CONTRASTS, ELEMENTWISE, SPLINES, STATEFUL, Rows, Transforms
-from kriglet.data.levels import Level, find_levels, level_codes, level_positions, warn_of_lookalikes
+from kriglet.data.levels import Level, find_levels, level_codes, level_positions, refuse_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.errors import InputError, KrigletWarning
 
@@ -221,10 +221,10 @@ class Evaluator:
 
 
 def _fitted_levels(text: str, column: pd.Series, requested: list[Level] | None) -> list[Level]:
-    levels = find_levels(column)
+    levels = find_levels(column, requested or ())
     if requested is not None:
         return [levels[i] for i in dict.fromkeys(level_positions(requested, levels)) if i >= 0]
-    warn_of_lookalikes(column, levels)
+    refuse_lookalikes(column, levels)
     if len(levels) == 1:
         raise InputError(f"{text} has only the level {levels[0]!r} in the rows used. Remove it from the formula.")
     return levels

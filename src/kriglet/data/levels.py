@@ -4,8 +4,8 @@ import datetime
 import math
 import re
 import unicodedata
-import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,42 +13,52 @@ import pandas as pd
 
 from kriglet.arrays import Integers
 from kriglet.data.cells import TRUTH
-from kriglet.data.naming import folded
-from kriglet.errors import KrigletWarning
+from kriglet.data.naming import describe_rows
+from kriglet.errors import InputError
 
 Level = bool | int | float | str
 
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,100})([.,]0*)?")
 _FRACTION = re.compile(r"[-+]?\d{0,100}[.,]\d+")
+# Spaces mean nothing, except between digits: plot "1 11" is not plot "11 1".
+_SPACING = re.compile(r"(?<!\d) | (?!\d)|[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
+_SHORT_WORDS = ("no", "on", "off", "all")
 
 
-def find_levels(column: pd.Series) -> list[Level]:
-    """The levels in use: sorted, or in a categorical column's own order."""
+def find_levels(column: pd.Series, listed: Collection[Level] = ()) -> list[Level]:
+    """The levels in use: sorted, or in a categorical column's own order.
+
+    Spellings of one label, such as 'Clay' and 'clay', give the commonest, unless they are `listed` as levels.
+    """
     if column.dtype == "category":
         return list(dict.fromkeys(map(_plain, column.cat.remove_unused_categories().cat.categories.tolist())))
-    levels = {_plain(value) for value in column.dropna().unique().tolist()}
-    meanings = {_meaning(level) for level in levels}
+    counts: Counter[Level] = Counter()
+    for value, count in column.value_counts().items():
+        counts[_plain(value)] += count
+    meanings = {_meaning(level) for level in counts}
     # Plots 1.1 and 1.10 are different labels, while 1 and 1.0 are the same one.
-    spellings = {re.sub(r"[.,]0*$", "", str(level)).lower() for level in levels}
+    spellings = {re.sub(r"[.,]0*$", "", str(level)).lower() for level in counts}
     if len(meanings) == len(spellings) and not any(isinstance(meaning, str) for meaning in meanings):
         return sorted(meanings)
-    return sorted(levels, key=str)
+    rarest_first = sorted(counts, key=lambda level: (level in listed, counts[level], str(level)))
+    commonest = {_wording(str(level)): level for level in rarest_first}
+    return sorted({*commonest.values(), *(level for level in counts if level in listed)}, key=str)
 
 
-def warn_of_lookalikes(column: pd.Series, levels: Sequence[Level]) -> None:
-    """'Clay' beside 'clay' is usually a slip, but genotypes AA and Aa differ, so neither merge nor refuse them."""
+def refuse_lookalikes(column: pd.Series, levels: Sequence[Level]) -> None:
+    """Codes that differ only in case may be a slip, as A and a, or may differ, as the genotypes AA and Aa."""
     if column.dtype == "category":
         return
     seen: dict[str, Level] = {}
     for level in levels:
-        if (twin := seen.setdefault(folded(level).rstrip("."), level)) != level:
-            warnings.warn(
-                f"Column {column.name!r} has both {twin!r} and {level!r}, which are taken as different labels. "
-                "If they mean the same, spell them alike.",
-                KrigletWarning,
-                stacklevel=2,
+        if (twin := seen.setdefault(_wording(str(level)).casefold(), level)) != level:
+            codes = level_codes(column, [twin, level])
+            first, second = (describe_rows(column.index, np.argmax(codes == code)) for code in (0, 1))
+            raise InputError(
+                f"Column {column.name!r} has {twin!r} in {first} and {level!r} in {second}. If they mean the same, "
+                "spell them alike. If not, make the column categorical, or list a factor's levels in "
+                f"C({column.name}, levels=[...])."
             )
-            return
 
 
 def level_codes(column: pd.Series, levels: Sequence[Level]) -> Integers:
@@ -86,4 +96,13 @@ def _meaning(level: Level) -> Level:
         return int(whole[1])
     if _FRACTION.fullmatch(level):
         return float(level.replace(",", "."))
-    return TRUTH.get(level.lower(), level)
+    return TRUTH.get(level.lower(), _wording(level))
+
+
+def _wording(label: str) -> str:
+    """A label without its spacing and full stop, and without its letter case if it is words and not a code."""
+    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    words = re.findall(r"[^\W\d_]+", text)
+    letters = "".join(words).casefold()
+    is_prose = len(set(letters)) > 2 and all(word in (word.lower(), word.upper(), word.title()) for word in words)
+    return _SPACING.sub("", text.casefold() if is_prose or letters in _SHORT_WORDS else text).removesuffix(".")

@@ -17,7 +17,7 @@ from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
 from kriglet.data.identifiability import check_identifiable
-from kriglet.data.levels import find_levels, warn_of_lookalikes
+from kriglet.data.levels import find_levels, refuse_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table
@@ -98,7 +98,7 @@ def read_observations(
 
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
     if replicate:
-        warn_of_lookalikes(table[replicate], replicate_labels)
+        refuse_lookalikes(table[replicate], replicate_labels)
     crs = reference_system(source) if axes == GEOMETRY_COLUMNS else None
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))

@@ -1,47 +1,41 @@
 """A column of times as numbers. Dates become days."""
 
-import warnings
-
-import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from kriglet.arrays import Floats
-from kriglet.data.cells import as_numbers, interpret_text
-from kriglet.data.naming import describe_rows
+from kriglet.data.cells import as_numbers, interpret_text, is_mostly_numbers, is_text
+from kriglet.data.dates import parse_dates
 from kriglet.errors import InputError
+
+_COMPACT = r"(1[89]|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])?"
 
 
 def holds_dates(column: pd.Series) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = interpret_text(column)
-    return column.dtype.kind not in "biuf"
+    """Numbers such as 20240131 and 202401 are dates too: as numbers, they would leap at each new year."""
+    column = _interpreted(column)
+    if column.dtype.kind in "biuf":
+        return _digits(column.head(1)).str.fullmatch(_COMPACT).all() and _digits(column).str.fullmatch(_COMPACT).all()
+    return not (is_text(column) and is_mostly_numbers(column))
 
 
 def as_times(column: pd.Series, dates: bool) -> Floats:
     """`dates` says whether the fit's times were dates."""
-    if len(column) and holds_dates(column) != dates:
-        raise InputError(f"Column {column.name!r} must hold {'dates' if dates else 'numbers'}, as it did in the fit.")
     if not dates or not len(column):
         return as_numbers(column)
+    column = _interpreted(column)
+    if column.dtype.kind in "biuf":
+        if not holds_dates(column):
+            raise InputError(f"Column {column.name!r} must hold dates, as it did in the fit.")
+        column = _digits(column).str.replace(r"^(\d{4})(\d\d)$", r"\1-\2", regex=True)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
-    moments = pd.to_datetime(column, utc=True) if column.dtype.kind == "M" else _parse(column.astype(str))
+    moments = pd.to_datetime(column, utc=True) if column.dtype.kind == "M" else parse_dates(column.astype(str))
     return ((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(dtype=float)
 
 
-def _parse(texts: pd.Series) -> pd.Series:
-    spellings = ["ISO8601"]
-    if not texts.iloc[0][:4].isdigit():  # when the year leads, the month follows
-        with warnings.catch_warnings(action="ignore"):
-            spellings += filter(None, (guess_datetime_format(texts.iloc[0], dayfirst=each) for each in (True, False)))
-    readings = [pd.to_datetime(texts, format=each, errors="coerce", utc=True) for each in dict.fromkeys(spellings)]
-    whole = [each for each in readings if each.notna().all()]
-    if len(whole) == 1 or (whole and (whole[0] == whole[1]).all()):
-        return whole[0]
-    doubtful = int(np.argmax(whole[0] != whole[1] if whole else max(readings, key=pd.Series.count).isna()))
-    problem = "could have the day or the month first" if whole else "is neither a number nor a date like the others"
-    raise InputError(
-        f"Column {texts.name!r} has {texts.iloc[doubtful][:40]!r} in {describe_rows(texts.index, doubtful)}, "
-        f"which {problem}. Write dates as 2024-01-31."
-    )
+def _interpreted(column: pd.Series) -> pd.Series:
+    return interpret_text(column) if isinstance(column.dtype, pd.CategoricalDtype) else column
+
+
+def _digits(numbers: pd.Series) -> pd.Series:
+    return numbers.astype(str).str.removesuffix(".0")

@@ -1,0 +1,107 @@
+"""Files that store typed columns, with or without geometry: GeoJSON, GeoPackage, shapefile and Parquet."""
+
+import io
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kriglet.data.naming import choose_member, listing
+from kriglet.errors import InputError
+from kriglet.extras import require_extra
+
+DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
+PARQUET = (".parquet", ".pq", ".geoparquet")
+SHAPEFILE_SIDECARS = (".prj", ".cpg", ".qix", ".sbn", ".sbx")
+
+
+def require_libraries(suffix: str) -> None:
+    if suffix in PARQUET:
+        require_extra("parquet", "pyarrow")
+    elif suffix in DRIVERS:
+        require_extra("geo", "geopandas", "pyogrio")
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    require_libraries(".parquet")
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path.stat()  # for a plain message if it is not there
+    try:
+        is_spatial = b"geo" in (pq.ParquetDataset(path).schema.metadata or {})
+        frame = (_geopandas() if is_spatial else pd).read_parquet(path)
+    except pa.ArrowException as error:
+        raise InputError(f"It is damaged, or is not a Parquet file ({error}).") from error
+    # An index that pandas stored is a column like any other.
+    return frame.reset_index(drop=not all(name and name not in frame for name in frame.index.names))
+
+
+def read_layer(path: Path, layer: str) -> pd.DataFrame:
+    geopandas = _geopandas()
+    from pyogrio.errors import DataLayerError, DataSourceError
+    from shapely.errors import ShapelyError
+
+    path.stat()  # GDAL would also take the name for an address
+    try:
+        layers = geopandas.list_layers(path)
+        names = (layers.dropna() if len(layers.dropna()) else layers)["name"].tolist()
+        if not layer and len(names) > 1:
+            raise InputError(
+                f"It has the layers {listing(map(repr, names))}. Choose one by ending the file's name in :{names[0]}"
+            )
+        return geopandas.read_file(path, layer=choose_member("layer", layer, layers["name"].tolist()) if layer else 0)
+    except (DataLayerError, DataSourceError, ShapelyError, UnicodeError) as error:
+        raise InputError(f"It is damaged, incomplete or of another kind ({error})") from error
+
+
+def with_points(frame: pd.DataFrame, east: str, north: str, crs: Any) -> Any:
+    """The frame with a geometry made of two of its columns."""
+    geopandas = _geopandas()
+    points = geopandas.points_from_xy(frame[east], frame[north], crs=crs)
+    points[frame[[east, north]].isna().any(axis=1).to_numpy()] = None
+    return geopandas.GeoDataFrame(frame.rename(columns={"geometry": "geometry_input"}), geometry=points)
+
+
+def parquet_bytes(frame: pd.DataFrame) -> bytes:
+    content = io.BytesIO()
+    frame.to_parquet(content, index=False)
+    return content.getvalue()
+
+
+def layer_files(frame: Any, name: Path) -> dict[str, bytes]:
+    """The content of each file, by suffix. It is made in memory because GDAL can overlook a full disk."""
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    suffix = name.suffix.lower()
+    if DRIVERS[suffix] == "GeoJSON":
+        if frame.crs is None:
+            raise InputError("GeoJSON needs a known reference system, or it is read as degrees. Use .gpkg or .shp.")
+        if frame.crs.to_epsg(min_confidence=100) is None:  # GeoJSON can name a system only by its code.
+            frame = frame.to_crs(frame.crs.to_epsg() or 4326)
+    try:
+        if suffix == ".shp":
+            return _shapefile(frame)
+        content = io.BytesIO()
+        frame.to_file(content, driver=DRIVERS[suffix], layer=name.stem, index=False)
+        return {name.suffix: content.getvalue()}
+    except (DataLayerError, DataSourceError) as error:
+        raise InputError(str(error)) from error
+
+
+def _shapefile(frame: Any) -> dict[str, bytes]:
+    """GDAL writes this format only to a folder, so the files are read back to prove that they are whole."""
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_file(draft := Path(folder, "draft.shp"), index=False, encoding="utf-8")
+        stored = read_layer(draft, "")
+        if (len(stored), stored.count_coordinates().sum()) != (len(frame), frame.count_coordinates().sum()):
+            raise InputError(f"The draft in {folder} is incomplete. Is that disk full?")
+        return {file.suffix: file.read_bytes() for file in sorted(Path(folder).iterdir())}
+
+
+def _geopandas() -> Any:
+    require_libraries(".gpkg")
+    import geopandas
+
+    return geopandas
