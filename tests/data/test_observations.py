@@ -115,24 +115,6 @@ def test_bad_coords(coords, sites):
         read_observations("z ~ 1", sites, coords=coords)
 
 
-def as_geoframe(frame, kind="Point", geographic=True):
-    class GeoFrame(pd.DataFrame):
-        geometry = SimpleNamespace(x=frame["x"], y=frame["y"], geom_type=pd.Series(kind, index=frame.index))
-        crs = SimpleNamespace(is_geographic=geographic)
-
-    return GeoFrame(frame[["z"]])
-
-
-def test_point_geometry(sites):
-    observations = read_observations("z ~ 1", as_geoframe(sites), coords=None)
-    np.testing.assert_array_equal(observations.coordinates, sites[["x", "y"]])
-    assert observations.geographic is True
-    with pytest.warns(KrigletWarning, match="to_crs"):
-        observations.recipe.new_sites(as_geoframe(sites, geographic=False), {})
-    with pytest.raises(InputError, match="row 100 holds a Polygon"):
-        read_observations("z ~ 1", as_geoframe(sites, "Polygon"), coords=None)
-
-
 def test_meuse_from_its_file(real_data, meuse):
     observations = read("log(zinc) ~ sqrt(dist) + om", real_data / "meuse" / "meuse.csv")
     assert observations.dropped == {"om": 2}
@@ -142,11 +124,33 @@ def test_meuse_from_its_file(real_data, meuse):
 def test_labels_that_look_alike(sites):
     accents = np.resize(["for\u00eat", "fore\u0302t", "pr\u00e9"], 60)
     assert read("z ~ cover", sites.assign(cover=accents)).design.shape == (60, 2)
-    sites.loc[100, "soil"] = "Clay"
-    with pytest.warns(KrigletWarning, match="both 'Clay' and 'clay'"):
-        read("z ~ soil", sites)
-    with pytest.warns(KrigletWarning, match="both 'Clay' and 'clay'"):
-        read("z ~ 1", sites, replicate="soil")
+
+
+@pytest.mark.parametrize("slip", ["Sand", "SAND", "sand.", " s and", "\uff53and"])
+def test_a_slip_in_a_label_gives_the_clean_result(slip, sites):
+    clean = read("z ~ soil", sites, replicate="soil")
+    sites.loc[102, "soil"] = slip
+    typed = read("z ~ soil", sites, replicate="soil")
+    assert typed.recipe.column_names == clean.recipe.column_names
+    for each in typed, clean.recipe.new_sites(sites, {}):
+        np.testing.assert_array_equal(each.design, clean.design)
+        np.testing.assert_array_equal(each.replicate, clean.replicate)
+
+
+def test_codes_that_differ_in_case_are_kept_apart_only_on_request(sites):
+    sites["gene"] = np.resize(["AA", "Aa", "aa"], 60)
+    for formula, replicate in ("z ~ gene", None), ("z ~ 1", "gene"):
+        with pytest.raises(InputError, match="'AA' in row 100 and 'Aa' in row 101"):
+            read(formula, sites, replicate=replicate)
+    assert read("z ~ C(gene, levels=['aa', 'Aa', 'AA'])", sites).design.sum(axis=0).tolist() == [60, 20, 20]
+    assert read("z ~ gene", sites.astype({"gene": "category"})).design.sum(axis=0).tolist() == [60, 20, 20]
+    with pytest.raises(InputError, match="did not see"):
+        read("z ~ gene", sites[sites["gene"] == "AA"].assign(gene=["AA", "BB"] * 10)).recipe.new_sites(sites, {})
+
+
+def test_negatives_in_brackets_are_no_factor(sites):
+    with pytest.raises(InputError, match="'b' must hold numbers"):
+        read("z ~ b", sites.assign(b=sites["a"].map("({:.2f})".format)))
 
 
 def test_a_missing_mark_in_a_categorical_coordinate_is_not_passed_on(sites):

@@ -90,7 +90,7 @@ def test_paths_that_are_refused(saved, tmp_path):
     for path, message in [
         (tmp_path / "absent.csv", "Cannot read"),
         (tmp_path, "Cannot read"),
-        (saved("x", "a.xlsx"), "Save it as CSV"),
+        (saved("x", "a.docx"), "Use CSV"),
         (saved(gzip.compress(CLEAN.encode())[:-9], "a.csv.gz"), "not a whole gzip"),
     ]:
         with pytest.raises(InputError, match=message):

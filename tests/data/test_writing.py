@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kriglet.data.exports import write_table
 from kriglet.data.tables import as_table
-from kriglet.data.writing import atomic_write, check_writable, write_table
+from kriglet.data.writing import atomic_write, check_writable
 from kriglet.errors import InputError
 
 
@@ -75,5 +76,5 @@ def test_refusals(tmp_path):
     with pytest.raises(InputError, match="is a folder"):
         check_writable(tmp_path)
     with pytest.raises(InputError, match=r"\.csv or \.tsv"):
-        write_table(pd.DataFrame({"a": [1]}), tmp_path / "a.xlsx")
+        write_table(pd.DataFrame({"a": [1]}), tmp_path / "a.docx")
     assert not list(tmp_path.iterdir())

@@ -7,19 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from kriglet.data.naming import choose_member, listing
+from kriglet.data.file_names import LAYERS, PARQUET, choose_member
+from kriglet.data.naming import listing
 from kriglet.errors import InputError
 from kriglet.extras import require_extra
-
-DRIVERS = {".geojson": "GeoJSON", ".json": "GeoJSON", ".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
-PARQUET = (".parquet", ".pq", ".geoparquet")
-SHAPEFILE_SIDECARS = (".prj", ".cpg", ".qix", ".sbn", ".sbx")
 
 
 def require_libraries(suffix: str) -> None:
     if suffix in PARQUET:
         require_extra("parquet", "pyarrow")
-    elif suffix in DRIVERS:
+    elif suffix in LAYERS:
         require_extra("geo", "geopandas", "pyogrio")
 
 
@@ -59,7 +56,12 @@ def read_layer(path: Path, layer: str) -> pd.DataFrame:
 def with_points(frame: pd.DataFrame, east: str, north: str, crs: Any) -> Any:
     """The frame with a geometry made of two of its columns."""
     geopandas = _geopandas()
-    points = geopandas.points_from_xy(frame[east], frame[north], crs=crs)
+    from pyproj.exceptions import CRSError
+
+    try:
+        points = geopandas.points_from_xy(frame[east], frame[north], crs=crs)
+    except CRSError as error:
+        raise InputError(f"{crs!r} is not a reference system. Give a code such as 'EPSG:28992', or WKT.") from error
     points[frame[[east, north]].isna().any(axis=1).to_numpy()] = None
     return geopandas.GeoDataFrame(frame.rename(columns={"geometry": "geometry_input"}), geometry=points)
 
@@ -75,19 +77,19 @@ def layer_files(frame: Any, name: Path) -> dict[str, bytes]:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     suffix = name.suffix.lower()
-    if DRIVERS[suffix] == "GeoJSON":
+    if LAYERS[suffix] == "GeoJSON":
         if frame.crs is None:
             raise InputError("GeoJSON needs a known reference system, or it is read as degrees. Use .gpkg or .shp.")
         if frame.crs.to_epsg(min_confidence=100) is None:  # GeoJSON can name a system only by its code.
             frame = frame.to_crs(frame.crs.to_epsg() or 4326)
     try:
         if suffix == ".shp":
-            return _shapefile(frame)
+            return {name.suffix if each == suffix else each: content for each, content in _shapefile(frame).items()}
         content = io.BytesIO()
-        frame.to_file(content, driver=DRIVERS[suffix], layer=name.stem, index=False)
+        frame.to_file(content, driver=LAYERS[suffix], layer=name.stem, index=False)
         return {name.suffix: content.getvalue()}
     except (DataLayerError, DataSourceError) as error:
-        raise InputError(str(error)) from error
+        raise InputError(f"Cannot write {name}: {error}") from error
 
 
 def _shapefile(frame: Any) -> dict[str, bytes]:

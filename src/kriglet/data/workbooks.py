@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from kriglet.data.cells import MISSING_MARKS, interpret_text, proven_decimal_mark
-from kriglet.data.naming import SHEET_ROW, choose_member, describe_rows, listing, locate_columns
+from kriglet.data.file_names import choose_member
+from kriglet.data.naming import describe_rows, listing, locate_columns
 from kriglet.data.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
 from kriglet.errors import InputError
 
@@ -37,7 +38,7 @@ def read_workbook(
         for row in rows[top + 1 : bottom + 1] if top > header_row and left < len(header) else ():
             row[left] = rows[top][left]
     cells = [list(map(_value, row)) for row in rows[header_row + 1 :]]
-    index = pd.RangeIndex(header_row + 2, len(rows) + 1, name=SHEET_ROW)
+    index = pd.RangeIndex(header_row + 2, len(rows) + 1)
     body = pd.DataFrame(cells, index, range(len(header)), dtype=object).dropna(how="all")
 
     decimal = proven_decimal_mark({cell for i in positions.values() for cell in body[i] if isinstance(cell, str)})

@@ -1,0 +1,36 @@
+"""Predictions in a file, beside the columns and geometry of the new sites."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kriglet.data.axes import east_and_north
+from kriglet.data.exports import write_table
+from kriglet.data.file_names import LAYERS
+from kriglet.data.geometry import has_geometry
+from kriglet.data.layers import with_points
+from kriglet.data.naming import folded
+from kriglet.domains.continuous import Sphere
+from kriglet.errors import InputError
+from kriglet.estimation.model import Model
+
+
+def write_predictions(
+    model: Model, sites: pd.DataFrame, predicted: pd.DataFrame, path: str | os.PathLike[str], crs: Any = None
+) -> None:
+    """`crs` is the system of the coordinates, if the fit does not know it."""
+    recipe, table = model.observations.recipe, sites
+    if Path(path).suffix.lower() in LAYERS and not has_geometry(table):
+        if len(recipe.coords) < 2:
+            raise InputError(f"Cannot write {path}: points need two coordinates. Use .csv, .xlsx or .parquet.")
+        on_sphere = isinstance(model.specification.domain, Sphere)
+        crs = recipe.crs or crs or ("EPSG:4326" if on_sphere else None)
+        table = with_points(table, *east_and_north(recipe.coords[:2]), crs)
+    for name in [name for name in table if folded(name) in predicted]:
+        free = f"{name}_input"
+        while free in table:
+            free += "_"
+        table = table.rename(columns={name: free})
+    write_table(table.assign(**{name: column.to_numpy() for name, column in predicted.items()}), path)
