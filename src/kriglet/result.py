@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,17 +13,20 @@ from kriglet.confounding.infill import infill_path
 from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.covariances.conventions import matern_to
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
+from kriglet.data.gridded import in_form_of
 from kriglet.data.observations import NewSites
 from kriglet.output.plots import plot
+from kriglet.output.prediction_files import sites_to_write, write_predictions
 from kriglet.output.saved_model import write_model
 from kriglet.output.summary import summary_text
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
 from kriglet.prediction.simulation import simulations, tell_unseen_apart
-from kriglet.prediction.table import Scale, Target, exceedance, predictions
+from kriglet.prediction.table import Predictor, Scale, Target, exceedance, predictions
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
 from kriglet.runtime.threads import single_threaded_blas
@@ -31,6 +34,7 @@ from kriglet.runtime.threads import single_threaded_blas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from xarray import Dataset
 
 
 class Fit:
@@ -60,6 +64,10 @@ class Fit:
         """The fitted covariance, without the nugget. Call it on distances, or pass it to another fit."""
         return covariance_of(self._estimate.process.values)
 
+    def matern_for(self, package: str) -> dict[str, float]:
+        """The fitted Matérn and nugget under the names and conventions of a package, such as ``"spmodel"``."""
+        return matern_to(package, self.covariance, self._estimate.process.values["nugget"])
+
     @property
     def design(self) -> pd.DataFrame:
         """The value of each term, smoothed ones included, in the rows used."""
@@ -81,22 +89,64 @@ class Fit:
         return self._estimate.converged
 
     @single_threaded_blas()
-    def predict(self, new: Any, target: Target = "observation", *, scale: Scale = "model") -> pd.DataFrame:
+    def predict(
+        self,
+        new: Any,
+        target: Target = "observation",
+        *,
+        scale: Scale = "model",
+        output: str | os.PathLike[str] | None = None,
+    ) -> Any:
         """Universal kriging: `mean`, `se` and the 95% limits `lower` and `upper`, on the index of `new`.
 
         Args:
             new: A frame or a path, with the coordinates and covariates. A row that lacks one gets NaN.
+                For an xarray object, the result is a dataset with its dimensions.
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
+            output: A file that also gets the result, beside the columns and geometry of `new`.
         """
-        return predictions(self._model, self._estimate, self._sites(new), target, scale)
+        table = new if output is None else sites_to_write(self._model, new, output)
+        predicted = predictions(self._model, self._estimate, self._sites(table), target, scale)
+        if output is not None:
+            write_predictions(self._model, table, predicted, output)
+        return in_form_of(new, predicted)
 
     @single_threaded_blas()
-    def exceedance(
-        self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model"
-    ) -> pd.Series:
+    def predict_raster(
+        self,
+        template: Any = None,
+        *,
+        resolution: float | None = None,
+        bounds: Sequence[float] | None = None,
+        crs: Any = None,
+        covariates: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        output: str | os.PathLike[str] | None = None,
+        target: Target = "observation",
+        scale: Scale = "model",
+    ) -> "Dataset | None":
+        """`predict` at the centres of a raster's cells: an xarray dataset, or nothing if it goes to `output`.
+
+        Args:
+            template: A raster whose grid the map takes. Its cells without data stay empty, and its variables or
+                bands serve as the covariates of the same names.
+            resolution: Instead of a template, the side of a cell in the units of the coordinates.
+            bounds: West, south, east and north, with `resolution`. By default the map covers the data.
+            crs: The reference system of the data's coordinates, if the fit does not know it.
+            covariates: A raster for each covariate, as in ``{"elevation": "dem.tif"}``, on any grid.
+            constants: Values that hold in every cell, as in ``{"year": 1995}``.
+            output: A GeoTIFF or NetCDF file, written a tile at a time.
+        """
+        from kriglet.output.maps import predict_raster
+
+        predictor = Predictor(self._model, self._estimate, target, scale)
+        return predict_raster(predictor, template, resolution, bounds, crs, covariates or {}, constants or {}, output)
+
+    @single_threaded_blas()
+    def exceedance(self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model") -> Any:
         """The probability at each row of a value above `threshold`, which is on `scale`. See `predict`."""
-        return exceedance(self._model, self._estimate, self._sites(new), threshold, target, scale)
+        return in_form_of(new, exceedance(self._model, self._estimate, self._sites(new), threshold, target, scale))
 
     @single_threaded_blas()
     def simulate(

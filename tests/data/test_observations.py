@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +6,7 @@ from hypothesis import strategies as st
 
 from kriglet.data import design, identifiability
 from kriglet.data.observations import read_observations
-from kriglet.errors import InputError, KrigletWarning
+from kriglet.errors import InputError
 
 
 def read(formula, data, **options):

@@ -20,8 +20,26 @@ def read(cells):
 
 @pytest.mark.parametrize(
     "style",
-    "%Y-%m-%d|%Y/%m/%d|%d/%m/%Y|%m/%d/%Y|%d.%m.%Y|%d/%m/%y|%m/%d/%y|%d.%m.%y|%d-%m-%Y|%d %b %Y|%d-%b-%y|%d%b%Y|"
-    "%B %d, %Y|%A, %d %B %Y|%Y%m%d|%Y-%m-%dT%H:%M:%SZ|%d/%m/%Y %H:%M|%m/%d/%Y %I:%M %p".split("|"),
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d/%m/%y",
+        "%m/%d/%y",
+        "%d.%m.%y",
+        "%d-%m-%Y",
+        "%d %b %Y",
+        "%d-%b-%y",
+        "%d%b%Y",
+        "%B %d, %Y",
+        "%A, %d %B %Y",
+        "%Y%m%d",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %I:%M %p",
+    ],
 )
 def test_one_style(style):
     assert read([moment.strftime(style) for moment in MOMENTS]) == days(*MOMENTS)

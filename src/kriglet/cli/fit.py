@@ -35,7 +35,7 @@ def _choice(*names: str) -> click.Choice:
 @click.command(cls=_WithCoordinates)
 @click.argument("data")
 @click.argument("formula")
-@click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns.")
+@click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns. Default: the geometry.")
 @click.option("--domain", type=_choice("plane", "sphere"), help="Default: the sphere for columns named lon and lat.")
 @click.option("--replicate", metavar="COLUMN", help="Labels of replicates, such as years.")
 @click.option("--time", metavar="COLUMN", help="Numbers or dates, for a covariance in space and time.")
@@ -61,12 +61,15 @@ def _choice(*names: str) -> click.Choice:
 def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_json: bool, **options: Any) -> None:
     """Fit FORMULA to the table DATA, and print the coefficients.
 
+    DATA is CSV, xlsx, Parquet, GeoJSON, GeoPackage or a shapefile; FILE:NAME chooses a sheet or layer.
+
     \b
     Examples:
       kriglet fit meuse.csv "log(zinc) ~ sqrt(dist) + C(ffreq)" --coords x y --save zinc.kriglet
       kriglet fit summers.csv "tmax ~ precip" --coords lon lat --replicate year
+      kriglet fit survey.gpkg:wells "nitrate ~ depth"
     """
-    from kriglet.data.writing import check_writable
+    from kriglet.data.writing import check_writable, refuse_to_overwrite
 
     if save:
         check_writable(save)
@@ -85,13 +88,6 @@ def example() -> None:
     click.echo("Simulated data: growth follows the rainfall of its surroundings, with a true effect of 1.\n")
     with resources.as_file(resources.files("kriglet") / "simulated_example.csv") as path:
         click.echo(kg.fit("growth ~ rainfall", path, coords=("x", "y")))
-
-
-def refuse_to_overwrite(output: str, *inputs: str) -> None:
-    target = Path(output).expanduser()
-    for source in (Path(each).expanduser() for each in inputs):
-        if target.is_file() and source.exists() and target.samefile(source):
-            raise kg.InputError(f"{output} is an input of this command. Choose another name for the output.")
 
 
 def _covariance(options: dict[str, Any]) -> Any:

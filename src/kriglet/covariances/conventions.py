@@ -1,7 +1,6 @@
 """Matérn parameters in the names and conventions of other packages."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 

@@ -89,7 +89,9 @@ def _find_header(content: bytes, columns: Sequence[str], optional: Sequence[str]
             if delimiter == " " and not (len(below) - len(cells) in (0, 1) and any(map(is_number, below))):
                 continue
             complete, found, width = header_merit(cells, columns, optional)
-            candidates.append(((complete, complete and delimiter != " ", found, width), _Layout(delimiter, cells, line)))
+            candidates.append(
+                ((complete, complete and delimiter != " ", found, width), _Layout(delimiter, cells, line))
+            )
             if complete:
                 break
     if not candidates:

@@ -1,7 +1,6 @@
 """How a fit turned its table into arrays, so that new sites are treated the same way."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
@@ -15,13 +14,14 @@ from kriglet.data.evaluation import EVALUATION_ERRORS, Evaluator, Learned
 from kriglet.data.expressions import columns_of
 from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
-from kriglet.data.geometry import reference_system
+from kriglet.data.geometry import has_geometry, in_system_of_fit
+from kriglet.data.gridded import check_grid_crs
 from kriglet.data.levels import Level, level_codes
-from kriglet.data.naming import describe_rows
+from kriglet.data.naming import describe_rows, listing, suggestion
 from kriglet.data.state import checked_array, pack, unpack
-from kriglet.data.tables import as_table
+from kriglet.data.tables import as_table, open_source
 from kriglet.data.times import as_times
-from kriglet.errors import InputError, KrigletWarning
+from kriglet.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,8 @@ class Recipe:
     """The columns on which the covariance depends, each with its mean, deviation, least and greatest value."""
     crs: str | None
     """The reference system, if the coordinates came from a geometry that had one."""
+    centroids: bool
+    """Whether polygons' centroids stand for the sites."""
     parsed: Formula = field(repr=False)
     learned: Learned = field(repr=False)
 
@@ -93,12 +95,32 @@ class Recipe:
         """The columns that hold labels, which a reader should leave as they are spelt."""
         return distinct_names(*self.parsed.categorical_columns, *self.learned.levels, self.replicate)
 
+    @property
+    def suppliable_columns(self) -> tuple[str, ...]:
+        """The columns of new sites that a raster or a constant may stand for."""
+        return tuple(name for name in (*self.new_columns, *self.optional_columns) if name not in self.coords[:2])
+
+    def check_supplied(self, names: Sequence[str]) -> None:
+        """Refuse rasters and constants that would be ignored."""
+        usable = self.suppliable_columns
+        for name in names:
+            if name not in usable:
+                uses = listing(map(repr, usable), limit=12) or "nothing but the coordinates"
+                raise InputError(f"The model has no use for {name!r}.{suggestion(name, usable)} It takes {uses}.")
+            if names.count(name) > 1:
+                raise InputError(f"{name!r} is given both as a raster and as a constant.")
+
+    def whole_table(self, source: Any, supplied: Collection[str] = ()) -> pd.DataFrame:
+        """New sites with all their columns and their geometry. They need not have those that are `supplied`."""
+        source, needed = open_source(source), [name for name in self.new_columns if name not in supplied]
+        if has_geometry(source):
+            return source
+        return as_table(source, needed, optional=self.optional_columns, labels=self.label_columns, keep_others=True)
+
     def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
+        source = in_system_of_fit(open_source(source), self.coords, self.crs)
         table = as_table(source, self.new_columns, optional=self.optional_columns, labels=self.label_columns)
-        crs = reference_system(source)
-        if self.crs and crs is not None and str(crs) != self.crs:
-            message = f"The new sites are in {crs}, but the fit was in {self.crs}. Convert them with to_crs()."
-            warnings.warn(message, KrigletWarning, stacklevel=2)
+        check_grid_crs(source, self.coords, self.crs)
         variance = self.error_variance if self.error_variance in table else None
         complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
         kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
@@ -124,6 +146,7 @@ class Recipe:
             "has_dates": self.has_dates,
             "drivers": {name: list(summary) for name, summary in self.drivers.items()},
             "crs": self.crs,
+            "centroids": self.centroids,
             "levels": {text: list(levels) for text, levels in self.learned.levels.items()},
             "transforms": {text: pack(state, arrays) for text, state in self.learned.states.items()},
         }
@@ -177,6 +200,7 @@ class Recipe:
             has_dates=state["has_dates"],
             drivers={name: checked_array(summary, 4).tolist() for name, summary in state["drivers"].items()},
             crs=crs,
+            centroids=bool(state.get("centroids")),
             parsed=parsed,
             learned=learned,
         )

@@ -1,7 +1,8 @@
 """Any source of data as a pandas table of the columns that were asked for."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,26 @@ import pandas as pd
 
 from kriglet.data.cells import clean_labels, interpret_text, is_text
 from kriglet.data.delimited import read_delimited
+from kriglet.data.file_names import LAYERS, PARQUET, WORKBOOKS, split_member, text_suffix
 from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, point_columns
-from kriglet.data.naming import listing, locate_columns
+from kriglet.data.gridded import is_xarray, names_raster
+from kriglet.data.layers import read_layer, read_parquet
+from kriglet.data.naming import locate_columns
+from kriglet.data.workbooks import read_workbook
 from kriglet.errors import InputError
 
-Reader = Callable[[Path, Sequence[str], Sequence[str], Collection[str], bool], pd.DataFrame]
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 
-READERS: dict[str, Reader] = dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ""), read_delimited)
+
+def open_source(source: Any) -> Any:
+    """A file with typed columns as a frame, so that its geometry can be seen. Any other source is left as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path, layer = split_member(source)
+    with _reported(path):
+        if path.suffix.lower() in PARQUET:
+            return read_parquet(path)
+        return read_layer(path, layer) if path.suffix.lower() in LAYERS else source
 
 
 def as_table(
@@ -31,8 +45,13 @@ def as_table(
     A frame keeps its index; a file's index is its line numbers. Text that spells numbers becomes numbers, except in
     the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's order.
     """
+    source = open_source(source)
     if isinstance(source, str | os.PathLike):
-        return _read_file(Path(source).expanduser(), columns, optional, labels, keep_others)
+        return _read_file(*split_member(source), columns, optional, labels, keep_others)
+    if is_xarray(source):
+        from kriglet.data.rasters.tabular import as_frame
+
+        source = as_frame(source, columns, optional)
     frame = _as_pandas(source)
     if set(GEOMETRY_COLUMNS) & set(columns) and has_geometry(frame):
         frame = pd.DataFrame(frame).assign(**point_columns(frame))
@@ -54,14 +73,22 @@ def as_table(
 
 
 def _read_file(
-    path: Path, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
+    path: Path, sheet: str, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
 ) -> pd.DataFrame:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in READERS:
-        known = listing(filter(None, READERS), limit=len(READERS))
-        raise InputError(f"{path}: {suffix} files cannot be read, only {known}. Save it as CSV.")
+    if names_raster(path):
+        raise InputError(f"{path} is a raster, not a table. In Python, open it with kriglet.read_raster.")
+    with _reported(path):
+        if path.suffix.lower() in WORKBOOKS:
+            return read_workbook(path, sheet, columns, optional, labels, keep_others)
+        if text_suffix(path) in _TEXT:
+            return read_delimited(path, columns, optional, labels, keep_others)
+        raise InputError("Use CSV or TSV (also gzipped), xlsx, Parquet, GeoJSON, GeoPackage or a shapefile's .shp.")
+
+
+@contextmanager
+def _reported(path: Path) -> Iterator[None]:
     try:
-        return READERS[suffix](path, columns, optional, labels, keep_others)
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except InputError as error:

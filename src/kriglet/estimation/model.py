@@ -53,6 +53,12 @@ class Model:
             )
         return model
 
+    def extended_to(self, observations: Observations) -> "Model":
+        """The model on more rows. It keeps its frame of directions, in which an anisotropy was estimated."""
+        model = replace(self, observations=observations)
+        vars(model)["embedding"] = self.embedding
+        return model
+
     @property
     def pilot(self) -> "Model":
         """The model on which a covariance is chosen and scales are checked: they need a true likelihood."""

@@ -7,14 +7,25 @@ from typing import Any
 import pandas as pd
 
 from kriglet.data.axes import east_and_north
-from kriglet.data.exports import write_table
+from kriglet.data.exports import check_table_writable, write_table
 from kriglet.data.file_names import LAYERS
 from kriglet.data.geometry import has_geometry
+from kriglet.data.gridded import is_xarray
 from kriglet.data.layers import with_points
 from kriglet.data.naming import folded
+from kriglet.data.writing import refuse_to_overwrite
 from kriglet.domains.continuous import Sphere
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
+
+
+def sites_to_write(model: Model, new: Any, path: str | os.PathLike[str]) -> pd.DataFrame:
+    """The new sites with all their columns, once it is clear that they can go to `path`."""
+    if is_xarray(new):
+        raise InputError("For a grid, use predict_raster, or write the dataset that predict returns.")
+    check_table_writable(path)
+    refuse_to_overwrite(path, new)
+    return model.observations.recipe.whole_table(new)
 
 
 def write_predictions(

@@ -23,11 +23,12 @@ def summary_text(analysis: Analysis) -> str:
     if observations.dropped:
         lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
+    sites = "the polygons' centroids" if recipe.centroids else ", ".join(recipe.coords)
     status = "converged" if estimate.converged else "NOT CONVERGED"
     header = [
         recipe.formula,
         rows,
-        f"Sites ({', '.join(recipe.coords)}) on {model.specification.domain.describe(len(recipe.coords))}",
+        f"Sites ({sites}) on {model.specification.domain.describe(len(recipe.coords))}",
         f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
         f"solver: {model.system.solver}",
     ]

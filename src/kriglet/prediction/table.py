@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import warnings
 from typing import Literal
 
 import numpy as np
@@ -11,43 +10,60 @@ from scipy import special
 
 from kriglet.arrays import Floats
 from kriglet.data.observations import NewSites, Observations
-from kriglet.domains.layout import extent
-from kriglet.errors import InputError, KrigletWarning, check_choice
+from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import NORMAL_QUANTILE
 from kriglet.estimation.model import Model
 from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.relatedness import warn_if_unrelated
 
 Target = Literal["observation", "field"]
 Scale = Literal["model", "original"]
 COLUMNS = ["mean", "se", "lower", "upper"]
 
 
-def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target, scale: Scale) -> pd.DataFrame:
-    check_request(model, target, scale)
-    warn_if_unrelated(model, new)
-    columns = with_limits(*_mean_and_se(model, estimate, new, target))
-    if logarithm := logarithm_to_undo(model, scale):
-        columns = _undo_logarithm(columns, *logarithm)
+class Predictor:
+    """Predicts at one table of new sites after another, and sets the solver up only once."""
 
-    values = np.full((len(new.index), len(COLUMNS)), np.nan)
-    values[new.complete] = np.column_stack(columns)
-    table = pd.DataFrame(values, index=new.index, columns=COLUMNS)
-    table.attrs["scale"] = scale_name(model, scale)
-    return table
+    def __init__(self, model: Model, estimate: Estimate, target: Target, scale: Scale) -> None:
+        check_request(model, target, scale)
+        self.model, self.quantity = model, scale_name(model, scale)
+        self._estimate, self._target, self._logarithm = estimate, target, logarithm_to_undo(model, scale)
+        self._kriger = Kriger(model, estimate)
+
+    def __call__(self, new: NewSites) -> pd.DataFrame:
+        columns = with_limits(*self.mean_and_se(new))
+        if self._logarithm:
+            columns = _undo_logarithm(columns, *self._logarithm)
+        values = np.full((len(new.index), len(COLUMNS)), np.nan)
+        values[new.complete] = np.column_stack(columns)
+        table = pd.DataFrame(values, index=new.index, columns=COLUMNS)
+        table.attrs["scale"] = self.quantity
+        return table
+
+    def mean_and_se(self, new: NewSites) -> tuple[Floats, Floats]:
+        """On the model's scale, for the complete rows."""
+        mean, variance = self._kriger(new)
+        return mean, np.sqrt(variance + noise_variance(self._estimate, new, self._target))
+
+
+def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target, scale: Scale) -> pd.DataFrame:
+    predictor = Predictor(model, estimate, target, scale)
+    warn_if_unrelated(model, new)
+    return predictor(new)
 
 
 def exceedance(
     model: Model, estimate: Estimate, new: NewSites, threshold: float, target: Target, scale: Scale
 ) -> pd.Series:
-    check_request(model, target, scale)
+    predictor = Predictor(model, estimate, target, scale)
     check_threshold(threshold)
     warn_if_unrelated(model, new)
     if logarithm := logarithm_to_undo(model, scale):
         factor, shift = logarithm
         threshold = math.log(threshold + shift) / factor if threshold + shift > 0 else -math.inf
     chances = np.full(len(new.index), np.nan)
-    chances[new.complete] = chance_above(threshold, *_mean_and_se(model, estimate, new, target))
+    chances[new.complete] = chance_above(threshold, *predictor.mean_and_se(new))
     return pd.Series(chances, new.index, name="exceedance")
 
 
@@ -96,11 +112,6 @@ def chance_above(threshold: float, mean: Floats, se: Floats) -> Floats:
     return special.ndtr(np.divide(mean - threshold, se, out=certain, where=se > 0))
 
 
-def _mean_and_se(model: Model, estimate: Estimate, new: NewSites, target: Target) -> tuple[Floats, Floats]:
-    mean, variance = Kriger(model, estimate)(new)
-    return mean, np.sqrt(variance + noise_variance(estimate, new, target))
-
-
 def _undo_logarithm(columns: tuple[Floats, ...], factor: float, shift: float) -> tuple[Floats, ...]:
     """The log-normal mean and deviation; exp(mean) alone would be the median."""
     mean, se, lower, upper = columns
@@ -108,25 +119,3 @@ def _undo_logarithm(columns: tuple[Floats, ...], factor: float, shift: float) ->
         expected = np.exp(factor * mean + (factor * se) ** 2 / 2)
         deviation = expected * np.sqrt(np.expm1((factor * se) ** 2))
         return expected - shift, deviation, np.exp(factor * lower) - shift, np.exp(factor * upper) - shift
-
-
-def warn_if_unrelated(model: Model, new: NewSites) -> None:
-    recipe, points, targets = model.observations.recipe, model.sites, model.embedding(new.coordinates)
-    if not len(targets):
-        return
-    outside = np.linalg.norm(targets - targets.clip(points.min(axis=0), points.max(axis=0)), axis=1).min()
-    if outside > extent(points):
-        warnings.warn(
-            f"All new sites lie far outside the data: at least {outside:.3g} away, while the data span "
-            f"{extent(points):.3g}. Are {', '.join(recipe.coords)} in other units (km and metres?), swapped, "
-            "or in another projection than in the fit?",
-            KrigletWarning,
-            stacklevel=5,
-        )
-    if unseen := np.count_nonzero(new.replicate < 0):
-        warnings.warn(
-            f"{unseen:,} new rows have a value of {recipe.replicate!r} that is not in the data, "
-            "so their prediction is the trend and any persistent part alone.",
-            KrigletWarning,
-            stacklevel=5,
-        )
