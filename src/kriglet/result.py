@@ -187,7 +187,7 @@ class Fit:
         Args:
             new: The sites, as for `predict`. If left out, the polygons are filled with points.
             by: A column of `new`, or a label for each row, that says which sites go together.
-            over: Polygons, as shapely geometries, a GeoDataFrame or a GeoJSON mapping. The nugget averages out.
+            over: Polygons, as shapely geometries, a GeoDataFrame, a file or a GeoJSON mapping. The nugget averages out.
             weights: A column of `new`, or a weight for each row, such as area or population.
             target: As for `predict`.
             scale: ``"original"`` averages the values themselves, when the response is their logarithm.

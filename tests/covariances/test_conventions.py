@@ -57,7 +57,9 @@ def test_against_gstools():
 GPBOOST = """
 import gpboost, numpy as np
 theirs = {}
-model = gpboost.GPModel(gp_coords=np.array({}), cov_function="matern", cov_fct_shape=theirs["cov_fct_shape"])
+model = gpboost.GPModel(
+    gp_coords=np.array({}), cov_function="matern", cov_fct_shape=theirs["cov_fct_shape"], num_parallel_threads=1
+)
 print(model.neg_log_likelihood(np.array([theirs[name] for name in model.cov_par_names]), np.arange(30) / 9))
 """
 
@@ -68,7 +70,8 @@ def test_against_gpboost():
     # In a process of its own, because its threads and Numba's slow each other down.
     code = GPBOOST.format(kg.matern_to("gpboost", *ours), SITES.tolist())
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    assert -float(printed) == pytest.approx(stats.multivariate_normal(cov=matrix(*ours)).logpdf(np.arange(30) / 9))
+    expected = stats.multivariate_normal(cov=matrix(*ours)).logpdf(np.arange(30) / 9)
+    assert -float(printed.split()[-1]) == pytest.approx(expected)
 
 
 def test_from_a_fit_to_a_fit():

@@ -24,6 +24,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.filterwarnings("ignore:.*not successfully written:RuntimeWarning")
 @pytest.mark.parametrize("share", [0.5, 0.99])
 @pytest.mark.parametrize("name", NAMES)
 def test_no_room(name, share, tmp_path):

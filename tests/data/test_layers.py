@@ -101,6 +101,12 @@ def test_polygons_stand_at_their_centroids_and_missing_geometry_is_missing(plain
     assert fit.predict(squares)["mean"].isna().tolist()[:3] == [True, True, False]
 
 
+def test_polygons_to_average_over_can_be_a_file(spatial, tmp_path):
+    discs = POINTS[:2].set_geometry(POINTS[:2].buffer(200))
+    from_file = spatial.average(POINTS, over=saved(discs.to_crs(4326), tmp_path / "discs.gpkg"))
+    pd.testing.assert_frame_equal(from_file, spatial.average(POINTS, over=discs))
+
+
 def test_a_centroid_across_the_date_line():
     cut = shapely.MultiPolygon([shapely.box(178, 0, 180, 2), shapely.box(-180, 0, -176, 2)])
     shapes = [cut, shapely.box(178, 0, -176, 2), shapely.box(-2, 0, 4, 2)]

@@ -21,24 +21,9 @@ def read(cells):
 @pytest.mark.parametrize(
     "style",
     [
-        "%Y-%m-%d",
-        "%Y/%m/%d",
-        "%d/%m/%Y",
-        "%m/%d/%Y",
-        "%d.%m.%Y",
-        "%d/%m/%y",
-        "%m/%d/%y",
-        "%d.%m.%y",
-        "%d-%m-%Y",
-        "%d %b %Y",
-        "%d-%b-%y",
-        "%d%b%Y",
-        "%B %d, %Y",
-        "%A, %d %B %Y",
-        "%Y%m%d",
-        "%Y-%m-%dT%H:%M:%SZ",
-        "%d/%m/%Y %H:%M",
-        "%m/%d/%Y %I:%M %p",
+        *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y"),
+        *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d %b %Y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y", "%A, %d %B %Y"),
+        *("%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"),
     ],
 )
 def test_one_style(style):

@@ -18,6 +18,8 @@ _AROUND_NUMBERS = "<>=~%*()-$€£° "
 TRUTH = {"true": True, "false": False}
 
 _GROUPING = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+# The typographic minus, and the full-width forms of East Asian keyboards.
+_TO_ASCII = {ord("\N{MINUS SIGN}"): "-"} | {code + 0xFEE0: chr(code) for code in range(ord("+"), ord("9") + 1)}
 _OTHER_MARK = {".": ",", ",": "."}
 _NUMBER = {
     decimal: re.compile(
@@ -31,7 +33,7 @@ _NUMBER = {
 
 def parse_number(text: str, decimal: str) -> float | None:
     """The number that the text spells with this decimal mark and any grouping of thousands."""
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = text if text.isascii() else text.translate(_TO_ASCII)
     if not _NUMBER[decimal].fullmatch(text):
         return None
     return float(re.sub(_GROUPING, "", text).replace(_OTHER_MARK[decimal], "").replace(decimal, "."))

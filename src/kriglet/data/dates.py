@@ -18,6 +18,11 @@ _MONTHS = (
 _ISO = re.compile(r"\d{4}(-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?|\d{4}(T.*)?)")
 _CLOCK = re.compile(r"[ ,t]+(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?([-+][\d:]{2,5})?$")
 _FILLERS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+# The shape of a date: y for four digits, n for another number, w for a word.
+_ONLY_ORDER = {
+    **{"ynn": "ymd", "ywn": "ymd", "nwy": "dmy", "nwn": "dmy", "wny": "mdy", "wnn": "mdy"},
+    **{"wy": "my", "ny": "my", "yw": "ym", "yn": "ym"},
+}
 _DOUBTFUL_YEARS = range(40, 69)  # 1955 or 2055
 _NO_DATE = "is neither a number nor a date like the others"
 
@@ -67,11 +72,9 @@ def _split_clock(text: str) -> tuple[str, str]:
 def _orders(parts: Sequence[str], date: str) -> tuple[str, ...]:
     """The orders that the form of a date allows. A capital Y is a year first, which is unusual in this form."""
     shape = "".join("w" if not part.isdecimal() else "y" if len(part) == 4 else "n" for part in parts)
-    if shape == "nnn":
+    if shape in ("nnn", "nny"):
         return "dmy", "mdy", "ymd" if "-" in date else "Ymd"
-    known = {"nny": "dmy mdy", "ynn": "ymd", "ywn": "ymd", "nwy": "dmy", "nwn": "dmy", "wny": "mdy", "wnn": "mdy"}
-    months = {"wy": "my", "ny": "my", "yw": "ym", "yn": "ym"}
-    return tuple((known | months).get(shape, "").split())
+    return (_ONLY_ORDER[shape],) if shape in _ONLY_ORDER else ()
 
 
 def _settle(style: dict[str, list[str]], orders: Sequence[str]) -> dict[str, datetime.date]:

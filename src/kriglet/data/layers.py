@@ -1,7 +1,9 @@
 """Files that store typed columns, with or without geometry: GeoJSON, GeoPackage, shapefile and Parquet."""
 
 import io
+import struct
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -82,24 +84,28 @@ def layer_files(frame: Any, name: Path) -> dict[str, bytes]:
             raise InputError("GeoJSON needs a known reference system, or it is read as degrees. Use .gpkg or .shp.")
         if frame.crs.to_epsg(min_confidence=100) is None:  # GeoJSON can name a system only by its code.
             frame = frame.to_crs(frame.crs.to_epsg() or 4326)
+    content = io.BytesIO()
     try:
-        if suffix == ".shp":
-            return {name.suffix if each == suffix else each: content for each, content in _shapefile(frame).items()}
-        content = io.BytesIO()
-        frame.to_file(content, driver=LAYERS[suffix], layer=name.stem, index=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            if suffix == ".shp":
+                return _shapefile(frame, name)
+            frame.to_file(content, driver=LAYERS[suffix], layer=name.stem, index=False)
         return {name.suffix: content.getvalue()}
     except (DataLayerError, DataSourceError) as error:
         raise InputError(f"Cannot write {name}: {error}") from error
 
 
-def _shapefile(frame: Any) -> dict[str, bytes]:
-    """GDAL writes this format only to a folder, so the files are read back to prove that they are whole."""
+def _shapefile(frame: Any, name: Path) -> dict[str, bytes]:
+    """GDAL writes this format only to a folder, so each file is held against the length that it declares."""
     with tempfile.TemporaryDirectory() as folder:
-        frame.to_file(draft := Path(folder, "draft.shp"), index=False, encoding="utf-8")
-        stored = read_layer(draft, "")
-        if (len(stored), stored.count_coordinates().sum()) != (len(frame), frame.count_coordinates().sum()):
-            raise InputError(f"The draft in {folder} is incomplete. Is that disk full?")
-        return {file.suffix: file.read_bytes() for file in sorted(Path(folder).iterdir())}
+        frame.to_file(Path(folder, "draft.shp"), index=False, encoding="utf-8")
+        files = {file.suffix: file.read_bytes() for file in sorted(Path(folder).iterdir())}
+    rows, header, record = struct.unpack_from("<4xIHH", files[".dbf"].ljust(12))
+    lengths = {".dbf": header + rows * record, ".shp": 2 * int.from_bytes(files[".shp"][24:28]), ".shx": 100 + 8 * rows}
+    if rows != len(frame) or any(len(content) < max(1, lengths.get(each, 0)) for each, content in files.items()):
+        raise InputError(f"Cannot write {name}: its draft in {tempfile.gettempdir()} is incomplete. Is that disk full?")
+    return {name.suffix if each == ".shp" else each: content for each, content in files.items()}
 
 
 def _geopandas() -> Any:

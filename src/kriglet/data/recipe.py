@@ -169,8 +169,8 @@ class Recipe:
             isinstance(name, str | None) for name in (replicate, variance, crs, state["time"], *state["drivers"])
         ):
             raise ValueError("a name is not text")
-        if not isinstance(state["has_dates"], bool):
-            raise ValueError("it does not say whether its times are dates")
+        if not all(isinstance(state[key], bool) for key in ("has_dates", "centroids")):
+            raise ValueError("it does not say whether its times are dates and its sites centroids")
         labels = _checked_levels(state["replicate_labels"])
         if bool(labels) != bool(replicate):
             raise ValueError("the replicates and their labels disagree")
@@ -200,7 +200,7 @@ class Recipe:
             has_dates=state["has_dates"],
             drivers={name: checked_array(summary, 4).tolist() for name, summary in state["drivers"].items()},
             crs=crs,
-            centroids=bool(state.get("centroids")),
+            centroids=state["centroids"],
             parsed=parsed,
             learned=learned,
         )

@@ -34,7 +34,7 @@ def as_times(column: pd.Series, dates: bool) -> Floats:
 
 
 def _interpreted(column: pd.Series) -> pd.Series:
-    return interpret_text(column) if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return interpret_text(column) if column.dtype == "category" or is_text(column) else column
 
 
 def _digits(numbers: pd.Series) -> pd.Series:

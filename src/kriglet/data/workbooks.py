@@ -4,7 +4,7 @@ import datetime
 import io
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,10 @@ def read_workbook(
     """The named columns, indexed by row number, from the sheet that is named or else the one that has them."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    with_merges = path.suffix.lower() != ".ods"  # The library cannot find merged cells there.
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            found, header_row = _find_header(book, sheet, columns, optional)
+            found, header_row = _find_header(_sheets(book, sheet, with_merges), columns, optional)
     except CalamineError as error:
         raise InputError(f"It is damaged, has a password, or is not a workbook ({error}).") from error
     rows = found.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
@@ -78,18 +79,24 @@ def _is_long_code(number: float) -> bool:
     return isinstance(number, int) and abs(number) >= 10**15
 
 
-def _find_header(book: Any, sheet: str, columns: Sequence[str], optional: Sequence[str]) -> tuple[Any, int]:
+def _sheets(book: Any, wanted: str, with_merges: bool) -> Iterator[Any]:
+    """The sheet that is named, or else all that are visible."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     names = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == shown]
+    for name in [choose_member("sheet", wanted, book.sheet_names)] if wanted else names:
+        yield book.get_sheet_by_name(name, load_merged_cells=with_merges)
+
+
+def _find_header(sheets: Iterable[Any], columns: Sequence[str], optional: Sequence[str]) -> tuple[Any, int]:
     candidates = []
-    for each in map(book.get_sheet_by_name, [choose_member("sheet", sheet, book.sheet_names)] if sheet else names):
+    for each in sheets:
         top = each.to_python(skip_empty_area=False, nrows=HEADER_SEARCH_ROWS)
         if merits := [header_merit(_texts(row), columns, optional) for row in top]:
             candidates.append((max(merits), each, merits.index(max(merits))))
     if not candidates:
-        raise InputError("The sheet is empty." if sheet else "The workbook is empty.")
+        raise InputError("There is nothing in it.")
     if len(suitable := [each.name for (complete, *_), each, _ in candidates if complete]) > 1:
         raise InputError(
             f"The sheets {listing(map(repr, suitable))} all have these columns. "
