@@ -17,7 +17,7 @@ FIXED = {"covariance": kg.Matern(1, 0.2, 1.5), "nugget": 0.1}
 
 
 @pytest.mark.filterwarnings("ignore::kriglet.KrigletWarning")
-@parametrize_with_checks([KrigingRegressor()])
+@parametrize_with_checks([KrigingRegressor(covariance=kg.Matern(smoothness=1.5))])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -81,10 +81,10 @@ class KrigingRegressor(RegressorMixin, BaseEstimator):
         name = "response"
         while name in table:
             name += "_"
-        options: dict[str, Any] = {
+        options: dict[str, Any] = roles | {
             key: getattr(self, key) for key in ("domain", "covariance", "nugget", "solver", "method", "check_scales")
         }
-        self.result_ = fit(f"{name} ~ {trend}", table.assign(**{name: response}), coords=coords, **roles | options)
+        self.result_ = fit(f"{name} ~ {trend}", table.assign(**{name: response}), coords=coords, **options)
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Floats | tuple[Floats, Floats]:

@@ -134,6 +134,12 @@ def test_the_command_line_with_layers(plain, tmp_path, monkeypatch):
     assert gpd.read_file("out.shp").crs is None
 
 
+@pytest.mark.parametrize("kind", SPATIAL)
+def test_no_sites(kind, spatial, tmp_path):
+    spatial.predict(POINTS[:0], output=tmp_path / f"out.{kind}")
+    assert opened(tmp_path / f"out.{kind}").empty
+
+
 def test_geojson_in_a_system_without_a_code_is_written_in_degrees(tmp_path):
     write_table(POINTS.to_crs("+proj=laea +lat_0=51 +lon_0=5 +datum=WGS84"), tmp_path / "a.geojson")
     assert gpd.read_file(tmp_path / "a.geojson").geom_equals_exact(POINTS.to_crs(4326), 1e-7).all()

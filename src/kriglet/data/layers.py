@@ -102,8 +102,8 @@ def _shapefile(frame: Any, name: Path) -> dict[str, bytes]:
         frame.to_file(Path(folder, "draft.shp"), index=False, encoding="utf-8")
         files = {file.suffix: file.read_bytes() for file in sorted(Path(folder).iterdir())}
     rows, header, record = struct.unpack_from("<4xIHH", files[".dbf"].ljust(12))
-    lengths = {".dbf": header + rows * record, ".shp": 2 * int.from_bytes(files[".shp"][24:28]), ".shx": 100 + 8 * rows}
-    if rows != len(frame) or any(len(content) < max(1, lengths.get(each, 0)) for each, content in files.items()):
+    declared = header + rows * record + 1, 2 * int.from_bytes(files[".shp"][24:28]), 100 + 8 * len(frame)
+    if declared != tuple(len(files[each]) for each in (".dbf", ".shp", ".shx")) or not all(files.values()):
         raise InputError(f"Cannot write {name}: its draft in {tempfile.gettempdir()} is incomplete. Is that disk full?")
     return {name.suffix if each == ".shp" else each: content for each, content in files.items()}
 
