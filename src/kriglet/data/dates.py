@@ -37,8 +37,11 @@ def parse_dates(texts: pd.Series) -> pd.Series:
     spellings = distinct.tolist()
     try:
         standard = _in_iso_form([text for text in spellings if not _ISO.fullmatch(text)])
-        iso = [standard.get(text, text) for text in spellings]
-        moments = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
+        iso = pd.Series([standard.get(text, text) for text in spellings])
+        # Apart, because pandas 2.2 lends the last offset that it saw to a time that has none.
+        kinds = iso.groupby(iso.str.contains("T.*[-+]"))
+        parsed = [pd.to_datetime(each, format="ISO8601", errors="coerce", utc=True) for _, each in kinds]
+        moments = pd.concat(parsed).sort_index()
         if moments.hasnans:
             raise _Doubt(spellings[np.argmax(moments.isna())], _NO_DATE)
     except _Doubt as doubt:
@@ -47,7 +50,7 @@ def parse_dates(texts: pd.Series) -> pd.Series:
         raise InputError(
             f"Column {texts.name!r} has {text[:40]!r} in {place}, which {problem}. Write dates as 2024-01-31."
         ) from None
-    return pd.Series(moments[codes], index=texts.index)
+    return moments.take(codes).set_axis(texts.index)
 
 
 def _in_iso_form(spellings: Sequence[str]) -> dict[str, str]:
