@@ -91,7 +91,7 @@ def run_missing(cells: list[Cell], processes: int) -> None:
 @click.command(help=__doc__, epilog=f"Scenarios: {', '.join(DESIGNS)}.")
 @click.argument("scenarios", nargs=-1, type=click.Choice(list(DESIGNS)), metavar="[SCENARIO]...")
 @click.option("--sites", type=click.IntRange(30), help=f"One size only.  [default: {SMALL}, and {LARGE} for some]")
-@click.option("--runs", type=click.IntRange(1), help="[default: 500 for the eight, 200 for others, 100 if large]")
+@click.option("--runs", type=click.IntRange(1), help="[default: 500 for the eight at up to 1,000 sites, else 100]")
 @click.option("--seed", type=click.IntRange(0), default=2028, show_default=True)
 @click.option("--processes", type=click.IntRange(1), default=os.cpu_count() or 1, show_default=True)
 @click.option("--results", type=click.Path(file_okay=False, path_type=Path), default=RESULTS, help="Where runs go.")
@@ -106,7 +106,7 @@ def main(
     fresh: bool,
 ) -> None:
     cells = [
-        Cell(name, size, runs or (100 if size > 1000 else 500 if name in CORE else 200), seed, results)
+        Cell(name, size, runs or (500 if size <= 1000 and name in CORE else 100), seed, results)
         for size in ([sites] if sites else [SMALL, LARGE])
         for name in dict.fromkeys(scenarios or DESIGNS)
         if size != LARGE or name in LARGE_SCENARIOS or (sites and scenarios)

@@ -18,10 +18,10 @@ from kriglet.estimation.gls import Estimate, estimate_roughly
 from kriglet.estimation.likelihood import likelihood
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import persistent_start, within_stations
-from kriglet.estimation.refinement import fit_model
+from kriglet.estimation.refinement import fit_model, in_order_of_range
 from kriglet.solvers.seam import Detail
 
-MOST_COMPONENTS, FEWEST_ROWS = 3, 60
+MOST_COMPONENTS, FEWEST_ROWS = 4, 60
 _PROMISING = 0.5  # of the gain that BIC demands
 _RANGE_RATIO = 4
 _VANISHING = 1e-14  # the variance, as a share of the field's, at which a new component is tested
@@ -38,6 +38,11 @@ class Candidate:
         return math.log(self.model.regression.rows) / 2
 
     @property
+    def tolerance(self) -> float:
+        """How closely a rival need be maximised. Where a step is dear, only the winner is finished."""
+        return min(1e-4 * self.model.regression.rows, self.penalty)
+
+    @property
     def bic(self) -> float:
         return 2 * (self.penalty * len(self.estimate.process.free) - self.estimate.loglik)
 
@@ -46,7 +51,7 @@ def choose_covariance(simplest: Candidate, persistent: Matern | None) -> tuple[C
     """The best model, and the BIC of each one that was fitted. `persistent` is a part to try."""
     tried = [simplest]
     if persistent is None:
-        best = _grow(simplest, tried)
+        best = _finished(_grow(simplest, tried), tried)
     else:
         # The part that varies is chosen on the deviations from each station's mean, which is far cheaper.
         within = Candidate(*fit_model(within_stations(simplest.model, simplest.estimate)))
@@ -55,8 +60,15 @@ def choose_covariance(simplest: Candidate, persistent: Matern | None) -> tuple[C
         model = model.changed(covariance=within.model.specification.covariance, persistent=persistent)
         start = {**within.estimate.process.values, **persistent_start(simplest.model, simplest.estimate)}
         tried.append(Candidate(model, model.estimate(start)))
-        best = tried[-1] if tried[-1].bic < simplest.bic else _grow(simplest, tried)
+        best = tried[-1] if tried[-1].bic < simplest.bic else _finished(_grow(simplest, tried), tried)
     return best, {names.describe(each.estimate.process.values): each.bic for each in tried}
+
+
+def _finished(best: Candidate, tried: list[Candidate]) -> Candidate:
+    if best is not tried[0]:
+        fitted = best.model.estimate(best.estimate.process.values, resume=True)
+        tried.append(best := Candidate(*in_order_of_range(best.model, fitted)))
+    return best
 
 
 def _grow(best: Candidate, tried: list[Candidate]) -> Candidate:
@@ -80,7 +92,7 @@ def _with_anisotropy(base: Candidate) -> Candidate | None:
     if scores @ np.linalg.pinv(information) @ scores / 2 < _PROMISING * len(level) * base.penalty:
         return None
     extended = model.changed(covariance=covariance_of(model.parameters | dict.fromkeys(level)))
-    return Candidate(*fit_model(extended, values | level))
+    return Candidate(*fit_model(extended, values | level, base.tolerance))
 
 
 def _with_component(base: Candidate) -> Candidate | None:
@@ -90,7 +102,7 @@ def _with_component(base: Candidate) -> Candidate | None:
         return None
     model = base.model.changed(covariance=covariance_of(join_components([*components, components[0]], shared)))
     fits = [estimate_roughly(model.system, model.regression, model.parameters, start) for start in starts]
-    return Candidate(*fit_model(model, max(fits, key=lambda each: each.loglik).process.values))
+    return Candidate(*fit_model(model, max(fits, key=lambda each: each.loglik).process.values, base.tolerance))
 
 
 def _component_starts(base: Candidate) -> Iterator[dict[str, float]]:

@@ -41,8 +41,12 @@ def estimate(
     *,
     start: Mapping[str, float] | None = None,
     tolerance: float | None = None,
+    resume: bool = False,
 ) -> Estimate:
-    """Maximise the likelihood over the parameters that are None in `given`, to within `tolerance`."""
+    """Maximise the likelihood over the parameters that are None in `given`, to within `tolerance`.
+
+    With `resume`, `start` is already closer than a rough solver would bring it.
+    """
     space = SearchSpace(given, system, regression.residual_variance)
     if tolerance is None:
         # A gain of 1e-4 is a step of 1.4% of a standard error. Small fits can afford all the digits.
@@ -53,10 +57,10 @@ def estimate(
         search = _Search(system, regression, space, method, advance)
         # A nugget fixed by the user gets jitter only if the fit cannot do without.
         if "nugget" in space.fixed:
-            optimum = search.run(start, tolerance)
+            optimum = search.run(start, tolerance, resume)
         if "nugget" not in space.fixed or search.met_singularity:
             search.jitter = JITTER
-            optimum = search.run(start, tolerance)
+            optimum = search.run(start, tolerance, resume)
     if optimum is None:
         raise InputError("The covariance is singular for these sites. Let the nugget be estimated, or fix it above 0.")
 
@@ -110,7 +114,7 @@ class _Search:
     def process(self, position: Floats) -> Process:
         return Process(self._space.values(position), self._system.dimension, self._space.names, self.jitter)
 
-    def run(self, start: Mapping[str, float] | None, tolerance: float) -> Optimum | None:
+    def run(self, start: Mapping[str, float] | None, tolerance: float, resume: bool) -> Optimum | None:
         space, system = self._space, self._system
         if not space.names:
             point = self._evaluate(system, np.empty(0), Detail.INFORMATION)
@@ -124,7 +128,7 @@ class _Search:
         else:
             position = space.position(start)
         optimum = None
-        if system.rough is not None:
+        if system.rough is not None and not resume:
             optimum = self._climb(system.rough, position, None, _rough_tolerance(self._regression))
         if optimum is None:
             optimum = self._climb(system, position, None, tolerance)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -130,8 +131,9 @@ class Model:
     def regression(self) -> Regression:
         return Regression.of(self.observations.design, self.observations.response)
 
-    def estimate(self, start: Mapping[str, float] | None = None) -> Estimate:
-        return estimate(self.system, self.regression, self.parameters, self.specification.method, start=start)
+    def estimate(self, start: Mapping[str, float] | None = None, **options: Any) -> Estimate:
+        method = self.specification.method
+        return estimate(self.system, self.regression, self.parameters, method, start=start, **options)
 
 
 _INDEPENDENT_OF_COVARIANCE = ("embedding", "sites", "points", "stretches", "stations", "plain_system", "regression")

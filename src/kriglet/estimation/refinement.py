@@ -15,7 +15,9 @@ _TOLERATED_DISTORTION = 1.5
 _MOST_ROUNDS = 3
 
 
-def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[Model, Estimate]:
+def fit_model(
+    model: Model, start: Mapping[str, float] | None = None, tolerance: float | None = None
+) -> tuple[Model, Estimate]:
     """The model may come back with a new metric, or with the components of its sum in another order."""
     if model.observations.recipe.time or any(name.startswith("stretch") for name in model.parameters):
         for _ in range(_MOST_ROUNDS):
@@ -24,8 +26,11 @@ def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[M
             if _distortion(model, process) < _TOLERATED_DISTORTION:
                 break
             model = replace(model, metric=process.metric)
-    fitted = model.estimate(start)
+    fitted = model.estimate(start, tolerance=tolerance)
+    return in_order_of_range(model, fitted)
 
+
+def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     process = fitted.process
     order = np.argsort([process.length(suffix) for suffix in process.suffixes], kind="stable")
     if (np.diff(order) > 0).all():

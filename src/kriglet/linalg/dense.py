@@ -67,6 +67,8 @@ def product(left: Floats, right: Floats) -> Floats:
 
 def traces_of_products(matrices: list[Floats]) -> Floats:
     """tr(A B) for each pair, tile by tile so that the transposes stay in the cache."""
+    if not matrices:
+        return np.zeros((0, 0))
     tiles = spans(len(matrices[0]), TILE)
 
     def across(rows: slice) -> Floats:
