@@ -4,6 +4,8 @@ from .confounding.scenarios import Scenario as Scenario
 from .confounding.true_gains import DiscAverage as DiscAverage
 from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
+from .covariances.conventions import matern_from as matern_from
+from .covariances.conventions import matern_to as matern_to
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
 from .covariances.wendland import Wendland as Wendland

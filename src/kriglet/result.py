@@ -13,11 +13,13 @@ from kriglet.confounding.infill import infill_path
 from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.covariances.conventions import matern_to
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.data.gridded import in_form_of
 from kriglet.data.observations import NewSites
 from kriglet.output.plots import plot
+from kriglet.output.prediction_files import sites_to_write, write_predictions
 from kriglet.output.report import notebook_html, write_report
 from kriglet.output.saved_model import write_model
 from kriglet.output.summary import Summary
@@ -63,6 +65,10 @@ class Fit:
         """The fitted covariance, without the nugget. Call it on distances, or pass it to another fit."""
         return covariance_of(self._estimate.process.values)
 
+    def matern_for(self, package: str) -> dict[str, float]:
+        """The fitted Matérn and nugget under the names and conventions of a package, such as ``"spmodel"``."""
+        return matern_to(package, self.covariance, self._estimate.process.values["nugget"])
+
     @property
     def design(self) -> pd.DataFrame:
         """The value of each term, smoothed ones included, in the rows used."""
@@ -84,7 +90,14 @@ class Fit:
         return self._estimate.converged
 
     @single_threaded_blas()
-    def predict(self, new: Any, target: Target = "observation", *, scale: Scale = "model") -> Any:
+    def predict(
+        self,
+        new: Any,
+        target: Target = "observation",
+        *,
+        scale: Scale = "model",
+        output: str | os.PathLike[str] | None = None,
+    ) -> Any:
         """Universal kriging: `mean`, `se` and the 95% limits `lower` and `upper`, on the index of `new`.
 
         Args:
@@ -92,8 +105,13 @@ class Fit:
                 For an xarray object, the result is a dataset with its dimensions.
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
+            output: A file that also gets the result, beside the columns and geometry of `new`.
         """
-        return in_form_of(new, predictions(self._model, self._estimate, self._sites(new), target, scale))
+        table = new if output is None else sites_to_write(self._model, new, output)
+        predicted = predictions(self._model, self._estimate, self._sites(table), target, scale)
+        if output is not None:
+            write_predictions(self._model, table, predicted, output)
+        return in_form_of(new, predicted)
 
     @single_threaded_blas()
     def predict_raster(
@@ -170,7 +188,7 @@ class Fit:
         Args:
             new: The sites, as for `predict`. If left out, the polygons are filled with points.
             by: A column of `new`, or a label for each row, that says which sites go together.
-            over: Polygons, as shapely geometries, a GeoDataFrame or a GeoJSON mapping. The nugget averages out.
+            over: Polygons, as shapely geometries, a GeoDataFrame, a file or a GeoJSON mapping. The nugget averages out.
             weights: A column of `new`, or a weight for each row, such as area or population.
             target: As for `predict`.
             scale: ``"original"`` averages the values themselves, when the response is their logarithm.

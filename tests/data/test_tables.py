@@ -29,6 +29,7 @@ FORMS = {
     "trailing delimiters": CLEAN.replace("clay\n", "clay,,\n").encode(),
     "empty first column": ("," + CLEAN.replace("\n", "\n,")).encode(),
     "typographic minus": CLEAN.replace("-2,", "\N{MINUS SIGN}2,").encode(),
+    "full-width digits": CLEAN.replace("1.5", "\uff11\uff0e\uff15").encode(),
     "aligned": 'x    höhe  soil\n1.5 1200.25 clay\n -2  NA  "sandy loam"\n3e-2 7 clay'.encode(),
     **{mark: CLEAN.replace(",,", f",{mark},").encode() for mark in ("NA", "N/A", "#N/A", "NULL", ".", "-", "None")},
 }
@@ -90,7 +91,7 @@ def test_paths_that_are_refused(saved, tmp_path):
     for path, message in [
         (tmp_path / "absent.csv", "Cannot read"),
         (tmp_path, "Cannot read"),
-        (saved("x", "a.xlsx"), "Save it as CSV"),
+        (saved("x", "a.docx"), "Use CSV"),
         (saved(gzip.compress(CLEAN.encode())[:-9], "a.csv.gz"), "not a whole gzip"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -35,7 +35,7 @@ def _choice(*names: str) -> click.Choice:
 @click.command(cls=_WithCoordinates)
 @click.argument("data")
 @click.argument("formula")
-@click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns.")
+@click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns. Default: the geometry.")
 @click.option("--domain", type=_choice("plane", "sphere"), help="Default: the sphere for columns named lon and lat.")
 @click.option("--replicate", metavar="COLUMN", help="Labels of replicates, such as years.")
 @click.option("--time", metavar="COLUMN", help="Numbers or dates, for a covariance in space and time.")
@@ -65,10 +65,13 @@ def _choice(*names: str) -> click.Choice:
 def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_json: bool, **options: Any) -> None:
     """Fit FORMULA to the table DATA, and print the coefficients.
 
+    DATA is CSV, xlsx, Parquet, GeoJSON, GeoPackage or a shapefile; FILE:NAME chooses a sheet or layer.
+
     \b
     Examples:
       kriglet fit meuse.csv "log(zinc) ~ sqrt(dist) + C(ffreq)" --coords x y --save zinc.kriglet
       kriglet fit summers.csv "tmax ~ precip" --coords lon lat --replicate year
+      kriglet fit survey.gpkg:wells "nitrate ~ depth"
     """
     from kriglet.data.writing import check_writable, refuse_to_overwrite
 

@@ -11,9 +11,7 @@ from kriglet.cli.sample import covariate_option, crs_option, named_values
 @click.command()
 @click.argument("model")
 @click.argument("new_sites", required=False)
-@click.option(
-    "-o", "--output", required=True, metavar="FILE", help="A table, GeoTIFF or NetCDF: mean, se, lower, upper."
-)
+@click.option("-o", "--output", required=True, metavar="FILE", help="A table, layer or raster: mean, se, lower, upper.")
 @click.option("--resolution", type=float, help="Map the data's area with cells of this size, instead of NEW_SITES.")
 @click.option("--bounds", type=float, nargs=4, metavar="W S E N", help="The area to map, with --resolution.")
 @covariate_option
@@ -41,6 +39,7 @@ def predict(model: str, new_sites: str | None, output: str, **options: Any) -> N
     \b
     Examples:
       kriglet predict zinc.kriglet grid.csv --output zinc.csv --scale original
+      kriglet predict zinc.kriglet parcels.shp --output parcels.gpkg
       kriglet predict zinc.kriglet --resolution 40 --covariate dist=dist.tif --output zinc.tif
       kriglet predict tmax.kriglet dem.tif --covariate elev=dem.tif --constant year=1995 --output tmax.nc
     """
@@ -58,31 +57,28 @@ def predict(model: str, new_sites: str | None, output: str, **options: Any) -> N
 def _predict_table(
     model: str, new_sites: str, output: str, covariates: dict, constants: dict, crs: str | None, **options: Any
 ) -> None:
-    from kriglet.data.tables import as_table
-    from kriglet.data.writing import check_table_writable, refuse_to_overwrite, write_table
+    from kriglet.data.exports import check_table_writable
+    from kriglet.data.geometry import has_geometry, has_polygons
+    from kriglet.data.writing import refuse_to_overwrite
+    from kriglet.output.prediction_files import write_predictions
 
     check_table_writable(output)
     refuse_to_overwrite(output, model, new_sites)
     fit = kg.load(model)
     recipe = fit._model.observations.recipe
     recipe.check_supplied([*covariates, *constants])
-    needed = [name for name in recipe.new_columns if name not in covariates | constants]
-    table = as_table(new_sites, needed, optional=recipe.optional_columns, labels=recipe.label_columns, keep_others=True)
+    table = recipe.whole_table(new_sites, supplied=covariates | constants)
     if clashing := [name for name in constants if name in table]:
         raise kg.InputError(f"{new_sites} has a column {clashing[0]!r}, so it cannot also be a constant.")
-    if covariates:
+    if covariates and has_geometry(table):
+        table = kg.sample_rasters(table, covariates)
+    elif covariates:
         table = kg.sample_rasters(table, covariates, coords=recipe.coords[:2], crs=crs or recipe.crs)
     table = table.assign(**constants)
     predicted = fit.predict(table, **options)
-    for name in table.columns.intersection(predicted.columns):
-        free = f"{name}_input"
-        while free in table:
-            free += "_"
-        table = table.rename(columns={name: free})
-    write_table(table.assign(**predicted), output)
+    write_predictions(fit._model, table, predicted, output, crs)
 
     missing = int(predicted["mean"].isna().sum())
     lacking = f" {missing:,} rows lack a needed value and are left empty." if missing else ""
-    click.echo(
-        f"Wrote {len(table) - missing:,} predictions of {predicted.attrs['scale']} to {output}.{lacking}", err=True
-    )
+    quantity = predicted.attrs["scale"] + " at the polygons' centroids" * has_polygons(table)
+    click.echo(f"Wrote {len(table) - missing:,} predictions of {quantity} to {output}.{lacking}", err=True)

@@ -27,7 +27,7 @@ crs_option = click.option("--crs", help="The reference system of the data's coor
 
 @click.command()
 @click.argument("sites")
-@click.option("--coords", nargs=2, required=True, metavar="X Y", help="The coordinate columns.")
+@click.option("--coords", nargs=2, metavar="X Y", help="The coordinate columns. Default: the geometry.")
 @covariate_option
 @crs_option
 @click.option("-o", "--output", required=True, metavar="FILE", help="SITES with a column added for each raster.")
@@ -38,7 +38,8 @@ def sample(sites: str, covariates: dict[str, str], output: str, **options: Any) 
     Example:
       kriglet sample stations.csv --coords lon lat --covariate elev=dem.tif --output with_elev.csv
     """
-    from kriglet.data.writing import check_table_writable, refuse_to_overwrite, write_table
+    from kriglet.data.exports import check_table_writable, write_table
+    from kriglet.data.writing import refuse_to_overwrite
 
     if not covariates:
         raise kg.InputError("Name a raster to sample, as in --covariate elev=dem.tif.")

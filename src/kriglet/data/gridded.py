@@ -2,25 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from kriglet.data.file_names import GEOTIFF, NETCDF, split_member
 from kriglet.errors import InputError
-
-GEOTIFF, NETCDF = (".tif", ".tiff"), (".nc", ".nc4", ".cdf")
-
-
-def split_raster_name(name: str | os.PathLike[str]) -> tuple[Path, str]:
-    """'climate.nc:rain' as the file and the variable or band in it, which is empty if none is named."""
-    text = os.fspath(name)
-    for colon in (position for position, letter in enumerate(text) if letter == ":"):
-        if text[:colon].lower().endswith(GEOTIFF + NETCDF):
-            return Path(text[:colon]).expanduser(), text[colon + 1 :]
-    return Path(text).expanduser(), ""
 
 
 def names_raster(name: str | os.PathLike[str]) -> bool:
-    return split_raster_name(name)[0].suffix.lower() in GEOTIFF + NETCDF
+    return split_member(name)[0].suffix.lower() in GEOTIFF + NETCDF
 
 
 def is_xarray(source: object) -> bool:

@@ -15,13 +15,13 @@ from kriglet.data.design import Design, Term, build_design
 from kriglet.data.evaluation import Evaluator, Learned
 from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
-from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
+from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, has_polygons, reference_system
 from kriglet.data.gridded import grid_axes, grid_crs
 from kriglet.data.identifiability import check_identifiable
-from kriglet.data.levels import find_levels, warn_of_lookalikes
+from kriglet.data.levels import find_levels, refuse_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
-from kriglet.data.tables import as_table
+from kriglet.data.tables import as_table, open_source
 from kriglet.data.times import as_times, holds_dates
 from kriglet.errors import InputError
 
@@ -80,6 +80,7 @@ def read_observations(
     transforms: Transforms = MappingProxyType({}),
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
+    source = open_source(source)
     axes = coordinate_names(coords, source)
     for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
         if not isinstance(name, str | None) or name == "":
@@ -99,8 +100,8 @@ def read_observations(
 
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
     if replicate:
-        warn_of_lookalikes(table[replicate], replicate_labels)
-    crs = reference_system(source) if axes == GEOMETRY_COLUMNS else grid_crs(source, axes)
+        refuse_lookalikes(table[replicate], replicate_labels)
+    crs = reference_system(source, axes) or grid_crs(source, axes)
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))
     times = as_times(table[time], has_dates) if time else None
@@ -120,6 +121,7 @@ def read_observations(
         has_dates=has_dates,
         drivers={name: _summary(as_numbers(table[name])) for name in drivers},
         crs=None if crs is None else str(crs),
+        centroids=axes == GEOMETRY_COLUMNS and has_polygons(source),
         parsed=parsed,
         learned=evaluator.learned,
     )
@@ -153,7 +155,7 @@ def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
     coords = (grid_axes(source) or None) if coords is None else coords
     if coords is None:
         if not has_geometry(source):
-            raise InputError("Name the coordinate columns, as in coords=('x', 'y'): the data has no point geometry.")
+            raise InputError("Name the coordinate columns, as in coords=('x', 'y'): the data has no geometry.")
         return GEOMETRY_COLUMNS
     names = tuple(coords) if isinstance(coords, list | tuple | pd.Index | np.ndarray) else (coords,)
     if not 1 <= len(names) <= 3 or not all(isinstance(name, str) for name in names):

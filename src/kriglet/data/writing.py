@@ -6,8 +6,8 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 
 from kriglet.data.cells import is_number
+from kriglet.data.file_names import split_member, text_suffix
 from kriglet.errors import InputError
 
-_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", "": ","}
+DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", "": ","}
 _ROWS_PER_BLOCK = 50_000
 _FORMULA_START = re.compile(r"\s*[-+=@].|[\t\r]", re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')
@@ -26,7 +27,7 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Refuse, before any long work, a path that `atomic_write` would refuse after it."""
     target = Path(path).expanduser()
-    with _reported(path):
+    with reported(path):
         if target.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
         if target.exists() and not os.access(target, os.W_OK):
@@ -40,15 +41,9 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             raise PermissionError(errno.EACCES, f"the folder {folder} is read-only")
 
 
-def check_table_writable(path: str | os.PathLike[str]) -> None:
-    """Refuse a path that `write_table` would refuse."""
-    _delimiter_for(path)
-    check_writable(path)
-
-
-def refuse_to_overwrite(output: str | os.PathLike[str], *inputs: str | os.PathLike[str]) -> None:
+def refuse_to_overwrite(output: str | os.PathLike[str], *inputs: object) -> None:
     target = Path(output).expanduser()
-    for source in (Path(each).expanduser() for each in inputs):
+    for source in (split_member(each)[0] for each in inputs if isinstance(each, str | os.PathLike)):
         if target.is_file() and source.exists() and target.samefile(source):
             raise InputError(f"{output} is an input of this command. Choose another name for the output.")
 
@@ -58,7 +53,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """The name of a draft that takes the place of `path` only once the block has finished."""
     check_writable(path)
     target = Path(path).expanduser()
-    with _reported(path):
+    with reported(path):
         if _is_stream(target):
             yield target
             return
@@ -83,9 +78,20 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         yield file
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Files that belong together. None takes its place until all are on the disk."""
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            with drafts.enter_context(atomic_path(path)).open("wb") as file:
+                file.write(content)
+                file.flush()
+                if not _is_stream(path):
+                    os.fsync(file.fileno())
+
+
+def write_delimited(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write the columns, without the index, as UTF-8 CSV or TSV; gzipped if the name ends in .gz."""
-    blocks = _text_blocks(frame, _delimiter_for(path))
+    blocks = _text_blocks(frame, DELIMITERS[text_suffix(path)])
     with atomic_write(path) as file:
         if Path(path).suffix.lower() == ".gz":
             with gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=1, mtime=0) as compressed:
@@ -100,18 +106,11 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _reported(path: str | os.PathLike[str]) -> Iterator[None]:
+def reported(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
-def _delimiter_for(path: str | os.PathLike[str]) -> str:
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-    if suffix not in _DELIMITERS:
-        raise InputError(f"Cannot write {path}: end the name in .csv or .tsv, with .gz to compress it.")
-    return _DELIMITERS[suffix]
 
 
 def _text_blocks(frame: pd.DataFrame, delimiter: str) -> Iterator[bytes]:

@@ -95,10 +95,11 @@ def _facts(analysis: Analysis) -> list[str]:
     if observations.dropped:
         lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
+    sites = "the polygons' centroids" if recipe.centroids else ", ".join(recipe.coords)
     status = "converged" if estimate.converged else "NOT CONVERGED"
     return [
         rows,
-        f"Sites ({', '.join(recipe.coords)}) on {model.specification.domain.describe(len(recipe.coords))}",
+        f"Sites ({sites}) on {model.specification.domain.describe(len(recipe.coords))}",
         f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
         f"solver: {model.system.solver}",
     ]

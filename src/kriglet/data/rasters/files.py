@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from kriglet.data.gridded import GEOTIFF, NETCDF, split_raster_name
+from kriglet.data.file_names import GEOTIFF, NETCDF, split_member
 from kriglet.data.naming import listing, suggestion
 from kriglet.data.rasters import cf
 from kriglet.data.rasters.geotiff import open_geotiff, write_geotiff
@@ -31,7 +31,7 @@ class Source:
             return
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"A raster must be a path or an xarray object, not {type(source).__name__}.")
-        path, self._chosen = split_raster_name(source)
+        path, self._chosen = split_member(source)
         self._origin = str(path)
         if path.suffix.lower() not in GEOTIFF + NETCDF:
             raise InputError(f"{path}: a raster must be GeoTIFF (.tif) or NetCDF (.nc).")
@@ -77,7 +77,7 @@ def check_raster_writable(path: str | os.PathLike[str], *inputs: Any) -> None:
     if Path(path).suffix.lower() not in GEOTIFF + NETCDF:
         raise InputError(f"Cannot write {path}: end the name in .tif for GeoTIFF or .nc for NetCDF.")
     check_writable(path)
-    refuse_to_overwrite(path, *(split_raster_name(each)[0] for each in inputs if isinstance(each, str | os.PathLike)))
+    refuse_to_overwrite(path, *inputs)
 
 
 def write_raster(path: str | os.PathLike[str], layout: Layout, tiles: Tiles) -> None:

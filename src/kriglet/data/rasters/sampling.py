@@ -12,14 +12,14 @@ from pyproj import CRS
 from kriglet.arrays import Floats
 from kriglet.data.axes import east_and_north, names_degrees
 from kriglet.data.cells import as_numbers
-from kriglet.data.geometry import GEOMETRY_COLUMNS, reference_system
+from kriglet.data.geometry import reference_system
 from kriglet.data.naming import describe_rows
 from kriglet.data.observations import coordinate_names
 from kriglet.data.rasters.crs import LONGITUDE_LATITUDE, differ, parse_crs, projection
 from kriglet.data.rasters.files import Source
 from kriglet.data.rasters.grid import TILE
 from kriglet.data.rasters.raster import Raster
-from kriglet.data.tables import as_table
+from kriglet.data.tables import as_table, open_source
 from kriglet.errors import InputError, KrigletWarning
 
 
@@ -80,6 +80,7 @@ def crs_of_sites(known: Any, stated: Any, in_degrees: bool, rasters: Sequence[Ra
 
 
 def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str] | None, crs: Any) -> pd.DataFrame:
+    sites = open_source(sites)
     names = east_and_north(coordinate_names(coords, sites))
     table = as_table(sites, names, keep_others=True)
     x, y = (as_numbers(table[name]) for name in names)
@@ -87,7 +88,7 @@ def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str]
         table = sites.copy()
     with ExitStack() as files:
         opened = open_named(rasters, files)
-        known = reference_system(sites) if names == GEOMETRY_COLUMNS else None
+        known = reference_system(sites, names)
         crs = crs_of_sites(known, crs, names_degrees(names), list(opened.values()))
         for name, raster in opened.items():
             if name in table:
