@@ -1,6 +1,5 @@
 """`kriglet fit` and `kriglet example`."""
 
-import json
 from functools import reduce
 from importlib import resources
 from operator import add
@@ -10,6 +9,8 @@ from typing import Any
 import click
 
 import kriglet as kg
+from kriglet.cli.options import choice
+from kriglet.cli.results import check_outputs, deliver, result_options
 
 
 class _WithCoordinates(click.Command):
@@ -28,15 +29,11 @@ class _WithCoordinates(click.Command):
         return super().parse_args(ctx, expanded)
 
 
-def _choice(*names: str) -> click.Choice:
-    return click.Choice(names, case_sensitive=False)
-
-
 @click.command(cls=_WithCoordinates)
 @click.argument("data")
 @click.argument("formula")
 @click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns. Default: the geometry.")
-@click.option("--domain", type=_choice("plane", "sphere"), help="Default: the sphere for columns named lon and lat.")
+@click.option("--domain", type=choice("plane", "sphere"), help="Default: the sphere for columns named lon and lat.")
 @click.option("--replicate", metavar="COLUMN", help="Labels of replicates, such as years.")
 @click.option("--time", metavar="COLUMN", help="Numbers or dates, for a covariance in space and time.")
 @click.option("--persistent/--no-persistent", default=None, help="A part that replicates share. Default: tried.")
@@ -52,17 +49,24 @@ def _choice(*names: str) -> click.Choice:
 @click.option("--support", type=float, help="Use a Wendland covariance, which is zero from this distance on.")
 @click.option("--smoothness", type=float, help="Fix the smoothness; a Matérn of 0.5 is the exponential.")
 @click.option("--nugget", type=float, help="Fix the variance of the independent noise.")
-@click.option("--method", type=_choice("reml", "ml"), default="reml", show_default=True)
-@click.option("--solver", type=_choice("exact", "vecchia", "tapered"), help="Default: chosen by size.")
+@click.option("--method", type=choice("reml", "ml"), default="reml", show_default=True)
+@click.option("--solver", type=choice("exact", "vecchia", "tapered"), help="Default: chosen by size.")
 @click.option("--neighbors", type=int, help="Use Vecchia's approximation with this many neighbours.")
 @click.option("--taper", type=float, metavar="SUPPORT", help="Taper the covariance to zero at this distance.")
 @click.option("--entries", type=float, help="Taper it to this many entries in a mean row. Default: 50.")
-@click.option("--likelihood", type=_choice("two-taper", "one-taper"), help="That of tapering. Default: two-taper.")
+@click.option("--likelihood", type=choice("two-taper", "one-taper"), help="That of tapering. Default: two-taper.")
 @click.option("--check-scales/--no-check-scales", default=True, help="Check each slope across scales.")
-@click.option("--effect", type=_choice("broad", "fine"), help="The scale that you hold to carry the effects.")
-@click.option("--save", metavar="MODEL", help="Write the model, for `kriglet predict`.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_json: bool, **options: Any) -> None:
+@click.option("--effect", type=choice("broad", "fine"), help="The scale that you hold to carry the effects.")
+@result_options
+def fit(
+    data: str,
+    formula: str,
+    coords: tuple[str, ...],
+    save: str | None,
+    report: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Fit FORMULA to the table DATA, and print the coefficients.
 
     DATA is CSV, xlsx, Parquet, GeoJSON, GeoPackage or a shapefile; FILE:NAME chooses a sheet or layer.
@@ -70,25 +74,24 @@ def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_j
     \b
     Examples:
       kriglet fit meuse.csv "log(zinc) ~ sqrt(dist) + C(ffreq)" --coords x y --save zinc.kriglet
-      kriglet fit summers.csv "tmax ~ precip" --coords lon lat --replicate year
+      kriglet fit summers.csv "tmax ~ precip" --coords lon lat --replicate year --report tmax.html
       kriglet fit survey.gpkg:wells "nitrate ~ depth"
     """
-    from kriglet.data.writing import check_writable, refuse_to_overwrite
-
-    if save:
-        check_writable(save)
-        refuse_to_overwrite(save, data)
+    check_outputs(data, save, report)
     covariance = _covariance(options)
     solver = _solver(options)
     result = kg.fit(formula, data, coords=coords or None, covariance=covariance, solver=solver, **options)
-    click.echo(_json(result) if as_json else result)
-    if save:
-        result.save(save)
+    deliver(result, as_json, save, report)
 
 
 @click.command()
 def example() -> None:
-    """Analyse a bundled, simulated data set on which ordinary GLS goes wrong."""
+    """Analyse a bundled, simulated data set on which ordinary GLS goes wrong.
+
+    \b
+    Example:
+      kriglet example
+    """
     click.echo("Simulated data: growth follows the rainfall of its surroundings, with a true effect of 1.\n")
     with resources.as_file(resources.files("kriglet") / "simulated_example.csv") as path:
         click.echo(kg.fit("growth ~ rainfall", path, coords=("x", "y")))
@@ -125,11 +128,3 @@ def _solver(options: dict[str, Any]) -> Any:
 
 def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := options.pop(name)) is not None}
-
-
-def _json(result: "kg.Fit") -> str:
-    document: dict[str, Any] = {"n": result.n, "loglik": result.loglik, "converged": result.converged}
-    for name in ("coefficients", "parameters", "tests"):
-        document[name] = getattr(result, name).to_dict("index")
-    # JSON has no NaN or infinity.
-    return json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=2)

@@ -9,11 +9,19 @@ import click
 import kriglet
 from kriglet.cli.fill import fill
 from kriglet.cli.fit import example, fit
+from kriglet.cli.joint import average, simulate
+from kriglet.cli.pictures import plot, report
 from kriglet.cli.predict import predict
+from kriglet.cli.results import refit, summary
 from kriglet.cli.sample import sample
+from kriglet.cli.tables import table, validate
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of the work, not of the alphabet."""
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("always", kriglet.KrigletWarning)
@@ -30,9 +38,15 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[example, fill, fit, predict, sample],
+    commands=[example, fit, refit, summary, table, validate, report, plot, predict, simulate, average, sample, fill],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(kriglet.__version__, prog_name="kriglet")
 def main() -> None:
-    """Spatial regression and kriging. Start with `kriglet example`."""
+    """Spatial regression and kriging. Start with `kriglet example`.
+
+    \b
+    Example:
+      kriglet fit meuse.csv "log(zinc) ~ sqrt(dist)" --coords x y --save zinc.kriglet --report zinc.html
+      kriglet predict zinc.kriglet grid.csv --output zinc.csv
+    """

@@ -5,40 +5,24 @@ from typing import Any
 import click
 
 import kriglet as kg
-from kriglet.cli.sample import covariate_option, crs_option, named_values
+from kriglet.cli.files import check_output, read_sites
+from kriglet.cli.options import output_option, prediction_options, threshold_option
 
 
 @click.command()
 @click.argument("model")
 @click.argument("new_sites", required=False)
-@click.option("-o", "--output", required=True, metavar="FILE", help="A table, layer or raster: mean, se, lower, upper.")
+@output_option("A table, layer or raster: mean, se, lower, upper.")
 @click.option("--resolution", type=float, help="Map the data's area with cells of this size, instead of NEW_SITES.")
 @click.option("--bounds", type=float, nargs=4, metavar="W S E N", help="The area to map, with --resolution.")
-@covariate_option
-@click.option(
-    "--constant", "constants", multiple=True, callback=named_values, metavar="NAME=VALUE", help="Such as year=1995."
-)
-@crs_option
-@click.option(
-    "--target",
-    type=click.Choice(["observation", "field"], case_sensitive=False),
-    default="observation",
-    show_default=True,
-    help="The field's errors leave out the nugget.",
-)
-@click.option(
-    "--scale",
-    type=click.Choice(["model", "original"], case_sensitive=False),
-    default="model",
-    show_default=True,
-    help="The original scale undoes a logarithm of the response.",
-)
-def predict(model: str, new_sites: str | None, output: str, **options: Any) -> None:
+@prediction_options
+@threshold_option
+def predict(model: str, new_sites: str | None, output: str, threshold: float | None, **options: Any) -> None:
     """Predict from a MODEL saved by `kriglet fit`, at the rows of a table or the cells of a raster, NEW_SITES.
 
     \b
     Examples:
-      kriglet predict zinc.kriglet grid.csv --output zinc.csv --scale original
+      kriglet predict zinc.kriglet grid.csv --output zinc.csv --scale original --threshold 500
       kriglet predict zinc.kriglet parcels.shp --output parcels.gpkg
       kriglet predict zinc.kriglet --resolution 40 --covariate dist=dist.tif --output zinc.tif
       kriglet predict tmax.kriglet dem.tif --covariate elev=dem.tif --constant year=1995 --output tmax.nc
@@ -46,36 +30,35 @@ def predict(model: str, new_sites: str | None, output: str, **options: Any) -> N
     from kriglet.data.gridded import names_raster
 
     if new_sites is None or names_raster(new_sites):
+        if threshold is not None:
+            raise kg.InputError("--threshold needs a table of new sites, not a raster.")
         kg.load(model).predict_raster(new_sites, output=output, **options)
         click.echo(f"Wrote mean, se, lower and upper to {output}.", err=True)
     elif any(options.pop(name) is not None for name in ("resolution", "bounds")) or names_raster(output):
         raise kg.InputError(f"{new_sites} is a table. For a map, give a raster in its place, or --resolution alone.")
     else:
-        _predict_table(model, new_sites, output, **options)
+        _predict_table(model, new_sites, output, threshold, **options)
 
 
 def _predict_table(
-    model: str, new_sites: str, output: str, covariates: dict, constants: dict, crs: str | None, **options: Any
+    model: str,
+    new_sites: str,
+    output: str,
+    threshold: float | None,
+    covariates: dict,
+    constants: dict,
+    crs: str | None,
+    **options: Any,
 ) -> None:
-    from kriglet.data.exports import check_table_writable
-    from kriglet.data.geometry import has_geometry, has_polygons
-    from kriglet.data.writing import refuse_to_overwrite
+    from kriglet.data.geometry import has_polygons
     from kriglet.output.prediction_files import write_predictions
 
-    check_table_writable(output)
-    refuse_to_overwrite(output, model, new_sites)
+    check_output(output, model, new_sites, is_table=True)
     fit = kg.load(model)
-    recipe = fit._model.observations.recipe
-    recipe.check_supplied([*covariates, *constants])
-    table = recipe.whole_table(new_sites, supplied=covariates | constants)
-    if clashing := [name for name in constants if name in table]:
-        raise kg.InputError(f"{new_sites} has a column {clashing[0]!r}, so it cannot also be a constant.")
-    if covariates and has_geometry(table):
-        table = kg.sample_rasters(table, covariates)
-    elif covariates:
-        table = kg.sample_rasters(table, covariates, coords=recipe.coords[:2], crs=crs or recipe.crs)
-    table = table.assign(**constants)
+    table = read_sites(fit, new_sites, covariates, constants, crs)
     predicted = fit.predict(table, **options)
+    if threshold is not None:
+        predicted["exceedance"] = fit.exceedance(table, threshold, **options).to_numpy()
     write_predictions(fit._model, table, predicted, output, crs)
 
     missing = int(predicted["mean"].isna().sum())

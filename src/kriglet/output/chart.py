@@ -30,7 +30,7 @@ class Chart:
         if len(coords) == 1 and not isinstance(model.specification.domain, Plane):
             raise InputError(f"A map needs the sites' positions, and this model knows them only by {coords[0]}.")
         varying = [name for name, axis in zip(coords, model.observations.coordinates.T, strict=True) if np.ptp(axis)]
-        return cls(model, east_and_north(varying[:2]) if len(varying) > 1 else (varying or coords)[:1])
+        return cls(model, east_and_north(varying[:2]) if len(varying) > 1 else ((varying or coords)[0],))
 
     def places(self, coordinates: Floats) -> Floats:
         places = coordinates[:, self._columns]

@@ -120,7 +120,7 @@ def _moment(recipe: Recipe, rows: NewSites | Observations, shown: Mask) -> str:
             f"{recipe.replicate} = {recipe.replicate_labels[code]}" if code >= 0 else f"a new {recipe.replicate}"
         )
     if recipe.time:
-        times = dict.fromkeys(_spelt_time(recipe, each(rows.features[shown, 0])) for each in (np.min, np.max))
+        times = dict.fromkeys(_spelt_time(recipe, float(each(rows.features[shown, 0]))) for each in (np.min, np.max))
         words.append(f"{recipe.time} = {' to '.join(times)}")
     return f" ({', '.join(words)})" if words else ""
 

@@ -69,8 +69,8 @@ def _colour_scale(layer: Layer) -> tuple[dict[str, Any], str]:
 def _draw_on_plane(ax: "Axes", places: Floats, values: Floats, colours: dict[str, Any]) -> "ScalarMappable":
     counts = grid_counts(places)
     if counts is None and len(values) <= _MOST_POINTS:
-        outline = {"lw": 0.25, "edgecolors": GREY} if len(values) <= 1000 else {}
-        return ax.scatter(*places.T, c=values, **dot_style(len(values)) | outline, **colours)
+        outline: dict[str, Any] = {"lw": 0.25, "edgecolors": GREY} if len(values) <= 1000 else {}
+        return ax.scatter(places[:, 0], places[:, 1], c=values, **dot_style(len(values)) | outline, **colours)
     if counts is None:
         counts = np.full(2, min(round((len(values) / _ROWS_PER_CELL) ** 0.5), _MOST_CELLS_ACROSS))
         ax.annotate("means in cells", (1, 0), (0, -24), "axes fraction", "offset points", ha="right", fontsize="small")

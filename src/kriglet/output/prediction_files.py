@@ -44,4 +44,4 @@ def write_predictions(
         while free in table:
             free += "_"
         table = table.rename(columns={name: free})
-    write_table(table.assign(**{name: column.to_numpy() for name, column in predicted.items()}), path)
+    write_table(pd.concat([table, predicted.set_axis(table.index)], axis=1), path)

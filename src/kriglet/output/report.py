@@ -48,8 +48,7 @@ def notebook_html(analysis: Analysis) -> str:
 
 def write_report(analysis: Analysis, path: str | os.PathLike[str], new: Any, title: str | None) -> None:
     check_writable(path)
-    if isinstance(new, str | os.PathLike):
-        refuse_to_overwrite(path, new)
+    refuse_to_overwrite(path, new)
     page = _page(analysis, Gallery(analysis, new), title)
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))

@@ -41,7 +41,7 @@ class Predictor:
         table.attrs["scale"] = self.quantity
         return table
 
-    def mean_and_se(self, new: NewSites) -> tuple[Floats, Floats]:
+    def mean_and_se(self, new: NewSites | Observations) -> tuple[Floats, Floats]:
         """On the model's scale, for the complete rows."""
         mean, variance = self._kriger(new)
         return mean, np.sqrt(variance + noise_variance(self._estimate, new, self._target))

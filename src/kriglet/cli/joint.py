@@ -1,0 +1,83 @@
+"""`kriglet simulate` and `kriglet average`, which treat new sites jointly."""
+
+from typing import Any
+
+import click
+
+import kriglet as kg
+from kriglet.cli.files import check_output, read_sites, show_table
+from kriglet.cli.options import given, output_option, prediction_options, seed_option, threshold_option
+
+
+@click.command()
+@click.argument("model")
+@click.argument("new_sites")
+@click.option("-n", "--draws", "n", type=int, default=1, show_default=True, help="How many.")
+@click.option("--conditional/--unconditional", default=True, help="Agree with the data, or be fresh data.")
+@seed_option
+@prediction_options
+@output_option("NEW_SITES with the columns draw_1, draw_2, ...")
+def simulate(
+    model: str, new_sites: str, output: str, covariates: dict, constants: dict, crs: str | None, **options: Any
+) -> None:
+    """Draw from a saved MODEL at the rows of NEW_SITES.
+
+    \b
+    Example:
+      kriglet simulate zinc.kriglet grid.csv --draws 100 --seed 1 --output draws.csv
+    """
+    from kriglet.output.prediction_files import write_predictions
+
+    check_output(output, model, new_sites, is_table=True)
+    fit = kg.load(model)
+    sites = read_sites(fit, new_sites, covariates, constants, crs)
+    draws = fit.simulate(sites, **options)
+    write_predictions(fit._model, sites, draws.rename(columns=lambda draw: f"draw_{draw + 1}"), output, crs)
+    click.echo(f"Wrote {draws.shape[1]:,} draws of {draws.attrs['scale']} to {output}.", err=True)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("new_sites", required=False)
+@click.option("--by", metavar="COLUMN", help="Which rows of NEW_SITES go together.")
+@click.option("--over", metavar="POLYGONS", help="A layer of polygons. Without NEW_SITES they are filled with points.")
+@click.option("--weights", metavar="COLUMN", help="Such as area or population.")
+@threshold_option
+@click.option("-n", "--draws", "n", type=int, help="How many, for the original scale. Default: 1000.")
+@seed_option
+@prediction_options
+@output_option("Write the table instead of printing it.", required=False)
+def average(
+    model: str,
+    new_sites: str | None,
+    over: str | None,
+    output: str | None,
+    covariates: dict,
+    constants: dict,
+    crs: str | None,
+    **options: Any,
+) -> None:
+    """Predict averages over NEW_SITES, groups of them, or polygons.
+
+    \b
+    Examples:
+      kriglet average zinc.kriglet grid.csv --by soil --scale original --threshold 500
+      kriglet average zinc.kriglet grid.csv --over parcels.gpkg --output means.gpkg
+    """
+    from kriglet.data.geometry import has_geometry
+    from kriglet.data.tables import open_source
+
+    if new_sites is None and (over is None or covariates or constants):
+        raise kg.InputError(
+            "Give NEW_SITES. Only --over can do without, if the polygons hold all that the model needs."
+        )
+    check_output(output, model, new_sites, over, is_table=True)
+    fit, polygons = kg.load(model), open_source(over)
+    if over is not None and not has_geometry(polygons):
+        raise kg.InputError(f"{over} has no polygons. Use GeoJSON, GeoPackage, GeoParquet or a shapefile.")
+    sites = None if new_sites is None else read_sites(fit, new_sites, covariates, constants, crs)
+    averages = fit.average(sites, over=polygons, **given(options))
+    if over is not None:
+        averages = averages.reset_index(level=1) if options["by"] else averages
+        averages = polygons.merge(averages, left_index=True, right_index=True, suffixes=("_input", ""))
+    show_table(averages, output)

@@ -1,0 +1,86 @@
+"""Options that several commands share, so that each means the same everywhere."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def choice(*names: str) -> click.Choice:
+    return click.Choice(names, case_sensitive=False)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user set, so that Python's defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def output_option(meaning: str, required: bool = True) -> Decorator:
+    return click.option("-o", "--output", required=required, metavar="FILE", help=meaning)
+
+
+def _named_values(_context: click.Context, _option: click.Parameter, words: tuple[str, ...]) -> dict[str, str]:
+    pairs = {name: value for name, _, value in (each.partition("=") for each in words)}
+    if len(pairs) < len(words) or not all([*pairs, *pairs.values()]):
+        raise click.BadParameter("write NAME=VALUE, and give each name once.")
+    return pairs
+
+
+raster_options = together(
+    click.option(
+        "--covariate",
+        "covariates",
+        multiple=True,
+        callback=_named_values,
+        metavar="NAME=RASTER",
+        help="Take a column from a GeoTIFF or NetCDF file. FILE:NAME chooses a band or variable.",
+    ),
+    click.option("--crs", help="The reference system of the data's coordinates, such as EPSG:28992."),
+)
+prediction_options = together(
+    raster_options,
+    click.option(
+        "--constant",
+        "constants",
+        multiple=True,
+        callback=_named_values,
+        metavar="NAME=VALUE",
+        help="Such as year=1995.",
+    ),
+    click.option(
+        "--target",
+        type=choice("observation", "field"),
+        default="observation",
+        show_default=True,
+        help="The field leaves out the nugget.",
+    ),
+    click.option(
+        "--scale",
+        type=choice("model", "original"),
+        default="model",
+        show_default=True,
+        help="The original scale undoes a logarithm of the response.",
+    ),
+)
+threshold_option = click.option("--threshold", type=float, help="Add `exceedance`, the probability of a higher value.")
+seed_option = click.option("--seed", type=int, help="Decides what is random.")
+fold_options = together(
+    click.option("--folds", type=int, help="How many. Default: one for each row, or 10 of stations or blocks."),
+    click.option("--hold-out", type=choice("rows", "stations", "blocks"), help="What stays together in a fold."),
+    click.option("--block-size", type=float, help="The side of a block."),
+)
+table_options = together(
+    click.option("--term", help="Only this term."),
+    click.option("--bins", type=int, help="variogram: the number of lags."),
+    click.option("--directions", type=int, help="variogram: the number of bearings."),
+    click.option("--along", type=choice("space", "time"), help="variogram: the kind of lag."),
+    click.option("--size", "sizes", type=int, multiple=True, help="infill-path: a number of sites. Repeat it."),
+    seed_option,
+)

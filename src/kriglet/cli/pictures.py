@@ -1,0 +1,64 @@
+"""`kriglet report` and `kriglet plot`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import kriglet as kg
+from kriglet.cli.files import check_output
+from kriglet.cli.options import choice, fold_options, given, output_option, table_options
+
+KINDS = (
+    *("overview", "data", "residuals", "prediction", "error", "variogram", "cross-validation", "quantiles"),
+    *("slope-by-scale", "infill-path", "compare"),
+)
+_FORMATS, _DPI = ("png", "svg", "pdf"), 150
+_sites_option = click.option("--sites", "new", metavar="NEW_SITES", help="Where to map the prediction and its error.")
+
+
+@click.command()
+@click.argument("model")
+@_sites_option
+@click.option("--title", help="The page's heading.")
+@output_option("The HTML page.")
+def report(model: str, new: str | None, title: str | None, output: str) -> None:
+    """Write one self-contained HTML page about a saved MODEL.
+
+    \b
+    Example:
+      kriglet report zinc.kriglet --sites grid.csv --title "Zinc by the Meuse" --output zinc.html
+    """
+    check_output(output, model)
+    kg.load(model).report(output, new, title=title)
+    click.echo(f"Wrote the report to {output}.", err=True)
+
+
+@click.command(epilog=f"\b\nKIND is one of:\n  {', '.join(KINDS[:6])},\n  {', '.join(KINDS[6:])}")
+@click.argument("model")
+@click.argument("kind", type=choice(*KINDS), default="overview", metavar="[KIND]")
+@_sites_option
+@table_options
+@fold_options
+@output_option("A PNG, SVG or PDF file.")
+def plot(model: str, kind: str, output: str, **options: Any) -> None:
+    """Draw an overview of a saved MODEL, or one KIND of picture.
+
+    \b
+    Examples:
+      kriglet plot zinc.kriglet --output overview.png
+      kriglet plot zinc.kriglet prediction --sites grid.csv --output zinc.pdf
+    """
+    from matplotlib import pyplot
+
+    from kriglet.data.writing import atomic_write
+
+    if (suffix := Path(output).suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise kg.InputError(f"Cannot write {output}: end the name in .png, .svg or .pdf.")
+    check_output(output, model, options["new"])
+    pyplot.switch_backend("agg")  # there may be no display
+    figure = kg.load(model).plot(kind.replace("-", "_"), **given(options))
+    with atomic_write(output) as file:
+        figure.savefig(file, format=suffix, dpi=_DPI)
+    pyplot.close(figure)
+    click.echo(f"Wrote the plot to {output}.", err=True)

@@ -1,0 +1,60 @@
+"""`kriglet table` and `kriglet validate`."""
+
+import inspect
+from typing import Any
+
+import click
+
+import kriglet as kg
+from kriglet.cli.files import check_output, show_table
+from kriglet.cli.options import choice, fold_options, given, output_option, seed_option, table_options
+
+_STORED = {"coefficients": "term", "parameters": "parameter", "tests": "term"}  # with what a row is
+_COMPUTED = ("slope-by-scale", "infill-path", "compare", "variogram")
+
+
+@click.command()
+@click.argument("model")
+@click.argument("kind", type=choice(*_STORED, *_COMPUTED), metavar="KIND")
+@table_options
+@output_option("Write the table, with all digits, instead of printing it.", required=False)
+def table(model: str, kind: str, output: str | None, **options: Any) -> None:
+    """Print or write one table of a saved MODEL.
+
+    KIND is coefficients, parameters, tests, slope-by-scale, infill-path, compare or variogram.
+
+    \b
+    Examples:
+      kriglet table zinc.kriglet coefficients --output coefficients.xlsx
+      kriglet table zinc.kriglet slope-by-scale --term "sqrt(dist)"
+      kriglet table zinc.kriglet variogram --bins 10 --directions 4
+    """
+    from kriglet.data.naming import check_offered
+
+    check_output(output, model, is_table=True)
+    found, options = getattr(kg.load(model), kind.replace("-", "_")), given(options)
+    check_offered(f"The table {kind!r}", options, [] if kind in _STORED else inspect.signature(found).parameters)
+    show_table(found.rename_axis(_STORED[kind]) if kind in _STORED else found(**options), output)
+
+
+@click.command()
+@click.argument("model")
+@fold_options
+@seed_option
+@output_option("Also write each row's held-out prediction.", required=False)
+def validate(model: str, output: str | None, **options: Any) -> None:
+    """Cross-validate a saved MODEL, and print the scores.
+
+    \b
+    Examples:
+      kriglet validate zinc.kriglet
+      kriglet validate zinc.kriglet --hold-out blocks --folds 5 --output held_out.csv
+    """
+    from kriglet.output.prediction_files import write_predictions
+
+    check_output(output, model, is_table=True)
+    fit = kg.load(model)
+    validation = fit.cross_validate(**given(options))
+    click.echo(validation)
+    if output is not None:
+        write_predictions(fit._model, fit._model.observations.table, validation.predictions, output)
