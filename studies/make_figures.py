@@ -35,7 +35,10 @@ def maps(sites: pd.DataFrame, values: pd.DataFrame, name: str) -> None:
 
 
 def problem() -> None:
-    """The same study on ever more sites: GLS beside kriglet's default answer."""
+    """The same study on ever more sites: GLS beside kriglet's default answer.
+
+    With 50 of these sites the covariate shows no spatial structure, so it is not checked and kriglet quotes GLS.
+    """
     sizes, sites = [100, 200, 400, 800, 1600, 3200], np.random.default_rng(0).uniform(0, 200, (3200, 2))
     gain = kg.FractionalGain(length=5, order=1)
     table = kg.Scenario(sites, kg.Matern(1, 15, 0.8), kg.Matern(0.1, 15, 2), gain=gain, response_noise=0.01).draw(

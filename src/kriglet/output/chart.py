@@ -79,7 +79,7 @@ class Chart:
         stations = self.model.stations.points
         tree = spatial.KDTree(stations)
         spacing = np.median(tree.query(stations[:: 1 + len(stations) // 1000], [2])[0])
-        reach = max(_REACH * extent(stations), 2 * spacing)
+        reach = max(_REACH * extent(stations), 3 * spacing)
         return cells[np.isfinite(tree.query(self.model.embedding(cells), distance_upper_bound=reach)[0])]
 
     @property

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS = 10_000
-_ROWS_PER_CELL, _MOST_CELLS_ACROSS = 4, 300
+_ROWS_PER_CELL, _MOST_CELLS_ACROSS = 8, 300
 _TAIL = 0.005  # the share of values beyond each end of the colours, so that outliers cannot wash a map out
 _COLOURS = {"values": "viridis", "residuals": "RdBu_r", "errors": "magma_r"}
 
@@ -39,7 +39,7 @@ def draw_layer(layer: Layer, ax: "Axes") -> "Figure":
 
 def dot_style(count: int) -> dict[str, Any]:
     """Dots become pixels even in a vector format, which keeps a file small and the rows' values out of it."""
-    return {"s": np.clip(6000 / count, 2, 36), "lw": 0, "rasterized": True}
+    return {"s": np.clip(6000 / count, 3, 36), "lw": 0, "rasterized": True}
 
 
 def _draw_along_line(ax: "Axes", positions: Floats, layer: Layer) -> None:
