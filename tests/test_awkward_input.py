@@ -132,6 +132,13 @@ def test_no_spatial_dependence_is_said(solver):
     assert fit.coefficients.loc["w", "estimate"] == pytest.approx(np.polyfit(table["w"], table["z"], 1)[0], abs=0.03)
 
 
+def test_pure_noise_leaves_the_intercept_its_ordinary_interval():
+    for seed in range(8):
+        table = naive.survey(200, seed)
+        row = kg.fit("w ~ 1", table, coords=XY).coefficients.loc["Intercept"]
+        assert row["upper"] - row["estimate"] < 2.5 * 1.96 * table["w"].sem()
+
+
 def test_a_parameter_at_its_bound_is_said():
     fit = kg.fit("z ~ w", naive.survey(100, smoothness=2.5, nugget=0), coords=XY, covariance=kg.Matern(smoothness=0.5))
     assert fit.parameters.loc["nugget", "estimate"] == 0 and "nugget is at its lower bound" in str(fit)

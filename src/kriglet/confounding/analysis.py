@@ -11,6 +11,7 @@ from kriglet.confounding.scale_check import check_scales
 from kriglet.confounding.snapshots import snapshots_of
 from kriglet.covariances.matern import Matern
 from kriglet.estimation import inference
+from kriglet.estimation.chance_field import without_chance_field
 from kriglet.estimation.choice import Candidate, choose_covariance
 from kriglet.estimation.feasibility import check_feasible
 from kriglet.estimation.gls import Estimate, gain_over_independence
@@ -49,7 +50,7 @@ def analyse(
         best, tried = choose_covariance(best, Matern() if addable else None)
         if addable:
             persistence = None
-    model, estimate = best.model, best.estimate
+    model, estimate = best.model, without_chance_field(best.model, best.estimate)
     final_model, final = fit_after_pilot(model, estimate, solver)
     # Too many stations for a persistent part: its effect on the intervals is then allowed for in a simpler way.
     unmodelled = persistence if choose and try_persistent else None

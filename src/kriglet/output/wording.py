@@ -78,7 +78,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     estimate, process = analysis.estimate, analysis.estimate.process
     if not estimate.converged:
         yield "The search for the covariance parameters did not converge. Try fixing the smoothness."
-    if "variance" in process.free and analysis.spatial_gain < _LEAST_SPATIAL_GAIN:
+    if "variance" in (*process.free, *estimate.at_bounds) and analysis.spatial_gain < _LEAST_SPATIAL_GAIN:
         yield (
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
