@@ -28,6 +28,32 @@ def test_repeated_sites_share_the_field(solver):
     assert 0.04 < kg.fit("z ~ w", twice, coords=XY, solver=solver).parameters.loc["nugget", "estimate"] < 0.16
 
 
+def test_exact_copies_of_rows_are_dropped_and_counted():
+    fit = kg.fit("z ~ w", pd.concat([TABLE, TABLE[:10]]), coords=XY)
+    assert fit.n == 100 and "10 dropped as exact copies" in str(fit)
+    assert fit.loglik == pytest.approx(kg.fit("z ~ w", TABLE, coords=XY).loglik)
+
+
+@pytest.mark.parametrize("column", ["z", "w"])
+def test_a_code_for_missing_is_pointed_out(column):
+    table = TABLE.assign(**{column: TABLE[column].mask(TABLE.index == 12, -9999)})
+    assert f"{column} is extreme in row 12" in str(kg.fit("z ~ w", table, coords=XY))
+    assert "extreme" not in str(kg.fit("z ~ w", TABLE, coords=XY))
+
+
+def test_the_scale_check_does_not_depend_on_the_units_of_known_variances():
+    table = gridded().assign(known=0.01)
+    before = kg.fit("z ~ w", table, coords=XY, error_variance="known").coefficients.loc["w"]
+    after = kg.fit("z ~ w", table.assign(z=100 * table["z"], known=100), coords=XY, error_variance="known")
+    assert after.coefficients.loc["w", "broad"] == pytest.approx(100 * before["broad"], rel=1e-3)
+
+
+def test_a_clear_trend_in_pure_noise_is_significant():
+    for seed in range(10):
+        table = naive.survey(100, seed).assign(z=lambda t: 3 * t.x + t.w)
+        assert kg.fit("z ~ x", table, coords=XY).coefficients.loc["x", "p"] < 0.01
+
+
 def test_repeated_sites_without_a_nugget_name_the_rows():
     table = TABLE.copy()
     table.loc[17, list(XY)] = table.loc[3, list(XY)]

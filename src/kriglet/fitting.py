@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kriglet.confounding.analysis import analyse
 from kriglet.confounding.finding import Effect
 from kriglet.confounding.smoothing.terms import smoothers
@@ -68,6 +70,8 @@ def fit(
     method = method.lower() if isinstance(method, str) else method  # type: ignore[assignment]
     check_choice("method", method, Method)
     check_parameter("nugget", nugget, zero_allowed=True)
+    if not isinstance(check_scales, bool | np.bool_):
+        raise InputError(f"check_scales must be True or False; got {check_scales!r}.")
     if effect is not None:
         check_choice("effect", effect, Effect)
     if effect == "broad" and not check_scales:

@@ -14,17 +14,17 @@ from kriglet.estimation import inference
 from kriglet.estimation.chance_field import without_chance_field
 from kriglet.estimation.choice import Candidate, choose_covariance
 from kriglet.estimation.feasibility import check_feasible
-from kriglet.estimation.gls import Estimate, gain_over_independence
+from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import Persistence, coefficient_inflation
 from kriglet.estimation.refinement import fit_after_pilot, fit_model
+from kriglet.estimation.repeated_rows import without_copied_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     model: Model
     estimate: Estimate
-    spatial_gain: float  # in log-likelihood, over independent errors
     tried: Mapping[str, float]  # each covariance that the default choice fitted, with its BIC
     persistence: str | None  # found in the residuals of a model without it: "allowed for" or "ignored"
     effect: Effect | None
@@ -40,19 +40,19 @@ def analyse(
 ) -> Analysis:
     """With `choose`, the model's covariance is only the simplest of those to choose from."""
     solver, pilot = model.specification.solver, model.pilot
-    model, may_persist = pilot, try_persistent and pilot is model
-    check_feasible(model)
+    check_feasible(pilot)
+    model, may_persist = without_copied_rows(pilot), try_persistent and pilot is model
     best = Candidate(*fit_model(model))
     tried: dict[str, float] = {}
     persistence = None if model.specification.persistent else Persistence.of(best.model, best.estimate)
     if choose:
         addable = may_persist and persistence is not None and model.stations.can_persist(best.model.system)
         best, tried = choose_covariance(best, Matern() if addable else None)
-        if addable:
+        if best.model.specification.persistent:
             persistence = None
     model, estimate = best.model, without_chance_field(best.model, best.estimate)
     final_model, final = fit_after_pilot(model, estimate, solver)
-    # Too many stations for a persistent part: its effect on the intervals is then allowed for in a simpler way.
+    # Persistence that the default found but did not model is allowed for in the intervals, in a simpler way.
     unmodelled = persistence if choose and try_persistent else None
     inflation = coefficient_inflation(model, estimate, unmodelled) if unmodelled else 1.0
 
@@ -74,7 +74,6 @@ def analyse(
     return Analysis(
         model=final_model,
         estimate=final,
-        spatial_gain=gain_over_independence(estimate, model.regression, model.specification.method),
         tried=tried,
         persistence="allowed for" if unmodelled else "ignored" if persistence else None,
         effect=effect,

@@ -9,6 +9,8 @@ from kriglet.errors import InputError
 
 def slope_by_scale(analysis: Analysis, term: str | None) -> pd.DataFrame:
     findings, reasons = analysis.findings, analysis.not_checked
+    if not isinstance(term, str | None):
+        raise InputError(f"term must be the name of one term; got {term!r}.")
     if term is None and findings:
         return pd.concat({name: found.by_scale for name, found in findings.items()}, names=["term"])
     if term is not None and term in findings:

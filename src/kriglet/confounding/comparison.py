@@ -9,10 +9,9 @@ from scipy import special
 from kriglet.arrays import Floats
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.eligibility import reasons_not_to_check
-from kriglet.confounding.smoothing.band_filter import LEAST_EVIDENCE
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
-from kriglet.estimation.gls import gain_over_independence
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
 from kriglet.estimation.inference import LEVEL, coefficient_table, parameter_table
 from kriglet.estimation.model import Model
 from kriglet.prediction.kriging import Kriger
@@ -98,7 +97,7 @@ def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
         replace(observations, design=ones, response=values, error_variance=np.zeros(len(values))),
     ).pilot
     estimate = own.estimate()
-    if gain_over_independence(estimate, own.regression, "reml") < LEAST_EVIDENCE:
+    if estimate.spatial_gain < LEAST_SPATIAL_GAIN:
         return values - values.mean()
     if not parameter_table(estimate).loc["nugget", "lower"] > 0:
         return None

@@ -10,7 +10,7 @@ from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
-from kriglet.estimation.gls import estimate_roughly, gain_over_independence
+from kriglet.estimation.gls import estimate_roughly
 from kriglet.estimation.likelihood import Regression
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.seam import SiteSolver
@@ -34,7 +34,7 @@ class CovariateField:
         regression = Regression.of(np.ones((len(values), 1)), values)
         fitted = estimate_roughly(system, regression, {**Matern().parameters, "nugget": None})
         process = replace(fitted.process, dimension=dimension, free=(), jitter=JITTER)
-        return cls(float(fitted.coefficients[0]), process, gain_over_independence(fitted, regression, "reml"))
+        return cls(float(fitted.coefficients[0]), process, fitted.spatial_gain)
 
 
 class Blurring:

@@ -17,6 +17,7 @@ from kriglet.estimation.feasibility import check_feasible
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import coefficient_table
 from kriglet.estimation.model import Model
+from kriglet.estimation.persistence import Persistence, coefficient_inflation
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.subsets import restricted
 from kriglet.runtime.progress import progress
@@ -47,9 +48,12 @@ def infill_path(
     with progress("infill path", "sites", total=sum(sizes)) as advance:
         for size in sizes:
             chosen = turn < size
-            estimate = analysis.estimate if size == total else _estimate(restricted(model, chosen), size)
+            part = model if size == total else restricted(model, chosen)
+            estimate = analysis.estimate if size == total else _estimate(part, size)
+            persistence = Persistence.of(part, estimate) if analysis.persistence == "allowed for" else None
+            inflation = coefficient_inflation(part, estimate, persistence) if persistence else 1.0
             errors = held.response - Kriger(rest, estimate)(held)[0]
-            table = coefficient_table(estimate, observations.recipe.column_names, int(chosen.sum()))
+            table = coefficient_table(estimate, observations.recipe.column_names, int(chosen.sum()), inflation)
             tables[size] = table[["estimate", "se", "lower", "upper"]].assign(
                 rmse=math.sqrt(np.mean(errors**2)), rows=chosen.sum(), converged=estimate.converged
             )

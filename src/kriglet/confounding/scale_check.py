@@ -14,7 +14,7 @@ from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.one_slope import NEGLIGIBLE, OneSlopeTest, SlopeTest
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
-from kriglet.estimation.gls import estimate_roughly
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, estimate_roughly
 from kriglet.estimation.likelihood import Regression
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import Persistence
@@ -22,7 +22,6 @@ from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map
 from kriglet.solvers.system import System, Whitening
 
-_LEAST_STRUCTURE = 5.0  # gain in log-likelihood; independent values seldom reach it
 _SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
 
 
@@ -88,7 +87,7 @@ def _split_covariates(
         fields = {}
         for j in covariates:
             field = CovariateField.fit(system, design[:, j], flat.shape[1])
-            if field.evidence > _LEAST_STRUCTURE:
+            if field.evidence > LEAST_SPATIAL_GAIN:
                 fields[j] = field
             advance(1 if j in fields else 2)
 

@@ -1,5 +1,7 @@
 """The sets of rows within which a covariate is a field in space alone, and so can be blurred."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kriglet.covariances.process import Process
@@ -13,6 +15,8 @@ def snapshots_of(model: Model, process: Process) -> System:
     """Each replicate at each time. Scattered times are pooled into periods about as long as the range in time."""
     rows = model.observations
     if not process.has_time:
+        if rows.error_variance.any():  # these are the response's, not a covariate's
+            model = replace(model, observations=replace(rows, error_variance=np.zeros(len(rows.response))))
         return model.plain_system
     times, moment = np.unique(rows.features[:, 0], return_inverse=True)
     per_replicate = len(moment) / (1 + rows.replicate.max())

@@ -20,7 +20,7 @@ def check_parameter(name: str, value: object, *, zero_allowed: bool = False) -> 
     """A parameter is None, to be estimated, or a positive number."""
     if value is None:
         return
-    if not isinstance(value, numbers.Real) or not (0 < float(value) < math.inf or (zero_allowed and value == 0)):
+    if not isinstance(value, numbers.Real) or not (1e-100 < float(value) < 1e100 or (zero_allowed and value == 0)):
         wanted = "zero or a positive number" if zero_allowed else "a positive number"
         raise InputError(f"{name} must be {wanted}, or left out to be estimated; got {value!r}.")
 
@@ -38,8 +38,9 @@ class Anisotropy:
     vertical: float = 1.0
 
     def __post_init__(self) -> None:
-        check_parameter("ratio", self.ratio)
-        check_parameter("vertical", self.vertical)
+        for name in ("ratio", "vertical"):
+            if not isinstance(value := getattr(self, name), numbers.Real) or not 1e-3 <= float(value) <= 1e3:
+                raise InputError(f"{name} must be a number from 0.001 to 1,000; got {value!r}.")
         if not isinstance(self.angle, numbers.Real) or not math.isfinite(self.angle):
             raise InputError(f"angle must be a number of degrees; got {self.angle!r}.")
 
@@ -67,7 +68,7 @@ class Covariance:
         return np.sum([part.at(distances) for part in self.components], axis=0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Family(Covariance):
     """One component. The components of a sum share any anisotropy, `variance_by` and `range_by`."""
 
@@ -110,6 +111,10 @@ class Family(Covariance):
 
     def check_dimension(self, dimension: float) -> None:
         """Refuse parameters with which this is no covariance in so many dimensions, whatever is left to estimate."""
+
+    def __repr__(self) -> str:
+        own_first = dict.fromkeys(self.PARAMETERS) | vars(self)
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in own_first.items() if value)})"
 
     def at(self, distances: Floats) -> Floats:
         raise NotImplementedError

@@ -15,7 +15,7 @@ from kriglet.errors import InputError
 SMOOTHNESS_LIMITS = (0.1, 10.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Matern(Family):
     """The covariance `variance * 2^(1-nu) / Gamma(nu) * (h/range)^nu * K_nu(h/range)`, with nu the smoothness.
 

@@ -14,7 +14,7 @@ from kriglet.errors import InputError
 SMOOTHNESS_LIMITS = (0.5, 10.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Wendland(Family):
     """The covariance `variance * W(h / support)`, which is zero from the support on.
 

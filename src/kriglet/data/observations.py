@@ -47,6 +47,8 @@ class Observations:
     geographic: bool | None
     """Whether the geometry's reference system is longitude and latitude, if there is one."""
     table: pd.DataFrame
+    copies: int = 0
+    """How many rows were dropped because they only repeated others."""
 
     def describe_rows(self, positions: ArrayLike) -> str:
         """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
@@ -155,7 +157,9 @@ def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
     coords = (grid_axes(source) or None) if coords is None else coords
     if coords is None:
         if not has_geometry(source):
-            raise InputError("Name the coordinate columns, as in coords=('x', 'y'): the data has no geometry.")
+            raise InputError(
+                "Name the coordinate columns, as in coords=('x', 'y') or --coords x y: the data has no geometry."
+            )
         return GEOMETRY_COLUMNS
     names = tuple(coords) if isinstance(coords, list | tuple | pd.Index | np.ndarray) else (coords,)
     if not 1 <= len(names) <= 3 or not all(isinstance(name, str) for name in names):

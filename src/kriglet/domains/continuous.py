@@ -32,7 +32,8 @@ class Plane:
     def stretchable_axes(self, points: Floats) -> set[int]:
         """The axes along which an anisotropy can act."""
         varying = {axis for axis, values in enumerate(points.T) if np.ptp(values)}
-        return varying if len(varying) > 1 else set()
+        some = points[:: 1 + len(points) // 5000]
+        return varying if np.linalg.matrix_rank(some - some[0], rtol=1e-9) > 1 else set()
 
     def describe(self, dimension: int) -> str:
         space = {1: "a line", 2: "a plane", 3: "three dimensions"}[dimension]

@@ -7,10 +7,10 @@ noise the search may therefore drift to a huge range and variance, which gain no
 from dataclasses import replace
 
 from kriglet.covariances.matern import Matern, practical_range
-from kriglet.estimation.gls import Estimate, estimate, gain_over_independence
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, Estimate, estimate
 from kriglet.estimation.model import Model
 
-_CHANCE_GAIN, _NO_GAIN = 3.0, 0.5  # in log-likelihood
+_NO_GAIN = 0.5  # in log-likelihood
 _VANISHING = 1e-8  # of the residual variance
 
 
@@ -20,8 +20,7 @@ def without_chance_field(model: Model, fitted: Estimate) -> Estimate:
     if set(values) != {*Matern.PARAMETERS, "nugget"} or not {"variance", "range", "nugget"} <= set(free):
         return fitted
     is_level = practical_range(values["range"], values["smoothness"]) > model.system.extent
-    gain = gain_over_independence(fitted, model.regression, method)
-    if model.system.has_error_variance or gain > (_CHANCE_GAIN if is_level else _NO_GAIN):
+    if model.system.has_error_variance or fitted.spatial_gain > (LEAST_SPATIAL_GAIN if is_level else _NO_GAIN):
         return fitted
     given = {**values, "variance": _VANISHING * model.regression.residual_variance, "nugget": None}
     return replace(estimate(model.system, model.regression, given, method), at_bounds={"variance": "lower"})

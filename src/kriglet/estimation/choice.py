@@ -21,7 +21,7 @@ from kriglet.estimation.persistence import persistent_start, within_stations
 from kriglet.estimation.refinement import fit_model, in_order_of_range
 from kriglet.solvers.seam import Detail
 
-MOST_COMPONENTS, FEWEST_ROWS = 4, 60
+_MOST_CHOSEN, FEWEST_ROWS = 4, 60
 _PROMISING = 0.5  # of the gain that BIC demands
 _RANGE_RATIO = 4
 _VANISHING = 1e-14  # the variance, as a share of the field's, at which a new component is tested
@@ -98,7 +98,7 @@ def _with_anisotropy(base: Candidate) -> Candidate | None:
 def _with_component(base: Candidate) -> Candidate | None:
     """The likelihood has local optima, so the new component starts from several ranges."""
     components, shared = split_components(base.model.parameters)
-    if len(components) >= MOST_COMPONENTS or not (starts := list(_component_starts(base))):
+    if len(components) >= _MOST_CHOSEN or not (starts := list(_component_starts(base))):
         return None
     model = base.model.changed(covariance=covariance_of(join_components([*components, components[0]], shared)))
     fits = [estimate_roughly(model.system, model.regression, model.parameters, start) for start in starts]

@@ -11,9 +11,10 @@ def check_feasible(model: Model) -> None:
     for name, values in zip(recipe.feature_columns, observations.features.T, strict=True):
         if not np.ptp(values):
             raise InputError(f"{name!r} is the same in every row, so the covariance cannot depend on it.")
-    if not np.ptp(model.sites, axis=0).any() or not model.system.spacing:
-        where = " in each replicate" if np.ptp(model.sites, axis=0).any() else ""
-        raise InputError(f"All sites are equal{where}, so there is no distance to learn from. Check the coordinates.")
+    if not np.ptp(model.sites, axis=0).any():
+        raise InputError("All sites are equal, so there is no distance to learn from. Check the coordinates.")
+    if not model.system.spacing:
+        raise InputError(f"Each value of {recipe.replicate!r} has a single site. Is that the column of replicates?")
 
     free = [name for name, value in model.parameters.items() if value is None]
     rows, terms = observations.design.shape

@@ -15,6 +15,7 @@ from kriglet.runtime.progress import progress
 from kriglet.solvers.seam import Detail, Sums
 from kriglet.solvers.system import System
 
+LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood over independent errors; about a 5% test
 _ROUGH_TOLERANCE = 0.05
 _FEW_PARAMETERS = 6
 
@@ -25,6 +26,7 @@ class Estimate:
 
     process: Process
     loglik: float
+    spatial_gain: float  # in log-likelihood, over independent errors
     converged: bool
     at_bounds: Mapping[str, str]
     coefficients: Floats
@@ -74,6 +76,7 @@ def estimate(
     return Estimate(
         process=process,
         loglik=float(fitted.value),
+        spatial_gain=float(fitted.value - _independent_loglik(regression, method)),
         converged=bool(optimum.converged),
         at_bounds=space.at_bounds(position),
         coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
@@ -96,10 +99,9 @@ def _rough_tolerance(regression: Regression) -> float:
     return _ROUGH_TOLERANCE + 2e-5 * regression.rows  # on many rows a rough solver sees only a sample
 
 
-def gain_over_independence(fitted: Estimate, regression: Regression, method: Method) -> float:
-    """How much higher the log-likelihood is than that of ordinary least squares."""
+def _independent_loglik(regression: Regression, method: Method) -> float:
     independent = Sums(0.0, regression.columns.T @ regression.columns)
-    return fitted.loglik - likelihood(independent, regression, method, rescale=np.empty(0)).value
+    return likelihood(independent, regression, method, rescale=np.empty(0)).value
 
 
 class _Search:

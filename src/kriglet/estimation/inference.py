@@ -12,9 +12,10 @@ from kriglet.covariances import anisotropy, wendland
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, practical_range
 from kriglet.covariances.names import kind_of
 from kriglet.covariances.parameters import join_components, split_components
-from kriglet.estimation.gls import Estimate
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, Estimate
 
 LEVEL = 0.95
+_FEWEST_DF_OF_FAINT_FIELD = 8
 NORMAL_QUANTILE = float(special.ndtri((1 + LEVEL) / 2))
 
 
@@ -32,7 +33,9 @@ def _degrees_of_freedom(estimate: Estimate, contrasts: Floats, residual_df: int)
     spread = ((slopes @ parameter_covariance(estimate)) * slopes).sum(axis=1)
     if not estimate.process.free:
         return np.full(len(contrasts), np.inf)
-    return np.clip(2 / spread.clip(1e-300), 1, residual_df)
+    # The formula is linear in the parameters. That fails for a field that barely shows, and gives far too few.
+    is_faint = estimate.spatial_gain < LEAST_SPATIAL_GAIN or estimate.at_bounds.get("variance") == "lower"
+    return np.maximum(2 / spread.clip(1e-300), _FEWEST_DF_OF_FAINT_FIELD if is_faint else 1).clip(max=residual_df)
 
 
 def coefficient_table(
@@ -111,4 +114,5 @@ def _derived(part: Mapping[str, float]) -> dict[str, float]:
         reach = length * wendland.practical_share(smoothness, part.get("mu"))
     else:
         reach = practical_range(length, smoothness)
-    return {"practical_range": reach, "microergodic": part["variance"] / length ** (2 * smoothness)}
+    logarithm = math.log(part["variance"]) - 2 * smoothness * math.log(length)
+    return {"practical_range": reach, "microergodic": math.exp(min(logarithm, 700))}

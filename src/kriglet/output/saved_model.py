@@ -42,7 +42,10 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
         "specification": {name: _choice(value) for name, value in vars(specification).items()},
         "metric": model.metric,
         "observations": {
-            **{name: getattr(observations, name) for name in (*_ROW_ARRAYS, "dropped", "dropped_count", "geographic")},
+            **{
+                name: getattr(observations, name)
+                for name in (*_ROW_ARRAYS, "dropped", "dropped_count", "copies", "geographic")
+            },
             "table": _frame(observations.table),
         },
         "process": {"values": dict(process.values), "free": process.free, "jitter": process.jitter},
@@ -51,9 +54,7 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
             name: vars(each) | {"by_scale": _frame(each.by_scale)} for name, each in analysis.findings.items()
         },
         "tables": {name: _frame(getattr(analysis, name)) for name in ("coefficients", "parameters", "tests")},
-        "remarks": {
-            name: getattr(analysis, name) for name in ("spatial_gain", "tried", "persistence", "effect", "not_checked")
-        },
+        "remarks": {name: getattr(analysis, name) for name in ("tried", "persistence", "effect", "not_checked")},
     }
     header = {"format": FORMAT, "version": VERSION, "written_by": f"kriglet {__version__}"}
     write_archive(path, header | {"recipe": recipe, "content": pack(content, arrays)}, arrays)

@@ -24,6 +24,8 @@ def summary_text(analysis: Analysis) -> str:
         lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
     sites = "the polygons' centroids" if recipe.centroids else ", ".join(recipe.coords)
+    if observations.copies:
+        rows += f"; {observations.copies:,} dropped as exact copies of other rows"
     status = "converged" if estimate.converged else "NOT CONVERGED"
     header = [
         recipe.formula,

@@ -6,17 +6,19 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import kind_of
 from kriglet.data.naming import listing
+from kriglet.estimation.choice import FEWEST_ROWS
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.output.outliers import outlier_notes
 from kriglet.solvers.tapered.taper import Tapered
 
-_LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood; about a 5% test
 _AT_BOUND = {
     ("nugget", "lower"): "the data show no such independent noise",
     ("variance", "lower"): "its range and smoothness mean nothing",
     ("variance", "upper"): "it acts as a smooth trend",
     ("range", "lower"): "it cannot be told from independent noise",
-    ("range", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
+    ("range", "upper"): "it trades off against the variance, and the data say little about the intercept",
     ("support", "lower"): "it cannot be told from independent noise",
-    ("support", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
+    ("support", "upper"): "it trades off against the variance, and the data say little about the intercept",
     ("smoothness", "lower"): "it is as rough as its family allows, and may be rougher still",
     ("smoothness", "upper"): "it may be smoother still",
     ("time_range", "lower"): "different times are as good as independent",
@@ -78,12 +80,14 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     estimate, process = analysis.estimate, analysis.estimate.process
     if not estimate.converged:
         yield "The search for the covariance parameters did not converge. Try fixing the smoothness."
-    if "variance" in (*process.free, *estimate.at_bounds) and analysis.spatial_gain < _LEAST_SPATIAL_GAIN:
+    if "variance" in (*process.free, *estimate.at_bounds) and estimate.spatial_gain < LEAST_SPATIAL_GAIN:
         yield (
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
         )
-    for name, side in estimate.at_bounds.items():
+    yield from outlier_notes(analysis)
+    has_no_field = estimate.at_bounds.get("variance") == "lower"
+    for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
         yield f"The {'anisotropy' if kind_of(name) == 'stretch' else name} is at its {side} bound: {meaning}."
     if analysis.persistence == "ignored":
@@ -93,9 +97,9 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         )
     elif analysis.persistence:
         yield (
-            "Residuals at the same site are alike across replicates or times. That cannot be modelled with so "
-            "many sites, or with a taper, so the coefficients' intervals were widened to allow for it; joint tests and "
-            "predictions were not."
+            "Residuals at the same site are alike across replicates or times. That is not modelled (too "
+            "many sites, a taper, or no gain in BIC), so the coefficients' intervals were widened to allow for it; "
+            "joint tests and predictions were not."
         )
     if _tapering(analysis) == "one-taper" and process.free:
         yield (
@@ -120,7 +124,7 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if recipe.replicate:
         yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
-    if len(analysis.tried) == 1:
+    if len(analysis.tried) == 1 and len(analysis.model.observations.response) >= FEWEST_ROWS:
         yield "Neither anisotropy nor a second component promised a better BIC."
     if "anisotropy_angle" in analysis.parameters.index:
         yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."

@@ -15,8 +15,7 @@ from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.process import JITTER, Process
 from kriglet.data.state import checked_array
 from kriglet.domains.layout import extent
-
-LEAST_EVIDENCE = 3.0  # of spatial structure, in log-likelihood; about a 5% test
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +98,7 @@ def _fitted_field(covariate: Covariate) -> tuple[float, dict[str, float]]:
     if sites < FEWEST_SITES:
         raise ValueError(f"{sites} sites are too few to krige it; that takes {FEWEST_SITES} in one replicate and time.")
     field = CovariateField.fit(covariate.system, covariate.values, covariate.points.shape[1])
-    if field.evidence < LEAST_EVIDENCE:
+    if field.evidence < LEAST_SPATIAL_GAIN:
         raise ValueError("the covariate shows no spatial structure, so it cannot be kriged. lowess() needs none.")
     return field.mean, dict(field.process.values)
 

@@ -40,7 +40,9 @@ def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
     model = replace(model, observations=observations)
     if analysis.tried:  # the covariance was chosen to fit the mismatch, so choose again
         model = replace(model.changed(covariance=Matern()), metric=None)
-    return analyse(model, check, None, choose=bool(analysis.tried))
+    return analyse(
+        model, check, None, choose=bool(analysis.tried), try_persistent=analysis.persistence == "allowed for"
+    )
 
 
 def _mismatched(analysis: Analysis) -> list[str]:
