@@ -96,6 +96,8 @@ def _facts(analysis: Analysis) -> list[str]:
         lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
     sites = "the polygons' centroids" if recipe.centroids else ", ".join(recipe.coords)
+    if observations.copies:
+        rows += f"; {observations.copies:,} dropped as exact copies of other rows"
     status = "converged" if estimate.converged else "NOT CONVERGED"
     return [
         rows,
