@@ -12,7 +12,7 @@ _USUAL_SHARE, _TIMES_USUAL = 0.95, 7
 def outlier_notes(analysis: Analysis) -> Iterator[str]:
     rows, recipe = analysis.model.observations, analysis.model.observations.recipe
     residuals = rows.response - rows.design @ analysis.estimate.coefficients
-    columns = {f"The residual of {recipe.response_name}": residuals}
+    columns: dict[str, np.ndarray] = {f"The residual of {recipe.response_name}": residuals}
     columns |= {term.name: rows.design[:, term.columns[0]] for term in recipe.terms if term.kind == "numeric"}
     for name, values in columns.items():
         distances = np.abs(values - np.median(values))

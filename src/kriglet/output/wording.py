@@ -72,7 +72,7 @@ def _slope(analysis: Analysis, name: str) -> str:
 def dependence(analysis: Analysis) -> Iterator[str]:
     estimates = analysis.parameters["estimate"]
     reaches = estimates[estimates.index.map(kind_of) == "practical_range"]
-    if len(reaches) and analysis.estimate.spatial_gain >= _LEAST_SPATIAL_GAIN:
+    if len(reaches) and analysis.estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
         reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
         yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."
 
