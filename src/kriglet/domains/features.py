@@ -1,0 +1,142 @@
+"""Lines and polygons from GeoJSON, GIS files, GeoDataFrames and shapely."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats
+from kriglet.data.geometry import has_geometry
+from kriglet.domains.polylines import as_points
+from kriglet.domains.space import could_be_degrees
+from kriglet.errors import InputError
+from kriglet.extras import require_extra
+
+_DEGREE_SYSTEMS = re.compile(r"CRS:?(84|83|27)|\D(4326|4269|4267|4258|4283|4979)$")
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    geometries: list[Any]
+    """GeoJSON's mappings, or None."""
+    properties: pd.DataFrame
+    geographic: bool | None
+    """None where the source does not say."""
+
+    def lines(self) -> list[Floats]:
+        return [_points(line, number) for number, line in self._parts("LineString")]
+
+    def polygons(self) -> list[tuple[int, list[Floats]]]:
+        """Each polygon's feature, and its outline followed by its holes."""
+        return [(number, [_points(ring, number) for ring in rings]) for number, rings in self._parts("Polygon")]
+
+    def _parts(self, kind: Literal["LineString", "Polygon"]) -> Iterator[tuple[int, Any]]:
+        if not self.geometries:
+            raise InputError(f"There are no features; a {kind} is needed.")
+        for number, geometry in enumerate(self.geometries):
+            match geometry:
+                case {"type": found, "coordinates": [_, *_] as coordinates} if found in (kind, f"Multi{kind}"):
+                    yield from ((number, part) for part in ([coordinates] if found == kind else coordinates))
+                case {"type": found} if found not in (kind, f"Multi{kind}"):
+                    raise InputError(f"Feature {number} (counting from 0) is a {found}, not a {kind}.")
+                case _:
+                    raise InputError(f"Feature {number} (counting from 0) has no geometry.")
+
+
+def holds_features(source: Any) -> bool:
+    """As opposed to arrays of coordinates."""
+    if isinstance(source, list | tuple | np.ndarray) and len(source):
+        source = source[0]
+    return isinstance(source, str | os.PathLike | Mapping) or hasattr(type(source), "__geo_interface__")
+
+
+def read_features(source: Any) -> Features:
+    if isinstance(source, str | os.PathLike):
+        return _read_file(Path(source).expanduser())
+    if isinstance(source, Mapping):
+        return _from_geojson(source)
+    if not holds_features(source):
+        raise InputError(
+            f"Expected GeoJSON, a GeoDataFrame, shapely geometries or a path, not {type(source).__name__}."
+        )
+    properties = pd.DataFrame(source) if has_geometry(source) else pd.DataFrame()
+    shapes = getattr(source, "geometry", source)
+    shapes = shapes if isinstance(shapes, list | tuple | np.ndarray | pd.Series) else [shapes]
+    crs = getattr(source, "crs", None)
+    geometries = [getattr(shape, "__geo_interface__", shape) for shape in shapes]
+    return Features(geometries, properties, None if crs is None else bool(crs.is_geographic))
+
+
+def _points(coordinates: Any, feature: int) -> Floats:
+    return as_points(coordinates, f"The coordinates of feature {feature}", (2, 3, 4))[:, :2]
+
+
+def _read_file(path: Path) -> Features:
+    if path.suffix.lower() not in (".geojson", ".json"):
+        return _read_with_gdal(path)
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON: {error}.") from error
+    return _from_geojson(document)
+
+
+def _from_geojson(document: Any) -> Features:
+    match document:
+        case {"features": [*features]} if all(isinstance(feature, Mapping) for feature in features):
+            pass
+        case {"geometry": _}:
+            features = [document]
+        case {"coordinates": _}:
+            features = [{"geometry": document}]
+        case _:
+            raise InputError("This is not GeoJSON: it has no features, geometry or coordinates.")
+    geometries = [feature.get("geometry") for feature in features]
+    properties = pd.DataFrame([{"id": each.get("id"), **(each.get("properties") or {})} for each in features])
+    match document:
+        case {"crs": {"properties": {"name": str(name)}}}:
+            geographic = bool(_DEGREE_SYSTEMS.search(name)) or None
+        case _:
+            # The standard prescribes degrees, but projected coordinates are common.
+            geographic = could_be_degrees(np.array([*_first_points(geometries)]).reshape(-1, 2))
+    return Features(geometries, properties, geographic)
+
+
+def _first_points(geometries: list[Any]) -> Iterator[list[float]]:
+    for geometry in geometries:
+        nested = geometry.get("coordinates") if isinstance(geometry, Mapping) else None
+        while isinstance(nested, list | tuple) and nested and isinstance(nested[0], list | tuple):
+            nested = nested[0]
+        match nested:
+            case [int() | float() as x, int() | float() as y, *_]:
+                yield [x, y]
+
+
+def _read_with_gdal(path: Path) -> Features:
+    if not path.exists():
+        raise InputError(f"Cannot read {path}: there is no such file.")
+    require_extra("geo", "pyogrio", "pyproj", "shapely")
+    import pyogrio.errors
+    import pyogrio.raw
+    import pyproj
+    import shapely
+
+    try:
+        about, _, shapes, fields = pyogrio.raw.read(path)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    if shapes is None:
+        raise InputError(f"{path} holds no geometry.")
+    return Features(
+        [getattr(shape, "__geo_interface__", None) for shape in shapely.from_wkb(shapes)],
+        pd.DataFrame(dict(zip(about["fields"], fields, strict=True))),
+        pyproj.CRS(about["crs"]).is_geographic if about["crs"] else None,
+    )

@@ -1,0 +1,106 @@
+"""Bounded regions and surfaces."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+from kriglet.domains.continuous import EARTH_RADIUS
+from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape
+from kriglet.domains.elements import Elements
+from kriglet.domains.features import holds_features, read_features
+from kriglet.domains.polylines import Polylines
+from kriglet.domains.region import Region
+from kriglet.domains.regular_shapes import Globe, Interval
+from kriglet.domains.triangulation import Triangulation, read_triangles
+
+
+class Mesh(ElementDomain):
+    """Triangles in the plane or in space: `vertices` has two or three columns, and `triangles` counts them from 0.
+
+    At the boundary the field is reflected ("neumann") or held at zero ("dirichlet"). `resolution` is the length of an
+    edge, `tolerance` how far off the mesh a site may lie, and `geographic` whether the coordinates are longitude and
+    latitude; lengths are then in km.
+    """
+
+    def __init__(
+        self,
+        vertices: Any,
+        triangles: Any,
+        *,
+        boundary: Boundary = "neumann",
+        resolution: float | None = None,
+        tolerance: float | None = None,
+        geographic: bool | None = None,
+    ) -> None:
+        super().__init__(Triangulation(vertices, triangles, geographic), Options(boundary, resolution, tolerance))
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """The triangles in any file that meshio reads, such as PLY, OBJ, STL, VTK or Gmsh. Options as for `Mesh`."""
+        return cls(*read_triangles(path), **options)
+
+    @classmethod
+    def interval(
+        cls,
+        a: float,
+        b: float,
+        *,
+        boundary: Boundary = "neumann",
+        resolution: float | None = None,
+        tolerance: float | None = None,
+    ) -> Self:
+        """The line from `a` to `b`, for sites with one coordinate."""
+        return cls._of(Interval(a, b), Options(boundary, resolution, tolerance))
+
+    @classmethod
+    def polygon(
+        cls,
+        outline: Any,
+        holes: Any = (),
+        *,
+        boundary: Boundary = "neumann",
+        resolution: float | None = None,
+        tolerance: float | None = None,
+        geographic: bool | None = None,
+    ) -> Self:
+        """The inside of `outline` without the `holes`. Each is an array of corners, shapely, GeoJSON or a file."""
+        rings, is_hole = [], []
+        sources = [holes] if holds_features(holes) and not isinstance(holes, list | tuple) else holes
+        for is_cut, source in [(False, outline), *((True, hole) for hole in sources)]:
+            polygons = [[source]]
+            if holds_features(source):
+                features = read_features(source)
+                polygons = [polygon for _, polygon in features.polygons()]
+                geographic = features.geographic if geographic is None and not is_cut else geographic
+            for polygon in polygons:
+                rings += polygon
+                is_hole += [is_cut] + [not is_cut] * (len(polygon) - 1)
+        return cls._of(Region(rings, is_hole, geographic), Options(boundary, resolution, tolerance))
+
+    @classmethod
+    def sphere(cls, *, resolution: float | None = None) -> Self:
+        """The whole globe, for sites in longitude and latitude. Lengths are in km."""
+        return cls._of(Globe(), Options(resolution=resolution))
+
+    def elements(self, resolution: float | None = None, finer: int = 0) -> Elements:
+        if isinstance(self._shape, Triangulation):
+            own = self._shape.given.typical_edge
+            return self._shape.elements(min(own, self.resolution or own) / 2**finer)
+        return super().elements(resolution, finer)
+
+    @staticmethod
+    def _shape_from_state(state: Mapping[str, Any]) -> Shape:
+        match state["shape"]:
+            case "triangles":
+                return Triangulation(state["vertices"], state["triangles"], state["geographic"])
+            case "polygon":
+                return Region(Polylines(state["points"], state["ring"]).split(), state["is_hole"], state["geographic"])
+            case "interval":
+                return Interval(state["start"], state["end"])
+            case "globe":
+                return Globe()
+        raise ValueError("its shape is unknown.")
+
+    def _slack(self, elements: Elements) -> float:
+        # The globe bulges above a flat triangle.
+        return super()._slack(elements) + self.geographic * elements.longest_edge**2 / (5 * EARTH_RADIUS)

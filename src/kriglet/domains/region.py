@@ -1,0 +1,116 @@
+"""Polygons with holes, on the plane or on the globe."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers
+from kriglet.domains.charts import Shift, Stereographic
+from kriglet.domains.elements import Elements
+from kriglet.domains.layout import extent
+from kriglet.domains.mesher import UnresolvedBorder, cross, crossings_at, triangulate
+from kriglet.domains.polylines import Polylines, as_points, numbered
+from kriglet.domains.space import Space
+from kriglet.domains.topology import distinct_edges, split_where_touched, weld, within
+from kriglet.domains.triangulation import EDGE_TOLERANCE, boundary_nodes
+from kriglet.errors import InputError
+
+_SAME_VERTEX = 1e-6  # of the extent; Qhull cannot separate points that are much closer
+_STEP_DEGREES = 0.5
+
+
+class Region:
+    dimension, has_boundary = 2, True
+
+    def __init__(self, rings: Sequence[Any], is_hole: Any, geographic: bool | None) -> None:
+        self._is_hole = np.array(is_hole, dtype=bool).reshape(len(rings))
+        checked = [as_points(ring, self._name(i).capitalize(), (2,)) for i, ring in enumerate(rings)]
+        self._rings = Polylines.of(checked).closed()
+        self.space = Space(self._rings.points, geographic)
+        self._drawn = self._rings.densified(_STEP_DEGREES) if geographic else self._rings
+        points = self.space.place(self._drawn.points)
+        self._chart = Stereographic(points) if geographic else Shift(points)
+        self._flat = self._chart.flatten(points)
+        self.tolerance = EDGE_TOLERANCE * extent(points)
+
+        closeness = _SAME_VERTEX * extent(self._flat)
+        self._vertices, vertex_of = weld(self._flat, closeness)
+        segments, ring = self._drawn.segments()
+        edges = vertex_of[segments]
+        areas = np.bincount(ring, cross(*self._vertices[edges.T]), len(rings)) / 2
+        empty = edges[:, 0] == edges[:, 1]
+        if empty.all():
+            raise InputError(f"{self._name(0).capitalize()} encloses no area.")
+        edges, source = split_where_touched(self._vertices, edges[~empty], closeness / 2)
+        # A side that two rings share has the region on both sides of it, or on neither.
+        distinct, which, uses = distinct_edges(edges)
+        self._border = distinct[uses % 2 == 1]
+        self._check_no_crossing()
+        if len(flat := np.flatnonzero(np.abs(areas) <= closeness**2)):
+            raise InputError(f"{self._name(flat[0]).capitalize()} encloses no area.")
+        alone = uses[which] == 1
+        self._check_nesting(edges[alone], ring[~empty][source][alone], areas, closeness)
+        enclosed = np.abs(np.bincount(ring, self._chart.swept_areas(*self._flat[segments.T])))
+        self.size = float(enclosed @ np.where(self._is_hole, -1, 1))
+
+        repairs = []
+        if empty.any():
+            repairs.append(f"Sides without length were dropped from {numbered('ring', np.unique(ring[empty]))}.")
+        if shared := np.count_nonzero(uses > 1):
+            repairs.append(f"Rings that share a side were joined there ({shared:,} in all).")
+        self.repairs = tuple(repairs)
+
+    def elements(self, edge: float) -> Elements:
+        used, border = np.unique(self._border, return_inverse=True)
+        try:
+            nodes, cells = triangulate(self._vertices[used], border.reshape(-1, 2), edge)
+        except UnresolvedBorder as error:
+            raise InputError(f"The polygon is too intricate to mesh near {self._near(error.place)}.") from error
+        return Elements(self._chart.restore(nodes), cells, boundary_nodes(cells, len(nodes)))
+
+    def describe(self) -> str:
+        outlines, holes = np.bincount(self._is_hole, minlength=2)
+        polygons = "a polygon" if outlines == 1 else f"{outlines:,} polygons"
+        return polygons + {0: "", 1: " with a hole"}.get(holes, f" with {holes:,} holes")
+
+    def to_state(self) -> dict[str, Any]:
+        return {"shape": "polygon", "points": self._rings.points, "ring": self._rings.line, "is_hole": self._is_hole}
+
+    def _name(self, ring: int) -> str:
+        number = np.count_nonzero(self._is_hole[:ring] == self._is_hole[ring])
+        return f"{'hole' if self._is_hole[ring] else 'outline'} {number} (counting from 0)"
+
+    def _near(self, place: Floats) -> str:
+        nearest = int(np.linalg.norm(self._flat - place, axis=1).argmin())
+        x, y = self._drawn.points[nearest]
+        return f"({x:.8g}, {y:.8g}) on {self._name(self._drawn.line[nearest])}"
+
+    def _check_no_crossing(self) -> None:
+        starts, ends = self._vertices[self._border.T]
+        middles, steps = (starts + ends) / 2, ends - starts
+        one, other = within(middles, middles, np.linalg.norm(steps, axis=1))
+
+        def straddles(a: Integers, b: Integers) -> Any:
+            return cross(steps[a], starts[b] - starts[a]) * cross(steps[a], ends[b] - starts[a]) < 0
+
+        if len(crossing := np.flatnonzero(straddles(one, other) & straddles(other, one))):
+            first, second = (self._near(starts[side[crossing[0]]]) for side in (one, other))
+            raise InputError(
+                f"The side from {first} crosses the side from {second}. Rings may touch but not cross; "
+                "shapely's make_valid, union and difference can mend them."
+            )
+
+    def _check_nesting(self, edges: Integers, ring: Integers, areas: Floats, closeness: float) -> None:
+        """Just inside an outline must be region, and just inside a hole must not."""
+        rings, first = np.unique(ring, return_index=True)
+        starts, ends = self._vertices[edges[first].T]
+        left = (ends - starts) @ [[0, 1], [-1, 0]] / np.linalg.norm(ends - starts, axis=1, keepdims=True)
+        probes = (starts + ends) / 2 + left * np.sign(areas[rings, None]) * closeness / 10
+        order = np.argsort(probes[:, 1])
+        row, x = crossings_at(self._vertices[self._border], probes[order, 1])
+        inside = np.bincount(order[row], x < probes[order[row], 0], len(rings)) % 2 == 1
+        if len(wrong := rings[inside == self._is_hole[rings]]) or not len(self._border):
+            culprit = wrong[0] if len(wrong) else len(areas) - 1
+            problem = "is not inside the polygon" if self._is_hole[culprit] else "overlaps another polygon"
+            raise InputError(f"{self._name(culprit).capitalize()} {problem}.")
