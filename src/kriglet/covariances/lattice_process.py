@@ -1,0 +1,78 @@
+"""An autoregression with every parameter set."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from kriglet.arrays import Floats
+from kriglet.covariances.autoregressions import CAR, SAR
+from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.precision import Block
+from kriglet.domains.area_graph import AreaGraph
+from kriglet.domains.operator import Operator
+from kriglet.linalg.sparse import SparsePattern
+
+DEPENDENCES = (CAR.DEPENDENCE, SAR.DEPENDENCE)
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The open interval in which a dependence gives a model. It is searched as the logit of its place in there."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def on(cls, domain: AreaGraph, name: str) -> "Dependence":
+        least, greatest = domain.adjacency.matrix.extremes if name == CAR.DEPENDENCE else (-1.0, 1.0)
+        return cls(1 / least, 1 / greatest)
+
+    def position(self, value: float) -> float:
+        return math.log((value - self.low) / (self.high - value))
+
+    def value(self, position: float) -> float:
+        return self.low + (self.high - self.low) * float(special.expit(position))
+
+
+@dataclass(frozen=True)
+class LatticeProcess(NodalProcess):
+    domain: AreaGraph = field(kw_only=True)
+
+    @property
+    def operator(self) -> Operator:
+        if SAR.DEPENDENCE in self.values:
+            return self.domain.averaging
+        return self.domain.adjacency if CAR.DEPENDENCE in self.values else self.domain.anchored
+
+    def length(self, suffix: str) -> float:
+        return self.domain.edge
+
+    def covariance_times(self, columns: Floats, which: int = 0) -> Floats:
+        precision = self.precision()
+        solved = precision.solve(columns[None])
+        return (-precision.solve(precision.times(solved, self.precision_slopes()[which - 1])) if which else solved)[0]
+
+    def variance_at(self, points: Floats) -> Floats:
+        return self.operator.basis(points).power(2) @ self._variances
+
+    @cached_property
+    def _variances(self) -> Floats:
+        rows, columns = sparse.tril(whole := self.precision().matrix()).coords
+        pattern = SparsePattern(whole.shape[0], rows, columns, self.operator.matrix.points)
+        inverse = pattern.factorise(whole[rows, columns]).selected_inverse()
+        return sparse.coo_array((inverse, (rows, columns))).diagonal()
+
+    def _moved(self, name: str, step: float) -> float:
+        interval = Dependence.on(self.domain, name)
+        return interval.value(interval.position(self.values[name]) + step)
+
+    def _blocks(self, values: Mapping[str, float], order: int) -> list[Block]:
+        if SAR.DEPENDENCE in values:
+            factors = [[1.0, -values[SAR.DEPENDENCE]]] * 2
+        else:
+            factors = [[1.0, -values[CAR.DEPENDENCE]] if CAR.DEPENDENCE in values else [0.0, 1.0]]
+        return [Block(-math.log(values["variance"]), np.array(factors))]

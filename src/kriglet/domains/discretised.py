@@ -1,0 +1,154 @@
+"""A mesh or network at one resolution, with the finite-element Laplacian (Lindgren, Rue and Lindström 2011)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from kriglet.arrays import Floats, Integers
+from kriglet.domains.continuous import Embedding
+from kriglet.domains.elements import DescribeRows
+from kriglet.domains.layout import extent, local_spacings
+from kriglet.domains.medium import Medium
+from kriglet.domains.mesh import Mesh
+from kriglet.domains.network import Network
+from kriglet.domains.nodal import Nodal
+from kriglet.domains.operator import Operator
+from kriglet.errors import InputError
+from kriglet.linalg.shifted import Shifted
+
+MOST_DEFAULT_NODES = 30_000
+_FIRST_NODES, _FIRST_NODES_PER_SITE = 1000, 3
+TOLERATED_ERROR = 0.01
+_AIMED_ERROR = 0.008  # leaves room for the range to change on the finer mesh
+
+
+class Discretised(Nodal):
+    """`asked` is the edge to use unless the user has set one. With `reflecting`, a Dirichlet boundary is ignored."""
+
+    def __init__(self, medium: Medium, asked: float | None, reflecting: bool = False) -> None:
+        self._medium, self._geometry, self._asked = medium, medium.domain, asked
+        self.elements, self.dimension = medium.domain.elements(asked), medium.domain.dimension
+        self.size, self.geographic = len(self.elements.nodes), medium.domain.geographic
+        self._is_held = self.elements.boundary & (medium.domain.boundary == "dirichlet" and not reflecting)
+        if self._is_held.all():
+            raise InputError("Every node lies on the boundary, where the field is held at 0. Set a finer resolution.")
+        self._kappa, self._diffusion = medium.on_cells(self.elements)
+
+    def __reduce__(self) -> tuple:
+        return self.from_state, (self.to_state(),)
+
+    @cached_property
+    def laplacian(self) -> Operator:
+        # kappa stretches the domain: it scales lengths, areas and gradients alike, and so keeps the variance.
+        elements, corners, free = self.elements, self.dimension + 1, ~self._is_held
+        shares = elements.sizes * self._kappa**self.dimension / corners
+        mass = np.bincount(elements.cells.ravel(), np.repeat(shares, corners), len(free))
+        stiffness = elements.stiffness((self._diffusion.T * self._kappa ** (self.dimension - 2)).T)
+        scale = sparse.diags_array(mass**-0.5, format="csc")[:, free]
+        matrix, links = sparse.csr_array(scale.T @ stiffness @ scale), elements.consistent_mass()[free][:, free]
+
+        def basis(points: Floats) -> sparse.csr_array:
+            return sparse.csr_array(elements.basis(elements.locate(points, _describe_sites)) @ scale)
+
+        return Operator(Shifted(matrix, links, elements.nodes[free]), basis)
+
+    @cached_property
+    def extent(self) -> float:
+        return extent(self.elements.nodes) * float(np.max(self._stretch, initial=1))
+
+    @cached_property
+    def edge(self) -> float:
+        return self.elements.typical_edge * float(np.average(self._stretch, weights=self.elements.sizes))
+
+    def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
+        return lambda some: self._geometry.locate(self.elements, some, names, _describe_sites).position
+
+    def scales(self, points: Floats) -> tuple[float, float]:
+        stretch = self.edge / self.elements.typical_edge
+        return stretch * float(np.median(local_spacings(points, self.dimension))), stretch * extent(points)
+
+    def describe(self, dimension: int) -> str:
+        varying = "" if self._medium.is_uniform else "; a non-uniform medium"
+        nodes = f"{self.size:,} nodes about {self.elements.typical_edge:.3g} apart"
+        return f"{self._geometry.describe()}; {nodes}{varying}"
+
+    def remarks(self, coordinates: Floats, names: Sequence[str], describe: DescribeRows) -> list[str]:
+        moved, remarks = self._geometry.locate(self.elements, coordinates, names, describe).moved, []
+        if count := np.count_nonzero(moved):
+            unit = " km" * self.geographic
+            remarks.append(
+                f"{count:,} sites were moved onto the domain: by {np.median(moved[moved > 0]):.2g}{unit} in the "
+                f"median, and at most by {moved.max():.2g}{unit} ({describe(moved.argmax(keepdims=True))})."
+            )
+        return [*self._geometry.repairs, *remarks]
+
+    def for_covariates(self) -> Self:
+        return self._reflecting if self._is_held.any() else self
+
+    @classmethod
+    def first(cls, medium: Medium, sites: int) -> Self:
+        nodes = min(max(_FIRST_NODES, _FIRST_NODES_PER_SITE * sites), max(MOST_DEFAULT_NODES, sites))
+        return cls(medium, _edge_for(medium, nodes))
+
+    def for_count(self, sites: int) -> Self:
+        return self.first(self._medium, sites)
+
+    def for_field(self, range_: float, smoothness: float) -> Self:
+        # A rougher field converges so slowly that no affordable mesh would do.
+        smoothness = max(smoothness, 1.0)
+        if self.error(range_, smoothness) <= TOLERATED_ERROR or self._geometry.resolution:
+            return self
+        ratio = optimize.brentq(lambda ratio: _error(ratio, smoothness, self.dimension) - _AIMED_ERROR, 1e-3, 10)
+        wanted = ratio * range_ * self.elements.typical_edge / self.edge
+        asked = max(wanted, _edge_for(self._medium, MOST_DEFAULT_NODES))
+        if self._asked is not None and asked > 0.9 * self._asked:
+            return self
+        finer = type(self)(self._medium, asked)
+        return finer if finer.size > self.size else self
+
+    def error(self, range_: float, smoothness: float) -> float:
+        """About the largest error in the covariance, as a share of the variance."""
+        return _error(self.edge / range_, smoothness, self.dimension)
+
+    def to_state(self) -> dict[str, Any]:
+        """Functions are saved as their values on the cells."""
+        varying = {} if self._medium.is_uniform else {"kappa": self._kappa, "diffusion": self._diffusion}
+        geometry = {"kind": type(self._geometry).__name__, "geometry": self._geometry.to_state()}
+        return {**geometry, "asked": self._asked, "medium": varying}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        kind: Any = {"Mesh": Mesh, "Network": Network}[state["kind"]]
+        return cls(Medium(kind.from_state(state["geometry"]), **state["medium"]), state["asked"])
+
+    @cached_property
+    def _reflecting(self) -> Self:
+        return type(self)(self._medium, self._asked, reflecting=True)
+
+    @cached_property
+    def _stretch(self) -> Floats:
+        """How much longer the medium makes each cell, at most."""
+        diffusion = self._diffusion
+        return self._kappa / np.sqrt(diffusion if diffusion.ndim == 1 else np.linalg.eigvalsh(diffusion)[:, 0])
+
+
+def _edge_for(medium: Medium, nodes: int) -> float:
+    share = medium.domain.size / nodes
+    return share if medium.domain.dimension == 1 else math.sqrt(share / math.sin(math.pi / 3))
+
+
+def _error(ratio: float, smoothness: float, dimension: int) -> float:
+    """For an edge of `ratio` ranges. The largest error is the variance lost in the middle of a cell, which is in
+    proportion to the field's semivariance along an edge."""
+    ratio = min(max(ratio, 1e-6), 100)
+    correlation = 2 ** (1 - smoothness) / special.gamma(smoothness) * ratio**smoothness * special.kv(smoothness, ratio)
+    return float((0.5 if dimension == 1 else 0.6) * (1 - correlation))
+
+
+def _describe_sites(positions: Integers) -> str:
+    return f"{len(positions):,} of the sites, first number {positions[0] + 1:,}"

@@ -1,0 +1,69 @@
+"""A mesh or network over which the range and the direction of dependence vary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kriglet.arrays import Floats
+from kriglet.domains.element_domain import ElementDomain
+from kriglet.domains.elements import Elements
+from kriglet.errors import InputError
+
+Coefficient = Callable[[Floats], ArrayLike] | ArrayLike | None
+
+
+@dataclass(frozen=True, eq=False)
+class Medium:
+    """The domain of a generalized Whittle-Matérn field. Each option is a function of an array with a row for each
+    point, or a constant.
+
+    Args:
+        domain: A `Mesh` or a `Network`.
+        kappa: The local range is the covariance's `range` divided by this. The variance stays as it is.
+        diffusion: A positive number, or a positive definite matrix, for each point: H in div(H grad).
+    """
+
+    domain: ElementDomain
+    kappa: Coefficient = None
+    diffusion: Coefficient = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.domain, ElementDomain):
+            raise InputError(f"A Medium is made from a Mesh or a Network; got {self.domain!r}.")
+        if self.domain.geographic and not self.is_uniform:
+            raise InputError("kappa and diffusion need projected coordinates, not longitude and latitude.")
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.kappa is None and self.diffusion is None
+
+    def on_cells(self, elements: Elements) -> tuple[Floats, Floats]:
+        """kappa and the diffusion in the middle of each cell."""
+        centres = elements.nodes[elements.cells].mean(axis=1)
+        count, axes = centres.shape
+        kappa, diffusion = (_evaluated(name, getattr(self, name), centres) for name in ("kappa", "diffusion"))
+        if kappa.shape not in ((), (count,)) or diffusion.shape not in ((), (count,), (axes,) * 2, (count, axes, axes)):
+            raise InputError(
+                f"For each point, kappa must give a number, and diffusion a number or a {axes} by {axes} matrix; for "
+                f"{count:,} points they gave the shapes {kappa.shape} and {diffusion.shape}."
+            )
+        kappa = np.broadcast_to(kappa, count)
+        diffusion = np.broadcast_to(diffusion, count if diffusion.ndim < 2 else (count, axes, axes))
+        least = diffusion
+        if diffusion.ndim > 1:
+            is_symmetric = np.isclose(diffusion, diffusion.transpose(0, 2, 1)).all(axis=(1, 2))
+            least = np.linalg.eigvalsh(diffusion)[:, 0] * is_symmetric
+        for name, values, wanted in (("kappa", kappa, "positive"), ("diffusion", least, "symmetric and positive")):
+            if (values <= 0).any():
+                raise InputError(f"{name} must be {wanted}, but is not at {centres[values.argmin()].tolist()}.")
+        return kappa, diffusion
+
+
+def _evaluated(name: str, given: Coefficient, points: Floats) -> Floats:
+    values = given(points.copy()) if callable(given) else 1.0 if given is None else given
+    try:
+        return np.asarray_chkfinite(values, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must give finite numbers all over the domain.") from None

@@ -1,0 +1,77 @@
+"""Domains on which a field is its values at finitely many nodes: meshes, networks and lattices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from kriglet.arrays import Floats
+from kriglet.domains.continuous import Embedding
+from kriglet.domains.elements import DescribeRows
+from kriglet.domains.operator import Operator
+from kriglet.linalg.resolvents import Resolvents
+
+_LONGEST_RANGE = 10  # in extents
+
+
+class Nodal(ABC):
+    dimension: int
+    """Its own, whatever the space that it lies in."""
+    size: int
+    """The number of nodes."""
+
+    @property
+    @abstractmethod
+    def laplacian(self) -> Operator:
+        """Minus the Laplacian, scaled so that white noise has unit variance at each node."""
+
+    @property
+    @abstractmethod
+    def extent(self) -> float:
+        """About the longest distance."""
+
+    @property
+    @abstractmethod
+    def edge(self) -> float:
+        """The typical distance between neighbouring nodes."""
+
+    @abstractmethod
+    def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
+        """The map from coordinates to points on the domain."""
+
+    @abstractmethod
+    def scales(self, points: Floats) -> tuple[float, float]:
+        """The spacing and the extent of sites that are in spatial order."""
+
+    @abstractmethod
+    def describe(self, dimension: int) -> str: ...
+
+    @abstractmethod
+    def remarks(self, coordinates: Floats, names: Sequence[str], describe: DescribeRows) -> list[str]:
+        """What was repaired or moved. A site that cannot be placed is an error."""
+
+    @abstractmethod
+    def to_state(self) -> dict[str, Any]: ...
+
+    def flatten(self, points: Floats) -> Floats | None:
+        """No map keeps this domain's distances."""
+        return None
+
+    def stretchable_axes(self, points: Floats) -> set[int]:
+        return set()
+
+    def for_covariates(self) -> Self:
+        """The same nodes, without what only the error obeys."""
+        return self
+
+    def for_count(self, sites: int) -> Self:
+        """At the resolution on which a fit to so many sites begins."""
+        return self
+
+    def for_field(self, range_: float, smoothness: float) -> Self:
+        """At the resolution that a Matérn field needs, or this very domain if it will do."""
+        return self
+
+    @cached_property
+    def resolvents(self) -> Resolvents:
+        return Resolvents(self.laplacian.matrix, (_LONGEST_RANGE * self.extent) ** -2.0)

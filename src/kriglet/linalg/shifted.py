@@ -1,0 +1,80 @@
+"""A fixed sparse symmetric matrix S, and the factors of `a I + b S` for any a and b."""
+
+import threading
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+
+from kriglet.arrays import Floats
+from kriglet.linalg import spectrum
+from kriglet.linalg.sparse import SparseFactor, SparsePattern
+
+_KEPT_BYTES, _FEWEST_KEPT, _MOST_KEPT = 2e8, 2, 100
+
+
+class Shifted:
+    """`links` marks further places, beyond those of S, at which inverses are wanted. `points` guide the ordering."""
+
+    def __init__(self, matrix: sparse.csr_array, links: sparse.csr_array | None, points: Floats | None) -> None:
+        self.matrix, self.points, self.size = matrix, points, matrix.shape[0]
+        structure = abs(matrix) + sparse.eye_array(self.size)
+        self.structure = sparse.csr_array(structure if links is None else structure + links).astype(bool)
+        self.rows, self.columns = sparse.tril(self.structure).coords
+        self._values, self._identity = matrix[self.rows, self.columns], 1.0 * (self.rows == self.columns)
+        self._factors: dict[tuple[float, float], SparseFactor] = {}
+        self._traces: WeakKeyDictionary[SparseFactor, Floats] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple:
+        return Shifted, (self.matrix, self.structure, self.points)
+
+    @cached_property
+    def bound(self) -> float:
+        """No eigenvalue is larger in size."""
+        return float(abs(self.matrix).sum(axis=1).max())
+
+    def factor(self, a: float, b: float) -> SparseFactor:
+        """Raises `np.linalg.LinAlgError` unless it is positive definite. The latest factors are kept."""
+        with self._lock:
+            factor = self._factors.pop((a, b), None)
+        factor = factor or self._pattern.factorise(a * self._identity + b * self._values)
+        with self._lock:
+            self._factors[a, b] = factor
+            while len(self._factors) > self._room:
+                del self._factors[next(iter(self._factors))]
+        return factor
+
+    def traces(self, factor: SparseFactor) -> Floats:
+        """The derivatives of the factor's log-determinant in a and in b."""
+        if factor not in self._traces:
+            inverse = self.both_sides * factor.selected_inverse()
+            self._traces[factor] = np.array([inverse @ self._identity, inverse @ self._values])
+        return self._traces[factor]
+
+    @property
+    def both_sides(self) -> Floats:
+        """How often each entry of the lower triangle occurs in the whole matrix."""
+        return 2 - self._identity
+
+    def products(self, vectors: sparse.csr_array) -> sparse.csr_array:
+        """For each row v, the entries of v v' at `rows` and `columns`: an array of shape (entries, vectors)."""
+        by_index = sparse.csr_array(vectors.T)
+        return sparse.csr_array(by_index[self.rows].multiply(by_index[self.columns]))
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        return spectrum.extremes(self.matrix)
+
+    @cached_property
+    def quadrature(self) -> tuple[Floats, Floats]:
+        return spectrum.quadrature(self.matrix)
+
+    @cached_property
+    def _pattern(self) -> SparsePattern:
+        return SparsePattern(self.size, self.rows, self.columns, self.points)
+
+    @cached_property
+    def _room(self) -> int:
+        return int(np.clip(_KEPT_BYTES / self._pattern.factor_bytes, _FEWEST_KEPT, _MOST_KEPT))

@@ -1,0 +1,1 @@
+"""The solver for fields with a sparse precision."""

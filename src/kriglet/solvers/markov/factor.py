@@ -1,0 +1,57 @@
+"""The observations' covariance V = A Q^-1 A' + D, which is never formed."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.linalg.rational import inverse_root
+from kriglet.solvers.markov.layout import Layout
+from kriglet.solvers.markov.posterior import Posterior
+
+_ROOT_TOLERANCE = 1e-4
+_POWER_STEPS, _POWER_MARGIN = 8, 3.0
+_KEPT_BYTES = 1.5e9
+
+
+class MarkovFactor:
+    """V has no sparse triangular root. Its symmetric inverse root is a sum of inverses of V plus a little more
+    noise, each of which is one more sparse factorisation."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior, self._kept = posterior, dict[float, Posterior]()
+
+    def times(self, columns: Floats) -> Floats:
+        posterior, basis = self._posterior, self._posterior.readings.basis
+        return basis @ posterior.precision.covariance_times(basis.T @ columns) + posterior.noise[:, None] * columns
+
+    def solve(self, columns: Floats) -> Floats:
+        return self._posterior.solved(columns, self._posterior.mean(columns))
+
+    def whiten(self, columns: Floats) -> Floats:
+        return np.sum([weight * each.solved(columns, each.mean(columns)) for weight, each in self._noisier()], axis=0)
+
+    def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        return self.times(self.whiten(columns))
+
+    def inverse_diagonal(self) -> Floats:
+        return self._posterior.inverse_diagonal()
+
+    def _noisier(self) -> Iterator[tuple[float, Posterior]]:
+        posterior, (weights, shifts) = self._posterior, self._root
+        keep = len(shifts) * Layout.of(posterior.precision).pattern.factor_bytes <= _KEPT_BYTES
+        for weight, shift in zip(weights, shifts, strict=True):
+            noisier = Posterior(posterior.precision, posterior.readings, posterior.noise + shift)
+            yield weight, self._kept.setdefault(shift, noisier) if keep else noisier
+
+    @cached_property
+    def _root(self) -> tuple[Floats, Floats]:
+        return inverse_root(1 / self._bound(self.solve), self._bound(self.times), _ROOT_TOLERANCE)
+
+    def _bound(self, multiply: Callable[[Floats], Floats]) -> float:
+        """On the largest eigenvalue, by power iteration with a margin."""
+        vector = np.random.default_rng(0).standard_normal((len(self._posterior.noise), 1))
+        for _ in range(_POWER_STEPS):
+            vector = multiply(vector / np.linalg.norm(vector))
+        return _POWER_MARGIN * float(np.linalg.norm(vector))

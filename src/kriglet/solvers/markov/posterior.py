@@ -1,0 +1,164 @@
+"""The values at the nodes, given observations of them.
+
+With a prior precision Q, a basis A and noise of variance D, their precision is P = Q + A' D^-1 A. Observations of
+single nodes without any noise pin those nodes instead, and P is what Q has on the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from kriglet.arrays import Floats
+from kriglet.covariances.precision import Block, Precision
+from kriglet.domains.operator import Operator
+from kriglet.linalg.sparse import SparseFactor
+from kriglet.solvers.markov.layout import Layout
+from kriglet.solvers.seam import SingularCovariance
+
+# A precision of high degree on a fine mesh loses digits. Beyond this condition number, see how many are left.
+_SAFE_CONDITION, _LARGEST_ERROR = 1e11, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """How some sites see the nodes."""
+
+    operator: Operator
+    basis: sparse.csr_array
+
+    @cached_property
+    def products(self) -> sparse.csr_array:
+        return self.operator.matrix.products(self.basis)
+
+    @cached_property
+    def are_single(self) -> bool:
+        """Whether each site sees one node, and has it to itself."""
+        return bool((np.diff(self.basis.indptr) == 1).all() and np.bincount(self.basis.indices).max() == 1)
+
+
+class Posterior:
+    """`noise` is positive at every site. Columns of data have the shape (sites, count)."""
+
+    def __init__(self, precision: Precision, readings: Readings, noise: Floats) -> None:
+        self.precision, self.readings, self.noise = precision, readings, noise
+
+    @property
+    def log_det(self) -> float:
+        """Of the observations' covariance V."""
+        return self._factor.log_det - self.precision.log_det + float(np.log(self.noise).sum())
+
+    def mean(self, columns: Floats) -> Floats:
+        """Each part's expected values, as (parts, nodes, count)."""
+        return self._solve(self.precision.repeated(self.readings.basis.T @ (columns / self.noise[:, None])))
+
+    def solved(self, columns: Floats, mean: Floats) -> Floats:
+        """V^-1 columns."""
+        return (columns - self.readings.basis @ mean.sum(axis=0)) / self.noise[:, None]
+
+    def variance(self, readings: Readings) -> Floats:
+        """Of the field at these sites."""
+        return self._on_links @ readings.products
+
+    def inverse_diagonal(self) -> Floats:
+        """Of V^-1."""
+        return (1 - self.variance(self.readings) / self.noise) / self.noise
+
+    def log_det_slope(self, slopes: Sequence[Block]) -> float:
+        layout, pairs = self._layout, zip(self.precision.blocks, slopes, strict=True)
+        change = layout.entries([block.polynomial_slope(slope) for block, slope in pairs])
+        return self._inverse[layout.prior] @ change - self.precision.log_det_slope(slopes)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout.of(self.precision)
+
+    def _prior_entries(self) -> Floats:
+        return self._layout.entries([block.polynomial() for block in self.precision.blocks])
+
+    @cached_property
+    def _factor(self) -> SparseFactor:
+        of_data = self.readings.products @ (1 / self.noise)
+        factor = self._layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self._layout.links]])
+        if self.precision.condition > _SAFE_CONDITION:
+            basis, ones = self.readings.basis, self.precision.repeated(np.ones((self.readings.basis.shape[1], 1)))
+            image = self.precision.times(ones) + basis.T @ (basis @ ones.sum(axis=0) / self.noise[:, None])
+            if not np.abs(factor.solve(image.reshape(-1, 1)) - 1).mean() < _LARGEST_ERROR:
+                raise SingularCovariance
+        return factor
+
+    def _solve(self, columns: Floats) -> Floats:
+        return self._factor.solve(columns.reshape(-1, columns.shape[2])).reshape(columns.shape)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        """P^-1 on the layout, with each entry counted as often as it occurs."""
+        return self._layout.both_sides * self._factor.selected_inverse()
+
+    @cached_property
+    def _on_links(self) -> Floats:
+        return np.bincount(self._layout.links, self._inverse[self._layout.prior.stop :]).astype(float)
+
+
+class Pinned(Posterior):
+    """One part, seen without noise at some nodes. P holds the identity in their place."""
+
+    def __init__(self, precision: Precision, readings: Readings) -> None:
+        super().__init__(precision, readings, np.zeros(readings.basis.shape[0]))
+        self._nodes, self._gains = readings.basis.indices, readings.basis.data[:, None]
+        self._is_free = np.ones(precision.operator.matrix.size, dtype=bool)
+        self._is_free[self._nodes] = False
+        self.is_complete = not self._is_free.any()
+
+    @property
+    def log_det(self) -> float:
+        return (0.0 if self.is_complete else self._factor.log_det) - self.precision.log_det + self.log_gain
+
+    @property
+    def log_gain(self) -> float:
+        return 2 * float(np.log(self._gains).sum())
+
+    def mean(self, columns: Floats) -> Floats:
+        mean = np.zeros((1, len(self._is_free), columns.shape[1]))
+        mean[0, self._nodes] = columns / self._gains
+        return mean if self.is_complete else mean - self._solve(self._is_free[:, None] * self.precision.times(mean))
+
+    def solved(self, columns: Floats, mean: Floats) -> Floats:
+        return self.precision.times(mean)[0, self._nodes] / self._gains
+
+    def variance(self, readings: Readings) -> Floats:
+        return np.zeros(readings.basis.shape[0]) if self.is_complete else super().variance(readings)
+
+    def inverse_diagonal(self) -> Floats:
+        """The diagonal of Q less what the free nodes take from it."""
+        whole = self.precision.matrix()
+        diagonal = whole.diagonal()[self._nodes]
+        coupling = sparse.csc_array(sparse.diags_array(1.0 * self._is_free) @ whole[:, self._nodes])
+        coupled = np.flatnonzero(abs(coupling).sum(axis=0))
+        for some in np.array_split(coupled, 1 + len(coupled) * len(self._is_free) // 10**7) if len(coupled) else ():
+            diagonal[some] -= np.square(self._factor.whiten(coupling[:, some].toarray())).sum(axis=0)
+        return diagonal / self._gains[:, 0] ** 2
+
+    def log_det_slope(self, slopes: Sequence[Block]) -> float:
+        return -self.precision.log_det_slope(slopes) if self.is_complete else super().log_det_slope(slopes)
+
+    @cached_property
+    def _joins_free(self) -> Floats:
+        return 1.0 * (self._is_free[self._layout.rows] & self._is_free[self._layout.columns])
+
+    @cached_property
+    def _factor(self) -> SparseFactor:
+        layout = self._layout
+        on_diagonal = (layout.rows == layout.columns)[layout.prior.stop :]
+        return layout.pattern.factorise(
+            np.r_[
+                self._prior_entries() * self._joins_free[layout.prior],
+                on_diagonal * (1 - self._joins_free[layout.prior.stop :]),
+            ]
+        )
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return self._joins_free * self._layout.both_sides * self._factor.selected_inverse()
