@@ -5,7 +5,7 @@ from scipy import linalg, special
 
 from kriglet.arrays import Floats
 from kriglet.domains.continuous import EARTH_RADIUS
-from kriglet.domains.mesher import cross
+from kriglet.domains.segments import cross
 from kriglet.domains.space import EARTH_CENTRE
 from kriglet.errors import InputError
 

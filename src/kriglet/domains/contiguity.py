@@ -8,9 +8,9 @@ from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
 from kriglet.domains.layout import extent
-from kriglet.domains.mesher import cross
 from kriglet.domains.polylines import Polylines
-from kriglet.domains.topology import distinct_edges, split_where_touched, weld
+from kriglet.domains.segments import cross, split_where_touched
+from kriglet.domains.topology import distinct_edges, weld
 
 Rule = Literal["queen", "rook"]
 

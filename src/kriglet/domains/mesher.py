@@ -12,7 +12,8 @@ from scipy.sparse import csgraph
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.element_domain import check_node_count
-from kriglet.domains.topology import edge_keys, pieces, projections, runs, sides, within
+from kriglet.domains.segments import cross, crossings_at, encloses, projections
+from kriglet.domains.topology import edge_keys, pieces, runs, sides, within
 
 # Bounds on a triangle's circumradius.
 _LARGEST = 0.72  # in edges; the lattice has 0.58
@@ -26,19 +27,6 @@ _MOST_ROUNDS = 200
 class UnresolvedBorder(Exception):
     def __init__(self, place: Floats) -> None:
         self.place = place
-
-
-def cross(a: Floats, b: Floats) -> Floats:
-    return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
-
-
-def crossings_at(segments: Floats, heights: Floats) -> tuple[Integers, Floats]:
-    """Where segments cross the horizontal lines at these increasing heights: the line, and x."""
-    first, last = np.searchsorted(heights, np.sort(segments[:, :, 1], axis=1)).T
-    segment, place = runs(last - first)
-    row = first[segment] + place
-    (x0, y0), (x1, y1) = segments[segment].transpose(1, 2, 0)
-    return row, x0 + (heights[row] - y0) / (y1 - y0) * (x1 - x0)
 
 
 def triangulate(vertices: Floats, border: Integers, edge: float) -> tuple[Floats, Integers]:
@@ -92,15 +80,14 @@ class _Draft:
             if len(missing := np.flatnonzero(~np.isin(edge_keys(self._border), keys))):
                 self._split_facing(missing)
                 continue
-            inside = _inside(delaunay, np.isin(keys, edge_keys(self._border)))
-            if not self._improve(delaunay, inside, hollow):
-                return delaunay.simplices[inside]
+            triangles = delaunay.simplices[_inside(delaunay, np.isin(keys, edge_keys(self._border)))]
+            if not self._improve(triangles, hollow):
+                return triangles
         raise UnresolvedBorder(self.points[-1])
 
-    def _improve(self, delaunay: spatial.Delaunay, inside: Mask, hollow: bool) -> bool:
+    def _improve(self, triangles: Integers, hollow: bool) -> bool:
         """Add points where the triangles are poor; say whether any were added."""
-        triangles, count = delaunay.simplices[inside], len(self.points)
-        corners = self.points[triangles]
+        corners, count = self.points[triangles], len(self.points)
         centres, radii = _circumcircles(corners)
         squares = np.square(np.roll(corners, -1, axis=1) - np.roll(corners, 1, axis=1)).sum(axis=2)
         sizeable = radii > _SMALLEST * self._edge
@@ -111,9 +98,8 @@ class _Draft:
         poor &= ~(hollow & self._on_lattice[triangles].all(axis=1))
         centres, radii = centres[poor], radii[poor]
         segment, intruder = within(centres, self.points[self._border].mean(axis=1), self._lengths() / 2)
-        free = ~np.isin(np.arange(len(centres)), intruder)
-        if free.any():
-            free[free] = np.r_[inside, False][delaunay.find_simplex(centres[free])]
+        free = encloses(self.points[self._border], centres)
+        free[intruder] = False
         # A centre that comes too near the border splits the border instead.
         segment = np.unique(segment)
         segment = segment[~crowded[segment] & (self._lengths()[segment] > _SMALLEST * self._edge)]

@@ -9,10 +9,11 @@ from kriglet.arrays import Floats, Integers
 from kriglet.domains.charts import Shift, Stereographic
 from kriglet.domains.elements import Elements
 from kriglet.domains.layout import extent
-from kriglet.domains.mesher import UnresolvedBorder, cross, crossings_at, triangulate
+from kriglet.domains.mesher import UnresolvedBorder, triangulate
 from kriglet.domains.polylines import Polylines, as_points, numbered
+from kriglet.domains.segments import cross, crossing_pairs, encloses, split_where_touched
 from kriglet.domains.space import Space
-from kriglet.domains.topology import distinct_edges, split_where_touched, weld, within
+from kriglet.domains.topology import distinct_edges, weld
 from kriglet.domains.triangulation import EDGE_TOLERANCE, boundary_nodes
 from kriglet.errors import InputError
 
@@ -87,15 +88,8 @@ class Region:
         return f"({x:.8g}, {y:.8g}) on {self._name(self._drawn.line[nearest])}"
 
     def _check_no_crossing(self) -> None:
-        starts, ends = self._vertices[self._border.T]
-        middles, steps = (starts + ends) / 2, ends - starts
-        one, other = within(middles, middles, np.linalg.norm(steps, axis=1))
-
-        def straddles(a: Integers, b: Integers) -> Any:
-            return cross(steps[a], starts[b] - starts[a]) * cross(steps[a], ends[b] - starts[a]) < 0
-
-        if len(crossing := np.flatnonzero(straddles(one, other) & straddles(other, one))):
-            first, second = (self._near(starts[side[crossing[0]]]) for side in (one, other))
+        if len(crossing := crossing_pairs(self._vertices[self._border])):
+            first, second = map(self._near, self._vertices[self._border[crossing[0], 0]])
             raise InputError(
                 f"The side from {first} crosses the side from {second}. Rings may touch but not cross; "
                 "shapely's make_valid, union and difference can mend them."
@@ -107,9 +101,7 @@ class Region:
         starts, ends = self._vertices[edges[first].T]
         left = (ends - starts) @ [[0, 1], [-1, 0]] / np.linalg.norm(ends - starts, axis=1, keepdims=True)
         probes = (starts + ends) / 2 + left * np.sign(areas[rings, None]) * closeness / 10
-        order = np.argsort(probes[:, 1])
-        row, x = crossings_at(self._vertices[self._border], probes[order, 1])
-        inside = np.bincount(order[row], x < probes[order[row], 0], len(rings)) % 2 == 1
+        inside = encloses(self._vertices[self._border], probes)
         if len(wrong := rings[inside == self._is_hole[rings]]) or not len(self._border):
             culprit = wrong[0] if len(wrong) else len(areas) - 1
             problem = "is not inside the polygon" if self._is_hole[culprit] else "overlaps another polygon"

@@ -49,25 +49,3 @@ def within(points: Floats, centres: Floats, radii: Floats) -> tuple[Integers, In
     found = spatial.KDTree(points).query_ball_point(centres, radii)
     ball = np.repeat(np.arange(len(centres)), np.fromiter(map(len, found), np.intp))
     return ball, np.fromiter(chain.from_iterable(found), np.intp)
-
-
-def projections(points: Floats, starts: Floats, ends: Floats) -> Floats:
-    """How far along each segment's line its point lies, as a fraction of the segment."""
-    return np.vecdot(points - starts, ends - starts) / np.vecdot(ends - starts, ends - starts)
-
-
-def split_where_touched(vertices: Floats, edges: Integers, tolerance: float) -> tuple[Integers, Integers]:
-    """Cut the edges where one ends in the middle of another. Also returns the edge that each part came from."""
-    used = np.unique(edges)
-    starts, ends = vertices[edges.T]
-    edge, near = within(vertices[used], (starts + ends) / 2, np.linalg.norm(ends - starts, axis=1) / 2)
-    start, end, point = starts[edge], ends[edge], vertices[used[near]]
-    along = projections(point, start, end)
-    touches = (along > 0) & (along < 1)
-    touches &= np.linalg.norm(start + along[:, None] * (end - start) - point, axis=1) <= tolerance
-
-    source = np.r_[np.arange(len(edges)).repeat(2), edge[touches]]
-    order = np.lexsort((np.r_[np.tile([0, 1], len(edges)), along[touches]], source))
-    stops, source = np.r_[edges.ravel(), used[near[touches]]][order], source[order]
-    same = source[1:] == source[:-1]
-    return np.column_stack([stops[:-1], stops[1:]])[same], source[1:][same]
