@@ -117,7 +117,7 @@ class _Draft:
         starts, ends = self.points[self._border[segments].T]
         intruders = self.points[spatial.KDTree(self.points).query((starts + ends) / 2)[1]]
         along = projections(intruders, starts, ends)
-        self._split(segments, np.where(np.abs(along - 0.5) < 0.499, along.clip(0.25, 0.75), 0.5))
+        self._split(segments, np.where(np.abs(along - 0.5) < 0.499, along, 0.5))
 
     def _split(self, segments: Integers, fractions: Floats) -> None:
         start, end = self._border[segments].T
