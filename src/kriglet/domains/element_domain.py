@@ -19,8 +19,7 @@ from kriglet.errors import InputError, check_choice
 Boundary = Literal["neumann", "dirichlet"]
 
 MOST_NODES = 4_000_000
-_DEFAULT_NODES = 2000
-_COARSEST = 4  # times the default edge
+_DEFAULT_NODES, _FEWEST_NODES = 2000, 100
 
 
 class Shape(Protocol):
@@ -87,8 +86,8 @@ class ElementDomain(ABC):
 
     def elements(self, resolution: float | None = None, finer: int = 0) -> Elements:
         """Elements with edges of about the user's resolution, or else this one, halved `finer` times."""
-        default = (self.size / _DEFAULT_NODES) ** (1 / self.dimension)
-        edge = (self.resolution or min(resolution or default, _COARSEST * default)) / 2**finer
+        default, coarsest = ((self.size / count) ** (1 / self.dimension) for count in (_DEFAULT_NODES, _FEWEST_NODES))
+        edge = (self.resolution or min(resolution or default, coarsest)) / 2**finer
         check_node_count(self.size / edge if self.dimension == 1 else self.size / edge**2 / math.sin(math.pi / 3))
         return self._shape.elements(edge)
 

@@ -14,7 +14,7 @@ import pandas as pd
 from kriglet.arrays import Floats
 from kriglet.data.geometry import has_geometry
 from kriglet.domains.polylines import as_points
-from kriglet.domains.space import could_be_degrees
+from kriglet.domains.space import DEGREE_LIMITS
 from kriglet.errors import InputError
 from kriglet.extras import require_extra
 
@@ -106,18 +106,17 @@ def _from_geojson(document: Any) -> Features:
             geographic = bool(_DEGREE_SYSTEMS.search(name)) or None
         case _:
             # The standard prescribes degrees, but projected coordinates are common.
-            geographic = could_be_degrees(np.array([*_first_points(geometries)]).reshape(-1, 2))
+            geographic = _within_degrees(geometries)
     return Features(geometries, properties, geographic)
 
 
-def _first_points(geometries: list[Any]) -> Iterator[list[float]]:
-    for geometry in geometries:
-        nested = geometry.get("coordinates") if isinstance(geometry, Mapping) else None
-        while isinstance(nested, list | tuple) and nested and isinstance(nested[0], list | tuple):
-            nested = nested[0]
-        match nested:
-            case [int() | float() as x, int() | float() as y, *_]:
-                yield [x, y]
+def _within_degrees(nested: Any) -> bool:
+    match nested:
+        case [float() | int() as x, float() | int() as y, *_]:
+            return abs(x) <= DEGREE_LIMITS[0] and abs(y) <= DEGREE_LIMITS[1]
+        case {"coordinates": [*parts]} | [*parts]:
+            return all(map(_within_degrees, parts))
+    return True
 
 
 def _read_with_gdal(path: Path) -> Features:

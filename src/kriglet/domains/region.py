@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
+from kriglet.data.naming import listing
 from kriglet.domains.charts import Shift, Stereographic
 from kriglet.domains.elements import Elements
 from kriglet.domains.layout import extent
 from kriglet.domains.mesher import UnresolvedBorder, triangulate
-from kriglet.domains.polylines import Polylines, as_points, numbered
+from kriglet.domains.polylines import Polylines, as_points
 from kriglet.domains.segments import cross, crossing_pairs, encloses, split_where_touched
 from kriglet.domains.space import Space
 from kriglet.domains.topology import distinct_edges, weld
@@ -35,29 +36,24 @@ class Region:
         self._flat = self._chart.flatten(points)
         self.tolerance = EDGE_TOLERANCE * extent(points)
 
-        closeness = _SAME_VERTEX * extent(self._flat)
-        self._vertices, vertex_of = weld(self._flat, closeness)
+        self._closeness = _SAME_VERTEX * extent(self._flat)
+        self._vertices, vertex_of = weld(self._flat, self._closeness)
         segments, ring = self._drawn.segments()
-        edges = vertex_of[segments]
-        areas = np.bincount(ring, cross(*self._vertices[edges.T]), len(rings)) / 2
-        empty = edges[:, 0] == edges[:, 1]
-        if empty.all():
-            raise InputError(f"{self._name(0).capitalize()} encloses no area.")
-        edges, source = split_where_touched(self._vertices, edges[~empty], closeness / 2)
+        empty = np.equal(*vertex_of[segments.T])
+        edges, source = split_where_touched(self._vertices, vertex_of[segments[~empty]], self._closeness / 2)
         # A side that two rings share has the region on both sides of it, or on neither.
-        distinct, which, uses = distinct_edges(edges)
+        distinct, _, uses = distinct_edges(edges)
         self._border = distinct[uses % 2 == 1]
         self._check_no_crossing()
-        if len(flat := np.flatnonzero(np.abs(areas) <= closeness**2)):
-            raise InputError(f"{self._name(flat[0]).capitalize()} encloses no area.")
-        alone = uses[which] == 1
-        self._check_nesting(edges[alone], ring[~empty][source][alone], areas, closeness)
+        self._check_nesting(edges, ring[~empty][source])
+
         enclosed = np.abs(np.bincount(ring, self._chart.swept_areas(*self._flat[segments.T])))
         self.size = float(enclosed @ np.where(self._is_hole, -1, 1))
-
         repairs = []
         if empty.any():
-            repairs.append(f"Sides without length were dropped from {numbered('ring', np.unique(ring[empty]))}.")
+            repairs.append(
+                f"Sides without length were dropped from {listing(map(self._name, np.unique(ring[empty])))}."
+            )
         if shared := np.count_nonzero(uses > 1):
             repairs.append(f"Rings that share a side were joined there ({shared:,} in all).")
         self.repairs = tuple(repairs)
@@ -80,7 +76,7 @@ class Region:
 
     def _name(self, ring: int) -> str:
         number = np.count_nonzero(self._is_hole[:ring] == self._is_hole[ring])
-        return f"{'hole' if self._is_hole[ring] else 'outline'} {number} (counting from 0)"
+        return f"{'hole' if self._is_hole[ring] else 'outline'} {number}"
 
     def _near(self, place: Floats) -> str:
         nearest = int(np.linalg.norm(self._flat - place, axis=1).argmin())
@@ -95,14 +91,23 @@ class Region:
                 "shapely's make_valid, union and difference can mend them."
             )
 
-    def _check_nesting(self, edges: Integers, ring: Integers, areas: Floats, closeness: float) -> None:
+    def _check_nesting(self, edges: Integers, ring: Integers) -> None:
         """Just inside an outline must be region, and just inside a hole must not."""
-        rings, first = np.unique(ring, return_index=True)
-        starts, ends = self._vertices[edges[first].T]
+        areas = np.bincount(ring, cross(*self._vertices[edges.T]), len(self._is_hole)) / 2
+        if len(flat := np.flatnonzero(np.abs(areas) <= self._closeness**2)):
+            raise InputError(f"{self._name(flat[0]).capitalize()} encloses no area.")
+        _, which, uses = distinct_edges(edges)
+        # Walked with the region on the left, two rings that share a side must pass along it in opposite directions.
+        sense = (np.sign(areas) * np.where(self._is_hole, -1, 1))[ring] * np.sign(edges[:, 1] - edges[:, 0])
+        doubled = ring[np.abs(np.bincount(which, sense))[which] > 1]
+
+        alone = np.flatnonzero(uses[which] == 1)
+        rings, first = np.unique(ring[alone], return_index=True)
+        starts, ends = self._vertices[edges[alone[first]].T]
         left = (ends - starts) @ [[0, 1], [-1, 0]] / np.linalg.norm(ends - starts, axis=1, keepdims=True)
-        probes = (starts + ends) / 2 + left * np.sign(areas[rings, None]) * closeness / 10
-        inside = encloses(self._vertices[self._border], probes)
-        if len(wrong := rings[inside == self._is_hole[rings]]) or not len(self._border):
-            culprit = wrong[0] if len(wrong) else len(areas) - 1
+        probes = (starts + ends) / 2 + left * np.sign(areas[rings, None]) * self._closeness / 10
+        misplaced = rings[encloses(self._vertices[self._border], probes) == self._is_hole[rings]]
+        if len(wrong := np.r_[doubled, misplaced]) or not len(self._border):
+            culprit = wrong.max() if len(wrong) else len(areas) - 1
             problem = "is not inside the polygon" if self._is_hole[culprit] else "overlaps another polygon"
             raise InputError(f"{self._name(culprit).capitalize()} {problem}.")

@@ -10,11 +10,12 @@ from kriglet.domains.continuous import _LATITUDE, _LONGITUDE, EARTH_RADIUS, Sphe
 from kriglet.errors import InputError
 
 EARTH_CENTRE = np.array([0, 0, -EARTH_RADIUS])
+DEGREE_LIMITS = (360, 90)
 _DEGREES = ("longitude", "latitude")
 
 
 def could_be_degrees(points: Floats) -> bool:
-    return points.shape[1] == 2 and bool((np.abs(points) <= [360, 90]).all())
+    return points.shape[1] == 2 and bool((np.abs(points) <= DEGREE_LIMITS).all())
 
 
 def onto_globe(points: Floats) -> Floats:
