@@ -4,6 +4,8 @@ from .confounding.scenarios import Scenario as Scenario
 from .confounding.true_gains import DiscAverage as DiscAverage
 from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
+from .covariances.autoregressions import CAR as CAR
+from .covariances.autoregressions import SAR as SAR
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
 from .covariances.wendland import Wendland as Wendland
@@ -11,6 +13,10 @@ from .data.rasters.files import read_raster as read_raster
 from .data.rasters.sampling import sample_rasters as sample_rasters
 from .domains.continuous import Plane as Plane
 from .domains.continuous import Sphere as Sphere
+from .domains.lattice import Lattice as Lattice
+from .domains.medium import Medium as Medium
+from .domains.mesh import Mesh as Mesh
+from .domains.network import Network as Network
 from .errors import InputError as InputError
 from .errors import KrigletWarning as KrigletWarning
 from .filling import fill as fill
@@ -19,6 +25,7 @@ from .fitting import load as load
 from .prediction.scores import score as score
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
+from .solvers.markov.solver import Markov as Markov
 from .solvers.tapered.taper import Tapered as Tapered
 from .solvers.vecchia.solver import Vecchia as Vecchia
 

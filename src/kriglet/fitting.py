@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from kriglet.confounding.analysis import analyse
 from kriglet.confounding.finding import Effect
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.covariance import Covariance, check_parameter
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.on_domain import default_nugget, simplest_covariance
 from kriglet.covariances.parameters import covariance_of, drivers
 from kriglet.data.observations import read_observations
-from kriglet.domains.continuous import Domain, choose_domain
+from kriglet.domains.choice import GivenDomain, domain_for, lattice_of
 from kriglet.errors import InputError, check_choice
 from kriglet.estimation.likelihood import Method
 from kriglet.estimation.model import Model, Specification
@@ -27,9 +30,9 @@ def fit(
     data: Any,
     *,
     coords: str | Sequence[str] | None = None,
-    domain: Domain | str | None = None,
+    domain: GivenDomain = None,
     covariance: Covariance | None = None,
-    nugget: float | None = None,
+    nugget: float | Literal["estimate"] | None = None,
     solver: Solver | None = None,
     method: Method = "reml",
     replicate: str | None = None,
@@ -45,13 +48,17 @@ def fit(
         formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``. A covariate can be smoothed over space with
             ``blur``, ``fractional``, ``covariance_power`` or ``lowess``.
         data: A pandas or polars frame, a GeoDataFrame, an xarray object, or a path.
-        coords: One to three column names. A GeoDataFrame's points or a grid's axes are the default.
-        domain: `Plane()` or `Sphere()`. The default is the sphere for a geographic reference system or for
-            columns named as longitude and latitude, and otherwise the plane.
+        coords: One to three column names. A GeoDataFrame's points or a grid's axes are the default. On a
+            lattice, the column of the areas' ids.
+        domain: `Plane()`, `Sphere()`, or a `Mesh`, `Network`, `Medium` or `Lattice`. The default is the sphere for
+            a geographic reference system or for columns named as longitude and latitude, and otherwise the plane.
         covariance: A `Matern`, a `Wendland` or a sum of them; parameters that it leaves out are estimated. By default,
-            anisotropy and further components are added to one Matérn for as long as BIC improves.
-        nugget: The variance of the independent noise; estimated by default.
-        solver: `Exact()`, `Vecchia()` or `Tapered()`; by default one of the first two, chosen by size.
+            anisotropy and further components are added to one Matérn for as long as BIC improves. A lattice also
+            takes `SAR` and `CAR`, its default.
+        nugget: The variance of the independent noise; estimated by default. With `CAR` and `SAR` it is 0
+            unless you pass ``"estimate"``.
+        solver: `Exact()`, `Vecchia()` or `Tapered()`; by default one of the first two, chosen by size. On a
+            mesh, network or lattice, `Exact()` or `Markov()`.
         method: ``"reml"`` or ``"ml"``.
         replicate: A column whose values label replicates, such as years, that share all parameters.
         time: A column of numbers or dates. The covariance then has a range in time, in days for dates.
@@ -66,7 +73,9 @@ def fit(
     """
     method = method.lower() if isinstance(method, str) else method  # type: ignore[assignment]
     check_choice("method", method, Method)
-    check_parameter("nugget", nugget, zero_allowed=True)
+    estimate_nugget = isinstance(nugget, str) and nugget == "estimate"
+    known_nugget: Any = None if estimate_nugget else nugget
+    check_parameter("nugget", known_nugget, zero_allowed=True)
     if effect is not None:
         check_choice("effect", effect, Effect)
     if effect == "broad" and not check_scales:
@@ -89,10 +98,15 @@ def fit(
         time=time,
         drivers=list(drivers(covariance or Matern()).values()),
         transforms=smoothers(domain),
+        areas=lattice.index_of if (lattice := lattice_of(domain)) else None,
     )
-    domain = choose_domain(domain, observations.recipe.coords, observations.geographic)
+    sites = int(np.bincount(observations.replicate).max())
+    domain = domain_for(domain, observations.recipe.coords, observations.geographic, sites)
+    first = covariance or simplest_covariance(domain)
+    if nugget is None:
+        known_nugget = default_nugget(first)
     specification = Specification(
-        domain, covariance or Matern(), nugget, solver, method, Matern() if persistent is True else persistent or None
+        domain, first, known_nugget, solver, method, Matern() if persistent is True else persistent or None
     )
     model = Model(specification, observations)
     return Fit(analyse(model, check_scales, effect, choose=covariance is None, try_persistent=persistent is None))

@@ -60,12 +60,11 @@ def analyse(
 
     findings, reasons = {}, dict.fromkeys(range(len(names)), "the check was turned off")
     if check:
-        flat = model.specification.domain.flatten(model.sites)
         snapshots = snapshots_of(model, estimate.process)
-        reasons = reasons_not_to_check(observations, snapshots, flat)
+        reasons = reasons_not_to_check(observations, snapshots)
         covariates = [j for j in range(len(names)) if j not in reasons]
-        if covariates and flat is not None:
-            findings = check_scales(model, estimate.process, snapshots, flat, covariates, unmodelled)
+        if covariates:
+            findings = check_scales(model, estimate.process, snapshots, covariates, unmodelled)
         reasons |= {j: "no spatial structure" for j in covariates if j not in findings}
     named = {names[j]: finding for j, finding in findings.items()}
 
@@ -80,6 +79,6 @@ def analyse(
         findings=named,
         not_checked={names[j]: reasons[j] for j in sorted(reasons)},
         coefficients=quoted_coefficients(inference.coefficient_table(final, names, rows, inflation), named, effect),
-        parameters=inference.parameter_table(final),
+        parameters=inference.parameter_table(final, model.nodes),
         tests=inference.joint_tests(final, joint, rows),
     )

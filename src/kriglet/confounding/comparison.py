@@ -74,7 +74,7 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
 def _spatial_plus(model: Model) -> pd.DataFrame:
     """Dupont, Wood and Augustin (2022), with kriging in place of both thin plate splines."""
     observations, names = model.observations, model.observations.recipe.column_names
-    reasons, design = reasons_not_to_check(observations, model.system, model.sites), observations.design.copy()
+    reasons, design = reasons_not_to_check(observations, model.system), observations.design.copy()
     for j in set(range(len(names))) - set(reasons):
         residual = _not_determined_by_location(model, design[:, j])
         if residual is None:
@@ -93,8 +93,9 @@ def _spatial_plus(model: Model) -> pd.DataFrame:
 def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
     """What kriging leaves of a covariate, or None if it has no clear nugget."""
     ones, observations = np.ones((len(values), 1)), model.observations
+    domain = model.nodes.for_covariates() if model.nodes else model.specification.domain
     own = Model(
-        replace(model.specification, covariance=Matern(), nugget=None, method="reml", persistent=None),
+        replace(model.specification, domain=domain, covariance=Matern(), nugget=None, method="reml", persistent=None),
         replace(observations, design=ones, response=values, error_variance=np.zeros(len(values))),
     ).pilot
     estimate = own.estimate()

@@ -8,6 +8,7 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import JITTER, Process
+from kriglet.domains.globe_grid import GlobeGrid
 from kriglet.domains.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.estimation.gls import estimate_roughly, gain_over_independence
@@ -44,29 +45,39 @@ class Blurring:
     ones the field is kriged onto a grid once, and filtered there.
     """
 
-    def __init__(self, points: Floats, targets: Floats, times: Floats) -> None:
+    FINEST_STEP = _FINEST_STEP
+
+    def __init__(self, points: Floats, targets: Floats, times: Floats, dimension: int | None = None) -> None:
         self._points, self._times, self._targets = points, times, targets
         self._direct, self._grid = len(times), None
         self.first_accurate = 0
         """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
-        count, dimension = points.shape
-        dense = count <= MOST_DENSE_SITES or not extent(points)
-        self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[dimension])).set_up(
-            points, np.zeros(count)
+        self._dimension = dimension or points.shape[1]
+        dense = len(points) <= MOST_DENSE_SITES or not extent(points)
+        self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).set_up(
+            points, np.zeros(len(points))
         )
         self._located = self._solver.locate(targets)
-        if dense:
+        spacing = None if dense else float(np.quantile(local_spacings(points, self._dimension), 0.1))
+        if (grid := self._grid_for(spacing)) is None:
             return
 
-        spacing, reach = float(np.quantile(local_spacings(points), 0.1)), 3 * extent(points)
-        grid = HeatGrid(points, _FINEST_STEP * spacing, reach)
-        while grid.size > (most := max((dimension + 0.2) * count, 75_000 * dimension)):
-            grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)
         self._direct = int(np.searchsorted(times, grid.least_time + _KRIGED_BLUR * grid.step**2))
-        if grid.step > _COARSEST_ACCURATE_STEP * spacing:
+        if spacing and grid.step > _COARSEST_ACCURATE_STEP * spacing:
             self.first_accurate = self._direct
         if self._direct < len(times):
             self._grid = grid, self._solver.locate(grid.nodes())
+
+    def _grid_for(self, spacing: float | None) -> HeatGrid | GlobeGrid | None:
+        """`spacing` is that of the denser sites, or None if they are few enough to krige exactly."""
+        if spacing is None:
+            return None
+        points, (count, dimension) = self._points, self._points.shape
+        reach = 3 * extent(points)
+        grid = HeatGrid(points, self.FINEST_STEP * spacing, reach)
+        while grid.size > (most := max((dimension + 0.2) * count, 75_000 * dimension)):
+            grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)
+        return grid
 
     def __call__(self, process: Process, values: Floats) -> Floats:
         """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
@@ -74,12 +85,12 @@ class Blurring:
             process, values = process.without_noise, self._solver.factor(process).denoise(values)
         copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
         if self._direct:
-            cross = process.blurred(tuple(self._times[: self._direct]))
+            cross = process.blurred(tuple(self._times[: self._direct]), self._dimension)
             copies[:, : self._direct] = self._solver.kriging(process, values, cross)(self._located)[0]
         if self._grid is not None:
             grid, nodes = self._grid
             head_start = _KRIGED_BLUR * grid.step**2
-            on_grid = self._solver.kriging(process, values, process.blurred((head_start,)))(nodes)[0]
+            on_grid = self._solver.kriging(process, values, process.blurred((head_start,), self._dimension))(nodes)[0]
             rest = self._times[self._direct :] - head_start
             for replicate, field in enumerate(on_grid[:, 0].T):
                 copies[:, self._direct :, replicate] = grid.blur(field, rest, self._targets)

@@ -17,7 +17,7 @@ _NOT_A_COVARIATE = {
 }
 
 
-def reasons_not_to_check(observations: Observations, system: System, flat: Floats | None) -> dict[int, str]:
+def reasons_not_to_check(observations: Observations, system: System) -> dict[int, str]:
     """The reason for each column of the design that cannot be checked."""
     recipe, design = observations.recipe, observations.design
     shared = Counter(variable for term in recipe.terms for variable in term.variables)
@@ -36,8 +36,6 @@ def reasons_not_to_check(observations: Observations, system: System, flat: Float
             reason = "too few sites"
         elif not any(np.ptp(values[group.rows], axis=0).any() for group in system.groups):
             reason = "the same at all sites"
-        elif flat is None:
-            reason = "the sites cover too much of the globe"
         else:
             continue
         reasons.update(dict.fromkeys(term.columns, reason))

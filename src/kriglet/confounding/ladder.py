@@ -28,8 +28,12 @@ class Ladder:
 
     @classmethod
     def spanning(cls, points: Floats) -> "Ladder":
-        nearest = _NEAREST_OVER_SPACING * float(np.median(local_spacings(points)))
-        span = (extent(points) / 1.5 / nearest) ** 2 / _LEAST_REGULAR_TIME
+        return cls.between(float(np.median(local_spacings(points))), extent(points))
+
+    @classmethod
+    def between(cls, spacing: float, width: float) -> "Ladder":
+        nearest = _NEAREST_OVER_SPACING * spacing
+        span = (width / 1.5 / nearest) ** 2 / _LEAST_REGULAR_TIME
         return cls(nearest, len(_FIRST_TIMES) + max(7, math.ceil(math.log(span, _TIME_RATIO))))
 
     @property

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import linalg
 
 from kriglet.arrays import Floats
-from kriglet.confounding.copies import Blurring, CovariateField
+from kriglet.confounding.copies import CovariateField
 from kriglet.confounding.finding import Finding, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, fit_gain
+from kriglet.confounding.heat import Heat, heat_on
 from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.one_slope import NEGLIGIBLE, OneSlopeTest, SlopeTest
 from kriglet.covariances.matern import Matern
@@ -30,14 +31,15 @@ def check_scales(
     model: Model,
     process: Process,
     snapshots: System,
-    flat: Floats,
     covariates: list[int],
     persistence: Persistence | None,
 ) -> dict[int, Finding]:
     """Check those columns of the design that have spatial structure. `process` is the ordinary model's error."""
     system, design, response = model.system, model.observations.design, model.observations.response
-    ladder = Ladder.spanning(flat[max(snapshots.groups, key=lambda group: len(group.rows)).rows[:, 0]])
-    bands, first_accurate = _split_covariates(snapshots, flat, design, covariates, ladder)
+    heat = heat_on(model.specification.domain, model.sites)
+    flat = heat.chart(model.sites)
+    ladder = heat.ladder(flat[max(snapshots.groups, key=lambda group: len(group.rows)).rows[:, 0]])
+    bands, first_accurate = _split_covariates(heat.for_covariates(snapshots), heat, flat, design, covariates, ladder)
     if not bands:
         return {}
 
@@ -81,7 +83,7 @@ def check_scales(
 
 
 def _split_covariates(
-    system: System, flat: Floats, design: Floats, covariates: list[int], ladder: Ladder
+    system: System, heat: Heat, flat: Floats, design: Floats, covariates: list[int], ladder: Ladder
 ) -> tuple[dict[int, Floats], int]:
     """Each covariate's bands and, last, its nugget: what kriging leaves of it. Also the first accurate band."""
     with progress("checking scales", "covariates", total=2 * len(covariates)) as advance:
@@ -96,7 +98,7 @@ def _split_covariates(
         first_accurate = 0
         for group in system.groups if fields else ():
             sites = flat[group.rows[:, 0]]
-            blurring = Blurring(sites, sites, ladder.times)
+            blurring = heat.blurring(sites, sites, ladder.times)
             first_accurate = max(first_accurate, blurring.first_accurate)
             for j, field in fields.items():
                 values = design[group.rows, j] - field.mean

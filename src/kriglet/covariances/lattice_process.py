@@ -12,11 +12,11 @@ from kriglet.arrays import Floats
 from kriglet.covariances.autoregressions import CAR, SAR
 from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.precision import Block
+from kriglet.covariances.process import Process
+from kriglet.covariances.whittle_matern import WhittleMatern
 from kriglet.domains.area_graph import AreaGraph
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparsePattern
-
-DEPENDENCES = (CAR.DEPENDENCE, SAR.DEPENDENCE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class LatticeProcess(NodalProcess):
         if SAR.DEPENDENCE in self.values:
             return self.domain.averaging
         return self.domain.adjacency if CAR.DEPENDENCE in self.values else self.domain.anchored
+
+    def with_values(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> Process:
+        """A persistent part is a Matérn field, whatever this is."""
+        kind = WhittleMatern if "range" in values else LatticeProcess
+        return kind(values, self.dimension, free, jitter, domain=self.domain)
 
     def length(self, suffix: str) -> float:
         return self.domain.edge

@@ -2,6 +2,7 @@
 
 - `variance`, `range`, `smoothness`, `time_range`: of a component, with the suffix `_1`, `_2`, ... in a sum. A Wendland
   has a `support` in place of the `range`, and a `mu` if one was given.
+  An autoregression has a `variance` and, unless it is intrinsic, a `car_dependence` or a `sar_dependence`.
 - `stretch_axes`, `stretch_diagonals`, `stretch_vertical`: the anisotropy that all components share.
 - `variance_by:COLUMN`, `range_by:COLUMN`: the factor for one standard deviation of a covariate.
 - `nugget`.
@@ -16,7 +17,8 @@ from typing import TypeVar
 Value = TypeVar("Value")
 
 PERSISTENT = "persistent_"
-OF_COMPONENT = ("variance", "range", "support", "smoothness", "mu", "time_range")
+DEPENDENCES = {"car_dependence": "CAR", "sar_dependence": "SAR"}
+OF_COMPONENT = ("variance", *DEPENDENCES, "range", "support", "smoothness", "mu", "time_range")
 _NAME = re.compile(rf"(?:{PERSISTENT})?(stretch|[a-z_]*?[a-z])(?:_axes|_diagonals|_vertical|_\d+|:.*)?", re.DOTALL)
 
 
@@ -46,7 +48,7 @@ def own_part(values: Mapping[str, Value]) -> dict[str, Value]:
 def describe(names: Iterable[str]) -> str:
     """The structure in words, as in '2 Matérn components, anisotropic'."""
     names = list(names)
-    families = Counter("Wendland" if f"support{suffix}" in names else "Matérn" for suffix in suffixes(names))
+    families = Counter(_family(names, suffix) for suffix in suffixes(names))
     counted = [f"{count} {family} components" if count > 1 else f"one {family}" for family, count in families.items()]
     kinds = {kind_of(name) for name in names}
     words = {
@@ -56,3 +58,8 @@ def describe(names: Iterable[str]) -> str:
         "with a persistent part": any(name.startswith(PERSISTENT) for name in names),
     }
     return ", ".join(word for word, applies in words.items() if applies)
+
+
+def _family(names: list[str], suffix: str) -> str:
+    marks = {"range": "Matérn", "support": "Wendland", **DEPENDENCES}
+    return next((family for mark, family in marks.items() if mark + suffix in names), "intrinsic CAR")

@@ -35,6 +35,9 @@ class NodalProcess(Process):
         """Function `which` of `functions`, between all nodes, times the columns."""
         raise NotImplementedError
 
+    def with_values(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> Process:
+        return replace(self, values=values, free=free, jitter=jitter)
+
     def expect(self, points: Floats) -> None:
         """A hint that covariances among these distinct sites will be wanted for many values of the parameters."""
 
@@ -48,7 +51,9 @@ class NodalProcess(Process):
         for name in self._shape_parameters:
             up, down = (self._blocks({**values, name: self._moved(name, step)}, order) for step in (_STEP, -_STEP))
             pairs = zip(up, down, strict=True)
-            slopes.append([Block((a.level - b.level) / 2 / _STEP, (a.factors - b.factors) / 2 / _STEP) for a, b in pairs])
+            slopes.append(
+                [Block((a.level - b.level) / 2 / _STEP, (a.factors - b.factors) / 2 / _STEP) for a, b in pairs]
+            )
         return slopes
 
     @cached_property

@@ -26,7 +26,7 @@ def process_on(
 
 
 def dependence_intervals(nodes: Nodal | None, parameters: Mapping[str, object]) -> dict[str, Dependence]:
-    wanted = [name for name in parameters if name.endswith("_dependence") and ":" not in name]
+    wanted = names.DEPENDENCES.keys() & parameters
     return {name: Dependence.on(nodes, name) for name in wanted} if isinstance(nodes, AreaGraph) else {}
 
 

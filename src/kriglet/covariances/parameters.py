@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kriglet.covariances import anisotropy, names
+from kriglet.covariances.autoregressions import autoregression_of
 from kriglet.covariances.covariance import Anisotropy, Covariance, Sum
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.wendland import Wendland
@@ -63,6 +64,8 @@ def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
     for option in ("variance_by", "range_by"):
         shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
     components: list[dict[str, Any]] = split_components(parameters)[0]
+    if "smoothness" not in components[0]:
+        return autoregression_of(components[0])
     parts = tuple((Wendland if "support" in part else Matern)(**part, **shared) for part in components)
     return parts[0] if len(parts) == 1 else Sum(parts)
 

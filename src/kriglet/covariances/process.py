@@ -55,11 +55,15 @@ class Process:
     def persistent(self) -> "Process | None":
         """The part that all replicates or times share."""
         values, free = names.persistent_part(self.values), names.persistent_part(dict.fromkeys(self.free))
-        return Process(values, self.dimension, tuple(free), self.jitter) if values else None
+        return self.with_values(values, tuple(free), self.jitter) if values else None
 
     @cached_property
     def without_noise(self) -> "Process":
-        return Process({**self.values, "nugget": 0.0}, self.dimension, jitter=JITTER)
+        return self.with_values({**self.values, "nugget": 0.0}, jitter=JITTER)
+
+    def with_values(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> "Process":
+        """Another process on the same domain."""
+        return Process(values, self.dimension, free, jitter)
 
     def variance_at(self, points: Floats) -> Floats:
         if not self._drivers:
@@ -92,14 +96,20 @@ class Process:
         shortest = min(self.suffixes, key=self.length)
         return self._map(self.axis_weights(shortest, self.length(shortest)))
 
-    def blurred(self, times: tuple[float, ...]) -> PairFunctions:
-        """One isotropic Matérn's covariance with its own image under the heat kernel, for each time."""
-        if times not in self._blurred:
+    def blurred(self, times: tuple[float, ...], dimension: int) -> PairFunctions:
+        """One isotropic Matérn's covariance with its own image under the heat kernel of so many dimensions."""
+        if (times, dimension) not in self._blurred:
             unit = self.values["range"]
             weights = self.variance * mixture.matern_weights(1.0, self.values["smoothness"])["variance"]
-            tables = mixture.tabulate(np.array([mixture.blur(weights, t / unit**2, self.dimension) for t in times]))
-            self._blurred[times] = PairFunctions.radial(tables, self.dimension, unit)
-        return self._blurred[times]
+            tables = mixture.tabulate(np.array([mixture.blur(weights, t / unit**2, dimension) for t in times]))
+            self._blurred[times, dimension] = PairFunctions.radial(tables, self.dimension, unit)
+        return self._blurred[times, dimension]
+
+    @property
+    def matern_shapes(self) -> list[tuple[float, float]]:
+        """The range and smoothness of each Matérn component."""
+        materns = [suffix for suffix in self.suffixes if f"range{suffix}" in self.values]
+        return [(self.values[f"range{suffix}"], self.values[f"smoothness{suffix}"]) for suffix in materns]
 
     def length(self, suffix: str) -> float:
         """A component's range, or its support."""
@@ -130,7 +140,7 @@ class Process:
         return f"time_range{self.suffixes[0]}" in self.values
 
     @cached_property
-    def _blurred(self) -> dict[tuple[float, ...], PairFunctions]:
+    def _blurred(self) -> dict[tuple[tuple[float, ...], int], PairFunctions]:
         return {}
 
     @property

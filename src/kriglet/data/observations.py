@@ -20,7 +20,7 @@ from kriglet.data.gridded import grid_axes, grid_crs
 from kriglet.data.identifiability import check_identifiable
 from kriglet.data.levels import find_levels, warn_of_lookalikes
 from kriglet.data.naming import describe_rows, listing
-from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
+from kriglet.data.recipe import AreaNumbers, NewSites, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table
 from kriglet.data.times import as_times, holds_dates
 from kriglet.errors import InputError
@@ -78,6 +78,7 @@ def read_observations(
     time: str | None = None,
     drivers: Sequence[str] = (),
     transforms: Transforms = MappingProxyType({}),
+    areas: AreaNumbers | None = None,
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
     axes = coordinate_names(coords, source)
@@ -86,7 +87,9 @@ def read_observations(
             raise InputError(f"{option} must be the name of a column.")
     needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *drivers)
     labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
-    whole = as_table(source, needed, labels=labels - {*axes, error_variance, time, *drivers})
+    whole = as_table(
+        source, needed, labels=labels - {*axes, error_variance, time, *drivers} | set(axes if areas else ())
+    )
 
     missing = whole.isna().to_numpy()
     dropped = {name: int(count) for name, count in zip(whole.columns, missing.sum(axis=0), strict=True) if count}
@@ -104,7 +107,7 @@ def read_observations(
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))
     times = as_times(table[time], has_dates) if time else None
-    rows = replace(locate_rows(table, axes, replicate, replicate_labels), time=times, geographic=geographic)
+    rows = replace(locate_rows(table, axes, replicate, replicate_labels, areas), time=times, geographic=geographic)
     evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
     response, design = _checked_arrays(parsed, evaluator)
 
@@ -122,6 +125,7 @@ def read_observations(
         crs=None if crs is None else str(crs),
         parsed=parsed,
         learned=evaluator.learned,
+        areas=areas,
     )
     return Observations(
         recipe=recipe,

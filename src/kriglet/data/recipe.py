@@ -1,8 +1,9 @@
 """How a fit turned its table into arrays, so that new sites are treated the same way."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -23,6 +24,9 @@ from kriglet.data.state import checked_array, pack, unpack
 from kriglet.data.tables import as_table
 from kriglet.data.times import as_times
 from kriglet.errors import InputError, KrigletWarning
+
+AreaNumbers = Callable[[pd.Series, Callable[[Integers], str]], Integers]
+"""From ids, and a way to name their rows in an error, to the areas' numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,8 @@ class Recipe:
     """The reference system, if the coordinates came from a geometry that had one."""
     parsed: Formula = field(repr=False)
     learned: Learned = field(repr=False)
+    areas: AreaNumbers | None = field(default=None, repr=False)
+    """Set if the one coordinate holds the ids of areas. It belongs to the domain, and is saved with that."""
 
     @property
     def response_name(self) -> str:
@@ -92,7 +98,8 @@ class Recipe:
     @property
     def label_columns(self) -> tuple[str, ...]:
         """The columns that hold labels, which a reader should leave as they are spelt."""
-        return distinct_names(*self.parsed.categorical_columns, *self.learned.levels, self.replicate)
+        ids = self.coords if self.areas else ()
+        return distinct_names(*self.parsed.categorical_columns, *self.learned.levels, self.replicate, *ids)
 
     @property
     def suppliable_columns(self) -> tuple[str, ...]:
@@ -120,7 +127,7 @@ class Recipe:
         complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
         kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
         features = self.features(kept)
-        rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels)
+        rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels, self.areas)
         rows = replace(rows, time=features[:, 0] if self.time else None)
         design = build_design(self.parsed, Evaluator(kept, rows, transforms, self.learned, fitting=False))
         variances = error_variances(kept[variance]) if variance else None
@@ -203,8 +210,17 @@ def distinct_names(*names: str | None) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name is not None)
 
 
-def locate_rows(table: pd.DataFrame, coords: Sequence[str], replicate: str | None, labels: Sequence[Level]) -> Rows:
-    coordinates = np.column_stack([as_numbers(table[name]) for name in coords])
+def locate_rows(
+    table: pd.DataFrame,
+    coords: Sequence[str],
+    replicate: str | None,
+    labels: Sequence[Level],
+    areas: AreaNumbers | None,
+) -> Rows:
+    if areas:
+        coordinates = areas(table[coords[0]], partial(describe_rows, table.index))[:, None].astype(float)
+    else:
+        coordinates = np.column_stack([as_numbers(table[name]) for name in coords])
     codes = level_codes(table[replicate], labels) if replicate else np.zeros(len(table), dtype=np.intp)
     return Rows(coordinates, codes, tuple(coords))
 

@@ -21,6 +21,10 @@ Embedding = Callable[[Floats], Floats]
 class Plane:
     """Flat space of one, two or three dimensions. Distances are in the units of the coordinates."""
 
+    geographic = False
+    is_extensible = True
+    """Whether the default covariance may go beyond a single component."""
+
     def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
         """The map from coordinates to points, centred on the data so that large offsets cost no precision."""
         centre = np.array([(axis.min() + axis.max()) / 2 for axis in coordinates.T])
@@ -42,6 +46,8 @@ class Plane:
 @dataclass(frozen=True)
 class Sphere:
     """The globe, from longitude and latitude in degrees. Distances are chords, in km."""
+
+    geographic = is_extensible = True
 
     def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
         """The map from coordinates to km east, north and up from the middle of a region, or else from the pole."""
@@ -78,12 +84,14 @@ class Sphere:
         return "the sphere, distances in km (chords)"
 
 
-Domain = Plane | Sphere
+def longitude_first(names: Sequence[str]) -> list[int]:
+    """The positions of longitude and latitude among two columns."""
+    return [1, 0] if _LATITUDE.fullmatch(names[0]) or _LONGITUDE.fullmatch(names[1]) else [0, 1]
 
 
-def choose_domain(given: Domain | str | None, names: Sequence[str], geographic: bool | None) -> Domain:
+def choose_domain(given: object, names: Sequence[str], geographic: bool | None) -> Plane | Sphere:
     """The domain asked for; otherwise the sphere for a geographic CRS or for columns named as such."""
-    if isinstance(given, Domain):
+    if isinstance(given, Plane | Sphere):
         return given
     if given is None:
         if geographic is None:
@@ -91,7 +99,7 @@ def choose_domain(given: Domain | str | None, names: Sequence[str], geographic: 
         return Sphere() if geographic else Plane()
     if isinstance(given, str) and given.lower() in ("plane", "sphere"):
         return Sphere() if given.lower() == "sphere" else Plane()
-    raise InputError(f"domain must be Plane() or Sphere(); got {given!r}.")
+    raise InputError(f"domain must be Plane(), Sphere(), or a Mesh, Network or Lattice; got {given!r}.")
 
 
 def _directions(degrees: Floats, names: Sequence[str]) -> Floats:

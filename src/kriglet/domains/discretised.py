@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, sparse, special
 
-from kriglet.arrays import Floats, Integers
+from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.continuous import Embedding
 from kriglet.domains.elements import DescribeRows
 from kriglet.domains.layout import extent, local_spacings
@@ -87,6 +86,10 @@ class Discretised(Nodal):
             )
         return [*self._geometry.repairs, *remarks]
 
+    def covers(self, coordinates: Floats, names: Sequence[str]) -> Mask:
+        points = self._geometry.to_space(coordinates, names)
+        return self.elements.locate(points, _describe_sites).moved <= self._geometry.tolerance
+
     def for_covariates(self) -> Self:
         return self._reflecting if self._is_held.any() else self
 
@@ -112,7 +115,6 @@ class Discretised(Nodal):
         return finer if finer.size > self.size else self
 
     def error(self, range_: float, smoothness: float) -> float:
-        """About the largest error in the covariance, as a share of the variance."""
         return _error(self.edge / range_, smoothness, self.dimension)
 
     def to_state(self) -> dict[str, Any]:

@@ -16,10 +16,13 @@ def extent(points: Floats) -> float:
     return float(np.linalg.norm([np.ptp(axis) for axis in points.T]))
 
 
-def local_spacings(points: Floats) -> Floats:
-    """Around a sample of the distinct sites, the step of the regular grid that is as dense as they are."""
+def local_spacings(points: Floats, dimension: int | None = None) -> Floats:
+    """Around a sample of the distinct sites, the step of the regular grid that is as dense as they are.
+
+    `dimension` is that of a curve or surface on which they lie.
+    """
     distinct = points[np.r_[True, np.diff(points, axis=0).any(axis=1)]]  # in spatial order, repeats are adjacent
-    dimension, neighbors = points.shape[1], min(12, len(distinct) - 1)
+    dimension, neighbors = dimension or points.shape[1], min(12, len(distinct) - 1)
     tree = spatial.KDTree(distinct, leafsize=64, balanced_tree=False, compact_nodes=False)
     radii = tree.query(distinct[:: 1 + len(distinct) // 2000], [neighbors + 1])[0][:, 0]
     unit_ball = np.pi ** (dimension / 2) / special.gamma(dimension / 2 + 1)

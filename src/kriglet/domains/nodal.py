@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
-from kriglet.arrays import Floats
+import numpy as np
+
+from kriglet.arrays import Floats, Mask
 from kriglet.domains.continuous import Embedding
 from kriglet.domains.elements import DescribeRows
 from kriglet.domains.operator import Operator
@@ -15,6 +17,7 @@ _LONGEST_RANGE = 10  # in extents
 
 
 class Nodal(ABC):
+    geographic = is_extensible = False
     dimension: int
     """Its own, whatever the space that it lies in."""
     size: int
@@ -52,6 +55,14 @@ class Nodal(ABC):
 
     @abstractmethod
     def to_state(self) -> dict[str, Any]: ...
+
+    def covers(self, coordinates: Floats, names: Sequence[str]) -> Mask:
+        """Which of these sites lie on the domain, or near enough to be moved onto it."""
+        return np.ones(len(coordinates), dtype=bool)
+
+    def error(self, range_: float, smoothness: float) -> float:
+        """About the largest error that the nodes cause in a Matérn covariance, as a share of its variance."""
+        return 0.0
 
     def flatten(self, points: Floats) -> Floats | None:
         """No map keeps this domain's distances."""

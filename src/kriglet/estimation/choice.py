@@ -60,7 +60,7 @@ def choose_covariance(simplest: Candidate, persistent: Matern | None) -> tuple[C
 
 
 def _grow(best: Candidate, tried: list[Candidate]) -> Candidate:
-    improved = best.model.regression.rows >= FEWEST_ROWS
+    improved = best.model.regression.rows >= FEWEST_ROWS and best.model.specification.domain.is_extensible
     while improved:
         improved = False
         for extend in (_with_anisotropy, _with_component):

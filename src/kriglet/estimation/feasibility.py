@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from kriglet.covariances.on_domain import check_admitted
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 
 
 def check_feasible(model: Model) -> None:
     observations, recipe = model.observations, model.observations.recipe
+    model.remarks(observations.coordinates, observations.rows)
+    check_admitted(model.specification.covariance, model.specification.domain, bool(recipe.time))
     for name, values in zip(recipe.feature_columns, observations.features.T, strict=True):
         if not np.ptp(values):
             raise InputError(f"{name!r} is the same in every row, so the covariance cannot depend on it.")

@@ -15,6 +15,7 @@ from kriglet.runtime.progress import progress
 from kriglet.solvers.seam import Detail, Sums
 from kriglet.solvers.system import System
 
+LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood over independent errors; about a 5% test
 _ROUGH_TOLERANCE = 0.05
 _FEW_PARAMETERS = 6
 
@@ -58,7 +59,10 @@ def estimate(
             search.jitter = JITTER
             optimum = search.run(start, tolerance)
     if optimum is None:
-        raise InputError("The covariance is singular for these sites. Let the nugget be estimated, or fix it above 0.")
+        remedy = " On a fine mesh, Markov() also needs a low smoothness." if system.nodes else ""
+        raise InputError(
+            f"The covariance is singular for these sites. Let the nugget be estimated, or fix it above 0.{remedy}"
+        )
 
     fitted, position = optimum.point.likelihood, optimum.point.position
     process = search.process(position)
@@ -108,7 +112,7 @@ class _Search:
         self.jitter, self.met_singularity = 0.0, False
 
     def process(self, position: Floats) -> Process:
-        return Process(self._space.values(position), self._system.dimension, self._space.names, self.jitter)
+        return self._system.process(self._space.values(position), self._space.names, self.jitter)
 
     def run(self, start: Mapping[str, float] | None, tolerance: float) -> Optimum | None:
         space, system = self._space, self._system

@@ -10,8 +10,10 @@ from scipy import special
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy, wendland
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, practical_range
-from kriglet.covariances.names import kind_of
+from kriglet.covariances.names import DEPENDENCES, kind_of
+from kriglet.covariances.on_domain import dependence_intervals
 from kriglet.covariances.parameters import join_components, split_components
+from kriglet.domains.nodal import Nodal
 from kriglet.estimation.gls import Estimate
 
 LEVEL = 0.95
@@ -62,16 +64,16 @@ def joint_tests(estimate: Estimate, terms: Mapping[str, Sequence[int]], rows: in
     return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "denominator_df", "p"], dtype=float)
 
 
-def parameter_table(estimate: Estimate) -> pd.DataFrame:
-    """Wald intervals, on the log scale except for a nugget or an angle. What is fixed has none."""
+def parameter_table(estimate: Estimate, nodes: Nodal | None = None) -> pd.DataFrame:
+    """Wald intervals, on the log scale except for a nugget, an angle or a dependence. What is fixed has none."""
     values, covariance = estimate.process.values, parameter_covariance(estimate)
     reported = _reported(values)
-    is_linear = np.array([kind_of(name) in ("nugget", "anisotropy_angle") for name in reported])
+    is_linear = np.array([kind_of(name) in ("nugget", "anisotropy_angle", *DEPENDENCES) for name in reported])
     centre = np.array(list(reported.values()))
 
     slopes = np.zeros((len(reported), len(covariance)))
     for k, name in enumerate(estimate.process.free):
-        if kind_of(name) == "nugget":
+        if kind_of(name) in ("nugget", *DEPENDENCES):
             slopes[list(reported).index(name), k] = 1
             continue
         moved = np.array(list(_reported({**values, name: values[name] * math.exp(1e-7)}).values()))
@@ -90,7 +92,11 @@ def parameter_table(estimate: Estimate) -> pd.DataFrame:
             "anisotropy_angle": (value - 90, value + 90),
         }
         row[:] = row.clip(*bounds.get(kind_of(name), (0, np.inf)))
-    return pd.DataFrame(np.c_[centre, limits], index=list(reported), columns=["estimate", "lower", "upper"])
+    for name, interval in dependence_intervals(nodes, values).items():
+        row = list(reported).index(name)
+        limits[row] = [interval.value(interval.position(values[name]) + margin) for margin in margins[row]]
+    table = pd.DataFrame(np.c_[centre, limits], index=list(reported), columns=["estimate", "lower", "upper"])
+    return table.rename(dict.fromkeys(DEPENDENCES, "dependence"))
 
 
 def _reported(values: Mapping[str, float]) -> dict[str, float]:
@@ -102,7 +108,7 @@ def _reported(values: Mapping[str, float]) -> dict[str, float]:
     if anisotropy.VERTICAL in shared:
         reported["vertical_ratio"] = shared[anisotropy.VERTICAL]
     reported |= {name: value for name, value in shared.items() if kind_of(name) != "stretch"}
-    return reported | join_components([_derived(part) for part in components], {})
+    return reported | join_components([_derived(part) if "smoothness" in part else {} for part in components], {})
 
 
 def _derived(part: Mapping[str, float]) -> dict[str, float]:

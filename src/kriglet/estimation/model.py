@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy
@@ -12,9 +13,12 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import check_valid, drivers, named_parameters
+from kriglet.data.naming import describe_rows
 from kriglet.data.observations import NewSites, Observations
-from kriglet.domains.continuous import Domain, Embedding
+from kriglet.domains.choice import Domain, nodes_of
+from kriglet.domains.continuous import Embedding
 from kriglet.domains.layout import extent
+from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate, estimate
 from kriglet.estimation.likelihood import Method, Regression
@@ -62,7 +66,12 @@ class Model:
     @property
     def pilot(self) -> "Model":
         """The model on which a covariance is chosen and scales are checked: they need a true likelihood."""
-        return self.changed(solver=None) if isinstance(self.specification.solver, Piloted) else self
+        return self.changed(solver=None) if isinstance(self.specification.solver, Piloted) and not self.nodes else self
+
+    @property
+    def nodes(self) -> Nodal | None:
+        """The domain, if fields live on its nodes."""
+        return nodes_of(self.specification.domain)
 
     @cached_property
     def embedding(self) -> Embedding:
@@ -85,6 +94,11 @@ class Model:
             for name in drivers(self.specification.covariance).values()
         ]
         return np.hstack([self.embedding(rows.coordinates), rows.features[:, [0] * bool(recipe.time) + driving]])
+
+    def remarks(self, coordinates: Floats, rows: pd.Index) -> list[str]:
+        """What the domain repaired, or moved of these sites. One that it cannot place is an error."""
+        names = self.observations.recipe.coords
+        return self.nodes.remarks(coordinates, names, partial(describe_rows, rows)) if self.nodes else []
 
     @cached_property
     def stretches(self) -> tuple[str, ...]:
@@ -113,7 +127,9 @@ class Model:
             if rows.recipe.time:  # until its range is known, time is taken to be as long as space is wide
                 metric[dimension, dimension] = extent(self.sites) / np.ptp(self.points[:, dimension])
         solver = self.specification.solver
-        return System.set_up(solver, self.points, rows.replicate, rows.error_variance, rows.response, dimension, metric)
+        return System.set_up(
+            solver, self.points, rows.replicate, rows.error_variance, rows.response, dimension, metric, self.nodes
+        )
 
     @cached_property
     def system(self) -> System:

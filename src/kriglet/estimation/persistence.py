@@ -62,7 +62,7 @@ def within_stations(model: Model, fitted: Estimate) -> Model:
 def persistent_start(model: Model, fitted: Estimate) -> dict[str, float]:
     """Starting values for the persistent part, from the stations' mean residuals."""
     means, zeros = _station_means(model, _residuals(model, fitted)), np.zeros(len(model.stations.points))
-    system = System.set_up(None, model.stations.points, zeros.astype(int), zeros, means)
+    system = System.set_up(None, model.stations.points, zeros.astype(int), zeros, means, nodes=model.nodes)
     rough = estimate_roughly(system, Regression.of(1 + zeros[:, None], means), {**Matern().parameters, "nugget": None})
     return {PERSISTENT + name: value for name, value in rough.process.values.items()}
 

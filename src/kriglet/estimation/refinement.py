@@ -7,7 +7,7 @@ import numpy as np
 
 from kriglet.covariances.parameters import covariance_of, join_components, split_components
 from kriglet.covariances.process import Process
-from kriglet.estimation.gls import Estimate, estimate_roughly
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, Estimate, estimate_roughly, gain_over_independence
 from kriglet.estimation.model import Model
 from kriglet.solvers.seam import Piloted, Solver
 
@@ -24,7 +24,7 @@ def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[M
             if _distortion(model, process) < _TOLERATED_DISTORTION:
                 break
             model = replace(model, metric=process.metric)
-    fitted = model.estimate(start)
+    model, fitted = _at_resolution(model, model.estimate(start))
 
     process = fitted.process
     order = np.argsort([process.length(suffix) for suffix in process.suffixes], kind="stable")
@@ -55,6 +55,25 @@ def fit_after_pilot(pilot: Model, fitted: Estimate, solver: Solver | None) -> tu
     densest = max(pilot.system.groups, key=lambda group: len(group.points))
     model = pilot.changed(solver=solver.settled(densest.points, fitted.process))
     return model, model.estimate(fitted.process.values)
+
+
+def _at_resolution(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
+    """Refit on finer nodes for as long as the fitted ranges ask for them."""
+    for _ in range(_MOST_ROUNDS):
+        if (nodes := model.nodes) is None:
+            break
+        if (
+            fitted.process.free
+            and gain_over_independence(fitted, model.regression, model.specification.method) < LEAST_SPATIAL_GAIN
+        ):
+            break  # the range means nothing
+        for range_, smoothness in fitted.process.matern_shapes:
+            nodes = nodes.for_field(range_, smoothness)
+        if nodes is model.nodes:
+            break
+        model = replace(model, specification=replace(model.specification, domain=nodes))
+        fitted = model.estimate(fitted.process.values)
+    return model, fitted
 
 
 def _distortion(model: Model, process: Process) -> float:

@@ -9,13 +9,16 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.covariances import names, wendland
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS
+from kriglet.covariances.on_domain import dependence_intervals
 from kriglet.solvers.system import System
 
 _SUPPORT_PER_RANGE = 5.0  # about that of a Wendland and a Matérn that look alike
+_LARGEST_LOGIT, _FIRST_DEPENDENCE = 12.0, 0.7
 
 
 class SearchSpace:
-    """Each parameter is searched as its logarithm, except a nugget, whose estimate is often exactly zero."""
+    """Each parameter is searched as its logarithm, except a nugget, whose estimate is often exactly zero, and a
+    dependence, which has an interval of its own."""
 
     def __init__(self, given: Mapping[str, float | None], system: System, variance: float) -> None:
         self._given, self._system, self._variance = given, system, variance
@@ -23,12 +26,15 @@ class SearchSpace:
         self.names = tuple(name for name in given if name not in self.fixed)
         self._kinds = np.array([names.kind_of(name) for name in self.names], dtype=str)
         self.is_linear = (self._kinds == "nugget") * 1.0
+        self._intervals = dependence_intervals(system.nodes, dict.fromkeys(self.names))
         self._limits = np.array([self._limits_and_step(name) for name in self.names]).reshape(-1, 3).T
         self.lower, self.upper = (self.position(dict(zip(self.names, row, strict=True))) for row in self._limits[:2])
         self.longest_step = self._limits[2]
 
     def _limits_and_step(self, name: str) -> tuple[float, float, float]:
         suffix = name.removeprefix(kind := names.kind_of(name))
+        if interval := self._intervals.get(name):
+            return interval.value(-_LARGEST_LOGIT), interval.value(_LARGEST_LOGIT), 2.0
         match kind:
             case "variance":
                 return 1e-8 * self._variance, 1e8 * self._variance, 4.0
@@ -60,13 +66,17 @@ class SearchSpace:
 
     def position(self, values: Mapping[str, float]) -> Floats:
         pairs = zip(self.names, self.is_linear, strict=True)
-        return np.array([values[name] if is_linear else math.log(values[name]) for name, is_linear in pairs])
+        forward = {name: interval.position for name, interval in self._intervals.items()}
+        return np.array(
+            [values[name] if is_linear else forward.get(name, math.log)(values[name]) for name, is_linear in pairs]
+        )
 
     def values(self, position: Floats) -> dict[str, float]:
         nuggets = position * (position > 1e-15 * self._variance)  # a step to zero may leave rounding error
         free = np.where(self.is_linear, nuggets, np.exp(position * (1 - self.is_linear)))
         free = np.where(self._kinds == "smoothness", free.clip(*self._limits[:2]), free)
         values = self.fixed | dict(zip(self.names, free.tolist(), strict=True))
+        values |= {name: each.value(position[self.names.index(name)]) for name, each in self._intervals.items()}
         return {name: values[name] for name in self._given}
 
     def rescaled(self, position: Floats, scale: float) -> Floats:
@@ -84,6 +94,7 @@ class SearchSpace:
             by_kind = {"variance": (1 - share) * self._variance / len(suffixes), "nugget": share * self._variance}
             by_kind |= {"range": lengths[-2], "time_range": duration}
             values = {name: by_kind.get(kind, 1.0) for name, kind in zip(self.names, self._kinds, strict=True)}
+            values |= {name: _FIRST_DEPENDENCE * interval.high for name, interval in self._intervals.items()}
             for suffix, length in zip(suffixes, ranges, strict=False):
                 values[f"range{suffix}"] = length / math.sqrt(self.fixed.get(f"smoothness{suffix}", 1.0))
                 values[f"support{suffix}"] = _SUPPORT_PER_RANGE * length

@@ -12,7 +12,6 @@ from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.comparison import compare
 from kriglet.confounding.infill import infill_path
 from kriglet.data.naming import listing
-from kriglet.domains.continuous import Sphere
 from kriglet.errors import InputError
 from kriglet.output.wording import significant
 
@@ -99,7 +98,9 @@ def _panels(
 
 def distance_units(analysis: Analysis) -> str:
     coords = ", ".join(analysis.model.observations.recipe.coords)
-    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+    if analysis.model.observations.recipe.areas:
+        return "steps between neighbours"
+    return "km" if analysis.model.specification.domain.geographic else f"units of {coords}"
 
 
 def new_axes(count: int) -> list["Axes"]:

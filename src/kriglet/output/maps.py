@@ -23,7 +23,6 @@ from kriglet.data.rasters.grid import Grid, Window
 from kriglet.data.rasters.raster import Layout, Raster, Tiles
 from kriglet.data.rasters.sampling import Sampler, crs_of_sites, open_named
 from kriglet.data.recipe import Recipe
-from kriglet.domains.continuous import Sphere
 from kriglet.errors import InputError
 from kriglet.prediction.relatedness import Relatedness
 from kriglet.prediction.table import COLUMNS, Predictor
@@ -48,7 +47,9 @@ def predict_raster(
     output: str | os.PathLike[str] | None,
 ) -> "xr.Dataset | None":
     observations = predictor.model.observations
-    recipe, on_sphere = observations.recipe, isinstance(predictor.model.specification.domain, Sphere)
+    recipe, on_sphere = observations.recipe, predictor.model.specification.domain.geographic
+    if recipe.areas:
+        raise InputError("A lattice has areas and no coordinates, so it cannot be mapped on a raster.")
     axes = east_and_north(recipe.coords[:2])
     if (template is None) == (resolution is None) or (template is not None and bounds is not None):
         raise InputError("Give either a template raster, or a resolution with optional bounds.")
@@ -116,6 +117,8 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
             table = cells.table((rows, columns))
             tile = np.full((len(COLUMNS), 1, rows.stop - rows.start, columns.stop - columns.start), np.nan)
             outlined += len(table)
+            if nodes := predictor.model.nodes:
+                table = table[nodes.covers(table[list(recipe.coords)].to_numpy(dtype=float), recipe.coords)]
             if table[list(recipe.new_columns)].notna().all(axis=1).any():
                 sites, (row, column) = recipe.new_sites(table, transforms), np.array(table.index.codes, dtype=int)
                 tile[:, 0, row - rows.start, column - columns.start] = predictor(sites).to_numpy().T

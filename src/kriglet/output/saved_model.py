@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,33 @@ import pandas as pd
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import Finding
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.covariances.autoregressions import CAR, SAR
 from kriglet.covariances.covariance import Anisotropy, Sum, check_parameter
 from kriglet.covariances.matern import Matern
-from kriglet.covariances.names import kind_of
+from kriglet.covariances.names import DEPENDENCES, kind_of
+from kriglet.covariances.on_domain import check_admitted, process_on
 from kriglet.covariances.parameters import covariance_of
-from kriglet.covariances.process import Process
 from kriglet.covariances.wendland import Wendland
 from kriglet.data.observations import Observations, Recipe
 from kriglet.data.state import pack, unpack
+from kriglet.domains.choice import lattice_of, nodal_from_state
 from kriglet.domains.continuous import Plane, Sphere
+from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
 from kriglet.output.archive import read_archive, write_archive
 from kriglet.solvers.exact import Exact
+from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.tapered.taper import Tapered
 from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.version import __version__
 
 FORMAT, VERSION = "kriglet model", 1
-_CHOICES = {kind.__name__: kind for kind in (Plane, Sphere, Matern, Wendland, Sum, Anisotropy, Exact, Vecchia, Tapered)}
+_CHOICES = {
+    kind.__name__: kind
+    for kind in (Plane, Sphere, Matern, Wendland, Sum, Anisotropy, Exact, Vecchia, Tapered, Markov, CAR, SAR)
+}
 _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "error_variance")
 
 
@@ -80,11 +87,13 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
 
 def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
     specification = Specification(**{name: _chosen(value) for name, value in content["specification"].items()})
+    if lattice := lattice_of(specification.domain):
+        recipe = replace(recipe, areas=lattice.index_of)
     table = _unframe(content["observations"]["table"])
     observations = Observations(recipe, rows=table.index, **content["observations"] | {"table": table})
     model = Model(specification, observations, content["metric"])
     saved = content["process"]
-    process = Process(saved["values"], model.sites.shape[1], tuple(saved["free"]), saved["jitter"])
+    process = process_on(model.nodes, saved["values"], model.sites.shape[1], tuple(saved["free"]), saved["jitter"])
     estimate = Estimate(process, **content["estimate"])
     _check_consistent(model, estimate)
     findings = {
@@ -114,8 +123,9 @@ def _check_consistent(model: Model, estimate: Estimate) -> None:
     if list(values) != list(model.parameters):
         raise ValueError("its parameters are not those of its covariance")
     for name, value in {**values, "jitter": estimate.process.jitter}.items():
-        check_parameter(name, float(value), zero_allowed=kind_of(name) in ("nugget", "jitter"))
-    covariance_of(values)  # checks each family's limits
+        if name not in DEPENDENCES:
+            check_parameter(name, float(value), zero_allowed=kind_of(name) in ("nugget", "jitter"))
+    check_admitted(covariance_of(values), model.specification.domain, bool(recipe.time))
     if model.metric is not None and not (
         model.metric.shape == estimate.process.metric.shape and np.isfinite(model.metric).all()
     ):
@@ -123,12 +133,17 @@ def _check_consistent(model: Model, estimate: Estimate) -> None:
 
 
 def _choice(value: Any) -> Any:
+    if isinstance(value, Nodal):
+        return {"kind": Nodal.__name__, "state": value.to_state()}
     if is_dataclass(value):
-        return {"kind": type(value).__name__, **{name: _choice(each) for name, each in vars(value).items()}}
+        given = {each.name: _choice(getattr(value, each.name)) for each in fields(value) if each.init}
+        return {"kind": type(value).__name__, **given}
     return [_choice(each) for each in value] if isinstance(value, tuple) else value
 
 
 def _chosen(saved: Any) -> Any:
+    if isinstance(saved, dict) and saved["kind"] == Nodal.__name__:
+        return nodal_from_state(saved["state"])
     if isinstance(saved, dict):
         return _CHOICES[saved["kind"]](**{name: _chosen(each) for name, each in saved.items() if name != "kind"})
     return tuple(map(_chosen, saved)) if isinstance(saved, list) else saved

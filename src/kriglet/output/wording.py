@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
-from kriglet.covariances.names import kind_of
+from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.data.naming import listing
+from kriglet.domains.discretised import TOLERATED_ERROR
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
 from kriglet.solvers.tapered.taper import Tapered
 
-_LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood; about a 5% test
 _AT_BOUND = {
     ("nugget", "lower"): "the data show no such independent noise",
     ("variance", "lower"): "its range and smoothness mean nothing",
@@ -78,14 +79,24 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     estimate, process = analysis.estimate, analysis.estimate.process
     if not estimate.converged:
         yield "The search for the covariance parameters did not converge. Try fixing the smoothness."
-    if "variance" in process.free and analysis.spatial_gain < _LEAST_SPATIAL_GAIN:
+    if "variance" in process.free and analysis.spatial_gain < LEAST_SPATIAL_GAIN:
         yield (
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
         )
     for name, side in estimate.at_bounds.items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
-        yield f"The {'anisotropy' if kind_of(name) == 'stretch' else name} is at its {side} bound: {meaning}."
+        shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
+        yield f"The {shown} is at its {side} bound: {meaning}."
+    model, rows = analysis.model, analysis.model.observations
+    yield from model.remarks(rows.coordinates, rows.rows)
+    if model.nodes and analysis.spatial_gain >= LEAST_SPATIAL_GAIN:
+        error = max((model.nodes.error(*shape) for shape in process.matern_shapes), default=0)
+        if error > TOLERATED_ERROR:
+            yield (
+                f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the variance, "
+                "which the nugget partly takes up. Give the domain a smaller resolution to reduce that."
+            )
     if analysis.persistence == "ignored":
         yield (
             "Residuals at the same site are alike across replicates or times, which this model ignores, so intervals "
@@ -112,6 +123,8 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     kinds = {kind_of(name) for name in process.values}
     alike = ["place"] * (not recipe.drivers) + ["direction"] * ("stretch" not in kinds)
     error = "a Gaussian field" + (f", the same in every {' and '.join(alike)}," if alike else "")
+    if analysis.model.nodes:
+        error = "a Whittle-Matérn field on the domain" if "range" in kinds else "an autoregression among neighbours"
     error += " plus independent noise (the nugget)"
     if recipe.error_variance:
         error += f" and the known variances in {recipe.error_variance}"
@@ -120,14 +133,18 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if recipe.replicate:
         yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
-    if len(analysis.tried) == 1:
+    if len(analysis.tried) == 1 and analysis.model.specification.domain.is_extensible:
         yield "Neither anisotropy nor a second component promised a better BIC."
     if "anisotropy_angle" in analysis.parameters.index:
         yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."
     if recipe.drivers:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
     lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in ("range", "support") if kind in kinds)
-    yield f"At the practical range the correlation is 0.05. Microergodic: {lengths}."
+    if lengths:
+        in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
+        yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
+    if not kinds & {"smoothness", *DEPENDENCES}:
+        yield "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
     if any(term.kind == "smoothed" for term in recipe.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:

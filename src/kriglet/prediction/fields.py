@@ -1,14 +1,17 @@
 """A Gaussian field at known points and at targets together, held as a root of their joint covariance."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
+from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
 from kriglet.estimation.gls import JITTER
 from kriglet.estimation.model import Model
+from kriglet.prediction.nodal_field import NodalField
 from kriglet.prediction.stations import StationKriging
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.persistent import Stations
@@ -31,11 +34,8 @@ class JointField:
         of_row[order] = np.cumsum(is_new) - 1
         points, replicate = points[order[is_new]], replicate[order[is_new]]
 
-        work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
-        solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
-        jitter = JITTER * np.maximum(process.variance_at(points), process.variance)
-        system = System.set_up(solver, points, replicate, jitter, np.zeros(len(points)), dimension, process.metric)
-        self._factor, self._distinct, self._known = system.factor(process), Stations(points, of_row), known
+        kind: Any = NodalField if isinstance(process, NodalProcess) else _FactoredField
+        self._field, self._distinct, self._known = kind(process, points, replicate), Stations(points, of_row), known
 
     @classmethod
     def within_replicates(
@@ -43,7 +43,7 @@ class JointField:
     ) -> "JointField":
         """The field without its noise, known at some rows of the data."""
         return cls(
-            Process({**process.values, "nugget": 0.0}, process.dimension),
+            process.with_values({**process.values, "nugget": 0.0}),
             np.vstack([model.points[rows], targets]),
             np.r_[model.observations.replicate[rows], replicate],
             int(rows.sum()),
@@ -57,8 +57,7 @@ class JointField:
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
         """Columns of values at the known points, and at the targets."""
-        values = self._factor.colour(random.standard_normal((len(self._distinct.points), count)))
-        return self._split(values)
+        return self._split(self._field.draw(count, random))
 
     def krige_sums(
         self, weights: Floats, values: Floats, noise: Floats, rough_solve: Callable[[Floats], Floats]
@@ -86,10 +85,27 @@ class JointField:
     def _covariance_with(self, weights: Floats, start: int) -> tuple[Floats, Floats]:
         """Each point's covariance with weighted sums of the consecutive points from `start`."""
         padded = np.pad(weights, ((start, len(self._distinct.of_row) - start - len(weights)), (0, 0)))
-        return self._split(self._factor.colour(self._factor.colour(self._distinct.totals(padded), transposed=True)))
+        return self._split(self._field.covariance_times(self._distinct.totals(padded)))
 
     def _split(self, values: Floats) -> tuple[Floats, Floats]:
         return values[self._distinct.of_row[: self._known]], values[self._distinct.of_row[self._known :]]
+
+
+class _FactoredField:
+    def __init__(self, process: Process, points: Floats, replicate: Integers) -> None:
+        work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
+        solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
+        jitter = JITTER * np.maximum(process.variance_at(points), process.variance)
+        system = System.set_up(
+            solver, points, replicate, jitter, np.zeros(len(points)), process.dimension, process.metric
+        )
+        self._factor, self._size = system.factor(process), len(points)
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        return self._factor.colour(random.standard_normal((self._size, count)))
+
+    def covariance_times(self, columns: Floats) -> Floats:
+        return self._factor.colour(self._factor.colour(columns, transposed=True))
 
 
 def _dots(left: Floats, right: Floats) -> Floats:

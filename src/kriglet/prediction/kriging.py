@@ -48,10 +48,9 @@ class Kriger:
         """In pieces: which rows; their prediction, then its error's loadings; and the rest of its error's variance."""
         targets = self._model.points_of(new)
         with progress("predicting", "sites", total=len(targets)) as advance:
-            for some, kriged, explained in self.pieces(self.columns, targets, new.replicate):
+            for some, kriged, remaining in self.pieces(self.columns, targets, new.replicate):
                 trend, unrelated = self.trend(targets[some], new.design[some])
-                field = np.maximum(self._process.variance_at(targets[some]) - explained, 0)
-                yield some, trend - kriged, unrelated + field
+                yield some, trend - kriged, unrelated + remaining
                 advance(len(some))
 
     def trend(self, targets: Floats, design: Floats) -> tuple[Floats, Floats]:
@@ -67,7 +66,7 @@ class Kriger:
     def pieces(
         self, columns: Floats, targets: Floats, replicate: Integers
     ) -> Iterator[tuple[Integers, Floats, Floats]]:
-        """Simple kriging of columns of data, in bounded memory: which targets, their values, the variance explained."""
+        """Simple kriging of columns of data, in bounded memory: which targets, their values, the variance left."""
         if not len(targets):
             return
         process, at_once = self._process, min(_MOST_TARGETS, 1 + _MOST_VALUES // columns.shape[1])
@@ -81,13 +80,16 @@ class Kriger:
         for wanted in np.split(order, np.flatnonzero(np.diff(replicate[order])) + 1):
             parts = [wanted[piece] for piece in spans(len(wanted), at_once)]
             if replicate[wanted[0]] not in sources:
-                yield from ((some, np.zeros((len(some), columns.shape[1])), np.zeros(len(some))) for some in parts)
+                yield from (
+                    (some, np.zeros((len(some), columns.shape[1])), process.variance_at(targets[some]))
+                    for some in parts
+                )
                 continue
             solver, rows = sources[replicate[wanted[0]]]
             kriging = solver.kriging(process, columns[rows], process.functions.first)
             for some in parts:
                 kriged, explained = kriging(solver.locate(targets[some], widely=True))
-                yield some, kriged[:, 0], explained
+                yield some, kriged[:, 0], solver.remaining(process, targets[some], explained)
 
     def _widened(self, columns: Floats) -> Floats:
         return np.pad(columns, ((0, 0), (0, len(self._model.stations.points))))

@@ -11,7 +11,7 @@ from scipy import special
 from kriglet.arrays import Floats, Integers
 from kriglet.data.naming import listing
 from kriglet.data.tables import as_table
-from kriglet.domains.continuous import Sphere
+from kriglet.domains.continuous import longitude_first
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.extras import require_extra
@@ -29,7 +29,7 @@ class Polygons:
 
     @classmethod
     def read(cls, source: Any, model: Model) -> "Polygons":
-        recipe, on_sphere = model.observations.recipe, isinstance(model.specification.domain, Sphere)
+        recipe, on_sphere = model.observations.recipe, model.specification.domain.geographic
         if len(recipe.coords) != 2:
             raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(recipe.coords)}.")
         if (crs := getattr(source, "crs", None)) and (recipe.crs or (on_sphere and not crs.is_geographic)):
@@ -38,7 +38,7 @@ class Polygons:
         if not geometries:
             raise InputError("There are no polygons to average over.")
         shapes = [_polygon(each, name) for each, name in zip(geometries, attributes.index, strict=True)]
-        return cls(shapes, attributes, on_sphere, _longitude_first(model) if on_sphere else [0, 1])
+        return cls(shapes, attributes, on_sphere, longitude_first(recipe.coords) if on_sphere else [0, 1])
 
     @property
     def index(self) -> pd.Index:
@@ -85,11 +85,6 @@ def _shapely() -> Any:
     import shapely
 
     return shapely
-
-
-def _longitude_first(model: Model) -> list[int]:
-    """These two sites are both the pole if the fit takes its second coordinate as the latitude."""
-    return [0, 1] if np.allclose(*model.embedding(np.array([[0.0, 90], [90, 90]]))) else [1, 0]
 
 
 def _features(source: Any) -> tuple[list[Any], pd.DataFrame]:

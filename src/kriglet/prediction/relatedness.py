@@ -18,10 +18,13 @@ class Relatedness:
         self._least_outside, self._unseen = np.inf, 0
 
     def add(self, new: NewSites) -> None:
+        self._unseen += int(np.count_nonzero(new.replicate < 0))
+        if self._model.nodes:  # a bounded domain refuses what lies outside
+            self._model.remarks(new.coordinates, new.index[new.complete])
+            return
         targets = self._model.embedding(new.coordinates)
         outside = np.linalg.norm(targets - targets.clip(*self._box), axis=1)
         self._least_outside = outside.min(initial=self._least_outside)
-        self._unseen += int(np.count_nonzero(new.replicate < 0))
 
     def warn(self) -> None:
         recipe, span = self._model.observations.recipe, extent(self._model.sites)

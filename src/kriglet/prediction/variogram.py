@@ -4,7 +4,7 @@ That expectation allows for direction, time, local variance and the estimated tr
 its own, and the comparison stays fair however the pairs are sampled.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -16,11 +16,13 @@ from kriglet.domains.layout import extent, spatial_order
 from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
+from kriglet.prediction.fields import JointField
 from kriglet.prediction.table import check_count
 
 Along = Literal["space", "time"]
 _ALL_PAIRS_UP_TO = 2000  # rows
 _SAMPLE_SIZE, _MOST_SAMPLES, _WIDENING = 128, 200, 4
+_MOST_SOLVED, _DRAWS = 1000, 200
 _CLOSE = 0.5  # of a range
 
 
@@ -32,6 +34,9 @@ def variogram(
     along: Along = "space",
 ) -> pd.DataFrame:
     check_choice("along", along, Along)
+    if model.observations.recipe.areas:
+        raise InputError("A variogram needs distances, and a lattice has only neighbours.")
+    field = _field_covariance(model, estimate.process)
     positions, stratum = _positions_and_strata(model, estimate.process, along)
     edges = _edges(bins, extent(positions) / 3)
     chart = model.specification.domain.flatten(model.sites) if along == "space" and positions.shape[1] > 1 else None
@@ -52,7 +57,7 @@ def variogram(
         if chart is not None and directions > 1:
             east, north = (chart[rows][first] - chart[rows][second]).T[:2]
             cell += (len(edges) - 1) * (np.rint(np.arctan2(east, north) / np.pi * directions).astype(int) % directions)
-        covariance = _residual_covariance(model, estimate, rows)
+        covariance = _residual_covariance(model, estimate, rows, field(rows))
         expected = (covariance[first, first] + covariance[second, second]) / 2 - covariance[first, second]
         found = (residuals[rows][first] - residuals[rows][second]) ** 2 / 2
         totals += [np.bincount(cell, each, totals.shape[1]) for each in (None, lags, found, expected)]
@@ -107,11 +112,21 @@ def _samples(positions: Floats, stratum: Integers) -> Iterator[Integers]:
         width = min(_WIDENING * width, sizes.max())
 
 
-def _residual_covariance(model: Model, estimate: Estimate, rows: Integers) -> Floats:
+def _field_covariance(model: Model, process: Process) -> Callable[[Integers], Floats]:
+    """Among some rows. On nodes each row costs sparse solves, so for many the covariance is that of some draws."""
+    points = model.points
+    if not model.nodes or len(model.stations.points) <= _MOST_SOLVED:
+        return lambda rows: process.functions.matrix(points[rows], points[rows])
+    field = JointField(process.without_noise, points, np.zeros(len(points), dtype=np.intp), known=0)
+    drawn = field.draw(_DRAWS, np.random.default_rng(0))[1] / np.sqrt(_DRAWS)
+    return lambda rows: drawn[rows] @ drawn[rows].T
+
+
+def _residual_covariance(model: Model, estimate: Estimate, rows: Integers, field: Floats) -> Floats:
     """For rows of one replicate. GLS residuals have the errors' covariance less that of the fitted trend."""
-    process, points, data = estimate.process, model.points[rows], model.observations
+    process, data = estimate.process, model.observations
     loadings = data.design[rows] @ estimate.covariance_root
-    covariance = process.functions.matrix(points, points) - loadings @ loadings.T
+    covariance = field - loadings @ loadings.T
     covariance[np.diag_indices(len(rows))] += process.noise + data.error_variance[rows]
     if persistent := process.persistent:
         sites, station = model.sites[rows], model.stations.of_row[rows]

@@ -11,13 +11,13 @@ from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.solvers.exact import DenseFactor, Exact, ExactSolver
 from kriglet.solvers.markov.solver import Markov
-from kriglet.solvers.seam import SiteSolver, Solver
+from kriglet.solvers.seam import Solver
 
 # Of distinct sites, and of those times the nodes.
-_LARGEST_EXACT_DEFAULT, _LARGEST_EXACT = (1000, 2e7), (2500, 1e8)
+_LARGEST_EXACT_DEFAULT, _LARGEST_EXACT = (1000, 3.5e7), (2500, 1e8)
 
 
-def solver_on(nodes: Nodal, asked: Solver | None, points: Floats) -> tuple[Solver, Solver]:
+def solver_on(nodes: Nodal, asked: Solver | None, points: Floats) -> tuple[Solver, "Markov | _ExactAmong"]:
     """The choice to report, and what sets it up for any part of these sites."""
     if not isinstance(asked, Exact | Markov | None):
         raise InputError("On a mesh, a network or a lattice the solver must be Markov() or Exact(), or left out.")
@@ -49,7 +49,7 @@ class ExactOnNodes(ExactSolver):
 
     all_sites: Floats
 
-    def rough(self) -> SiteSolver:
+    def rough(self) -> "ExactOnNodes":
         return self
 
     def factor(self, process: Process) -> DenseFactor:

@@ -63,7 +63,9 @@ class PersistentSystem(System):
 
     @classmethod
     def around(cls, system: System, stations: Stations) -> "PersistentSystem":
-        return cls(system.solver, system.groups, system.has_error_variance, system.dimension, stations)
+        return cls(
+            system.solver, system.groups, system.has_error_variance, system.dimension, stations, nodes=system.nodes
+        )
 
     def sums(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         persistent, count = process.persistent, len(self.stations.points)

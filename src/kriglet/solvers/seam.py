@@ -75,7 +75,10 @@ class Factor(Protocol):
 
 class Kriging(Protocol):
     def __call__(self, located: Any, /) -> tuple[Floats, Floats]:
-        """c' V^-1 columns as (targets, functions, count), and c' V^-1 c for the first function."""
+        """c' V^-1 columns as (targets, functions, count), and c' V^-1 c for the first function.
+
+        A solver that knows the remaining variance more directly may give that instead, and overrides `remaining`.
+        """
 
 
 class SiteSolver(Protocol):
@@ -102,6 +105,10 @@ class SiteSolver(Protocol):
 
     def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
         """Condition on columns of shape (sites, count); `cross` gives c, a target's covariance with the sites."""
+
+    def remaining(self, process: Process, targets: Floats, explained: Floats) -> Floats:
+        """The field's variance given the data, from the second result of `kriging`."""
+        return np.maximum(process.variance_at(targets) - explained, 0)
 
 
 class Solver(Protocol):

@@ -1,7 +1,7 @@
 """A solver applied to all rows: independent replicates, of which those at the same sites share the work."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import Self
@@ -9,9 +9,12 @@ from typing import Self
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
+from kriglet.covariances.on_domain import process_on
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import extent, spatial_order
+from kriglet.domains.nodal import Nodal
 from kriglet.solvers.exact import Exact
+from kriglet.solvers.on_nodes import solver_on
 from kriglet.solvers.seam import Detail, Factor, SiteSolver, Solver, Sums
 from kriglet.solvers.vecchia.solver import Vecchia
 
@@ -39,6 +42,7 @@ class System:
     groups: list[Group]
     has_error_variance: bool
     dimension: int  # how many of the points' columns are spatial
+    nodes: Nodal | None = field(default=None, kw_only=True)  # the domain, if fields live on its nodes
 
     @classmethod
     def set_up(
@@ -50,6 +54,7 @@ class System:
         response: Floats,
         dimension: int | None = None,
         metric: Floats | None = None,
+        nodes: Nodal | None = None,
     ) -> "System":
         """`response` only orders the rows at a repeated site, so that the table's own order never matters."""
         dimension = dimension or points.shape[1]
@@ -61,13 +66,19 @@ class System:
             alike.setdefault(key, []).append(rows)
         layouts = [np.column_stack(each) for each in alike.values()]
 
-        solver = solver or default_solver(map(len, layouts))
+        if nodes is None:
+            solver = maker = solver or default_solver(map(len, layouts))
+        else:
+            solver, maker = solver_on(nodes, solver, points)
         groups = []
         for rows in layouts:
             sites = points[rows[:, 0]]
-            ready = solver.set_up(sites, error_variance[rows[:, 0]], metric)
+            ready = maker.set_up(sites, error_variance[rows[:, 0]], metric)
             groups.append(Group(rows, replicate[rows[0]], sites, ready))
-        return cls(solver, groups, bool(error_variance.any()), dimension)
+        return cls(solver, groups, bool(error_variance.any()), dimension, nodes=nodes)
+
+    def process(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> Process:
+        return process_on(self.nodes, values, self.dimension, free, jitter)
 
     @cached_property
     def order(self) -> Integers:
@@ -76,6 +87,8 @@ class System:
 
     @cached_property
     def extent(self) -> float:
+        if self.nodes:
+            return self.nodes.extent
         return extent(np.concatenate([group.points[:, : self.dimension] for group in self.groups]))
 
     @cached_property
@@ -83,6 +96,8 @@ class System:
         """A typical distance from a site to the next one in its replicate; zero if each has a single site."""
         moves = np.concatenate([np.diff(group.points[:, : self.dimension], axis=0) for group in self.groups])
         steps = np.linalg.norm(moves, axis=1)
+        if self.nodes and steps.any():
+            return self.nodes.scales(max((group.points for group in self.groups), key=len))[0]
         return float(np.median(steps[steps > 0])) if steps.any() else 0.0
 
     @cached_property

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.copies import Blurring, CovariateField
+from kriglet.confounding.copies import CovariateField
 from kriglet.confounding.eligibility import FEWEST_SITES
 from kriglet.confounding.ladder import Ladder, into_bands
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.covariances.covariance import check_parameter
+from kriglet.covariances.on_domain import process_on
 from kriglet.covariances.parameters import covariance_of
-from kriglet.covariances.process import JITTER, Process
+from kriglet.covariances.process import JITTER
 from kriglet.data.state import checked_array
-from kriglet.domains.layout import extent
 
 LEAST_EVIDENCE = 3.0  # of spatial structure, in log-likelihood; about a 5% test
 
@@ -43,13 +43,13 @@ class BandFilter:
     @classmethod
     def blur(cls, covariate: Covariate, distance: float) -> "BandFilter":
         """The Gaussian-weighted average, with `distance` the standard deviation along each axis."""
-        _check_width("distance", distance, longest_length(covariate.points))
+        _check_width("distance", distance, longest_length(covariate.width))
         return cls(*_fitted_field(covariate), np.array([distance**2 / 2]), np.ones(1))
 
     @classmethod
     def fractional(cls, covariate: Covariate, length: float, order: float, denoise: bool) -> "BandFilter":
         """The gain (1 + (length * frequency)^2)^-order."""
-        _check_width("length", length, longest_length(covariate.points, order))
+        _check_width("length", length, longest_length(covariate.width, order))
         field, ladder = _fitted_field(covariate), _ladder(covariate)
         while ladder.longest < _reach(length, order):
             ladder = replace(ladder, rungs=ladder.rungs + 1)
@@ -60,25 +60,25 @@ class BandFilter:
     def power(cls, covariate: Covariate, q: float) -> "BandFilter":
         """The covariate's own covariance operator to the power q, rescaled to keep its standard deviation."""
         (mean, parameters), ladder = _fitted_field(covariate), _ladder(covariate)
-        order = q * (parameters["smoothness"] + covariate.points.shape[1] / 2)
+        order = q * (parameters["smoothness"] + covariate.heat.dimension(covariate.points) / 2)
         length = min(parameters["range"], ladder.longest / _reach(1.0, order))
         plain = cls(mean, parameters, ladder.times, _weights(ladder, length, order))
         return replace(plain, weights=plain.weights * covariate.values.std() / plain(covariate, covariate).std())
 
     def __call__(self, known: Covariate, wanted: Covariate) -> Floats:
-        process = Process(self.parameters, known.points.shape[1], jitter=JITTER)
+        process = process_on(known.heat.nodes, self.parameters, known.points.shape[1], jitter=JITTER)
         result = np.full(len(wanted.points), np.nan)
         for sources, targets in _batches(known, wanted):
-            blurring = Blurring(known.points[sources[:, 0]], wanted.points[targets[:, 0]], self.times)
+            blurring = known.heat.blurring(known.points[sources[:, 0]], wanted.points[targets[:, 0]], self.times)
             copies = blurring(process, known.values[sources] - self.mean)
             nugget = np.nan_to_num(wanted.values[targets] - self.mean - copies[:, 0])
             result[targets] = self.mean + self.weights @ into_bands(copies) + self.nugget_weight * nugget
         return result
 
 
-def longest_length(points: Floats, order: float = 1.0) -> float:
+def longest_length(width: float, order: float = 1.0) -> float:
     """That of a smoother which reaches from the middle of the sites to their corners."""
-    return extent(points) / 2 / _reach(1.0, order)
+    return width / 2 / _reach(1.0, order)
 
 
 def _batches(known: Covariate, wanted: Covariate) -> list[tuple[Integers, Integers]]:
@@ -113,7 +113,7 @@ def _check_width(name: str, value: float, most: float) -> None:
 
 
 def _ladder(covariate: Covariate) -> Ladder:
-    return Ladder.spanning(max((group.points for group in covariate.system.groups), key=len))
+    return covariate.heat.ladder(max((group.points for group in covariate.system.groups), key=len))
 
 
 def _reach(length: float, order: float) -> float:

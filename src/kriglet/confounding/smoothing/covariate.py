@@ -1,4 +1,4 @@
-"""A covariate's values on a flat map, in replicates that are smoothed apart."""
+"""A covariate's values on a chart, in replicates that are smoothed apart."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
+from kriglet.confounding.heat import Heat
 from kriglet.domains.layout import spatial_order
 from kriglet.solvers.system import System
 
@@ -15,10 +16,17 @@ class Covariate:
     points: Floats
     replicate: Integers
     values: Floats  # NaN at a new site that has none
+    heat: Heat
 
     @cached_property
     def system(self) -> System:
-        return System.set_up(None, self.points, self.replicate, np.zeros(len(self.points)), self.values)
+        return System.set_up(
+            None, self.points, self.replicate, np.zeros(len(self.points)), self.values, nodes=self.heat.nodes
+        )
+
+    @property
+    def width(self) -> float:
+        return self.heat.extent(self.points)
 
     @cached_property
     def rows_by_replicate(self) -> dict[int, Integers]:

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from kriglet.confounding.analysis import Analysis, analyse
 from kriglet.confounding.finding import DEPENDS
+from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
-from kriglet.covariances.matern import Matern
+from kriglet.covariances.on_domain import simplest_covariance
 from kriglet.data.expressions import Column, Expression
 from kriglet.errors import InputError
 
@@ -16,15 +17,15 @@ def smoothed_formula(analysis: Analysis) -> str:
     recipe, mismatched = analysis.model.observations.recipe, _mismatched(analysis)
     if not mismatched:
         return recipe.formula
-    flat = analysis.model.specification.domain.flatten(analysis.model.sites)
-    assert flat is not None  # or nothing would have been checked
+    heat = heat_on(analysis.model.specification.domain, analysis.model.sites)
+    width = heat.extent(heat.chart(analysis.model.sites))
 
     def spelled(factor: Expression) -> str:
         if factor.text not in mismatched:
             return _as_factor(factor)
         found = analysis.findings[factor.text]
         # Order 0, which only removes the nugget, has no length. The margin allows for the rounding.
-        length = min(found.length or 1, 0.999 * longest_length(flat, found.order))
+        length = min(found.length or 1, 0.999 * longest_length(width, found.order))
         return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise})"
 
     terms = [":".join(map(spelled, term)) for term in recipe.parsed.terms if term]
@@ -39,7 +40,7 @@ def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
     observations = model.observations.with_formula(smoothed_formula(analysis), smoothers(model.specification.domain))
     model = replace(model, observations=observations)
     if analysis.tried:  # the covariance was chosen to fit the mismatch, so choose again
-        model = replace(model.changed(covariance=Matern()), metric=None)
+        model = replace(model.changed(covariance=simplest_covariance(model.specification.domain)), metric=None)
     return analyse(model, check, None, choose=bool(analysis.tried))
 
 

@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
+from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess
 from kriglet.confounding.true_gains import check_number
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.state import checked_array
-from kriglet.domains.continuous import Domain, choose_domain
+from kriglet.domains.choice import GivenDomain, domain_for, nodes_of
 
 _LEAST_ORDER = -2  # the ladder's shortest blurs cannot imitate a steeper gain
 
 State = dict[str, Any]
 
 
-def smoothers(domain: Domain | str | None) -> Transforms:
+def smoothers(domain: GivenDomain) -> Transforms:
     """The formula functions, for `fit`'s argument `domain`."""
     terms = _Terms(domain)
     return {each.__name__: each for each in (terms.blur, terms.fractional, terms.covariance_power, terms.lowess)}
@@ -31,7 +32,7 @@ def smoothers(domain: Domain | str | None) -> Transforms:
 
 @dataclass(frozen=True)
 class _Terms:
-    domain: Domain | str | None
+    domain: GivenDomain
 
     def blur(self, values: Floats, distance: float, *, state: State, rows: Rows) -> Floats:
         check_number("distance", distance, 0, strictly=True)
@@ -71,22 +72,23 @@ class _Terms:
         moments = np.column_stack([rows.replicate.astype(float), times])
         if fitting:
             state.update(coordinates=rows.coordinates, moments=moments, values=values)
-        domain = choose_domain(self.domain, rows.names, rows.geographic)
         coordinates = checked_array(state["coordinates"], None, len(rows.names))
+        domain = domain_for(self.domain, rows.names, rows.geographic, len(coordinates))
+        if nodes := nodes_of(domain):  # the fit may have refined its mesh since the term was first computed
+            domain = nodes.for_count(len(coordinates))
         embedding = domain.embedding(coordinates, rows.names)
-
-        def flatten(some: Floats) -> Floats:
-            flat = domain.flatten(embedding(some))
-            if flat is None:
-                raise ValueError("the sites cover too much of the globe to be smoothed on one map.")
-            return flat
+        heat = heat_on(domain, sites := embedding(coordinates))
+        if kind is Lowess and (nodes or domain.flatten(sites) is None):
+            raise ValueError("lowess needs a plane or a region of the globe. blur() follows any domain.")
 
         known, wanted = _snapshots(checked_array(state["moments"], len(coordinates), 2), moments)
-        covariate = Covariate(flatten(coordinates), known, checked_array(state["values"], len(coordinates)))
+        covariate = Covariate(heat.chart(sites), known, checked_array(state["values"], len(coordinates)), heat)
         if fitting:
             covariate.check_varies()
             state["smoother"] = vars(learn(covariate))
-        return kind(**state["smoother"])(covariate, Covariate(flatten(rows.coordinates), wanted, values))
+        return kind(**state["smoother"])(
+            covariate, Covariate(heat.chart(embedding(rows.coordinates)), wanted, values, heat)
+        )
 
 
 def _snapshots(fitted: Floats, new: Floats) -> tuple[Integers, Integers]:

@@ -9,13 +9,14 @@ from kriglet.arrays import Floats
 from kriglet.linalg.rational import inverse_root
 from kriglet.solvers.markov.layout import Layout
 from kriglet.solvers.markov.posterior import Posterior
+from kriglet.solvers.seam import Factor
 
 _ROOT_TOLERANCE = 1e-4
 _POWER_STEPS, _POWER_MARGIN = 8, 3.0
 _KEPT_BYTES = 1.5e9
 
 
-class MarkovFactor:
+class MarkovFactor(Factor):
     """V has no sparse triangular root. Its symmetric inverse root is a sum of inverses of V plus a little more
     noise, each of which is one more sparse factorisation."""
 
@@ -27,10 +28,20 @@ class MarkovFactor:
         return basis @ posterior.precision.covariance_times(basis.T @ columns) + posterior.noise[:, None] * columns
 
     def solve(self, columns: Floats) -> Floats:
-        return self._posterior.solved(columns, self._posterior.mean(columns))
+        return self._posterior.solve(columns)
 
     def whiten(self, columns: Floats) -> Floats:
-        return np.sum([weight * each.solved(columns, each.mean(columns)) for weight, each in self._noisier()], axis=0)
+        whitened, solved, reached = np.zeros(columns.shape), None, 0.0
+        for weight, shift, noisier in self._noisier():
+            try:
+                solved, reached = noisier.solve(columns), shift
+            except np.linalg.LinAlgError:
+                # With this much noise the data no longer steady the precision. The last solve that worked differs
+                # only in the very broadest patterns, to which it gives too little weight.
+                if solved is None:
+                    raise
+            whitened += weight * reached / shift * solved
+        return whitened
 
     def colour(self, columns: Floats, transposed: bool = False) -> Floats:
         return self.times(self.whiten(columns))
@@ -38,12 +49,12 @@ class MarkovFactor:
     def inverse_diagonal(self) -> Floats:
         return self._posterior.inverse_diagonal()
 
-    def _noisier(self) -> Iterator[tuple[float, Posterior]]:
+    def _noisier(self) -> Iterator[tuple[float, float, Posterior]]:
         posterior, (weights, shifts) = self._posterior, self._root
         keep = len(shifts) * Layout.of(posterior.precision).pattern.factor_bytes <= _KEPT_BYTES
         for weight, shift in zip(weights, shifts, strict=True):
             noisier = Posterior(posterior.precision, posterior.readings, posterior.noise + shift)
-            yield weight, self._kept.setdefault(shift, noisier) if keep else noisier
+            yield weight, shift, self._kept.setdefault(shift, noisier) if keep else noisier
 
     @cached_property
     def _root(self) -> tuple[Floats, Floats]:

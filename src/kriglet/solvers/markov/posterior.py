@@ -19,7 +19,7 @@ from kriglet.solvers.markov.layout import Layout
 from kriglet.solvers.seam import SingularCovariance
 
 # A precision of high degree on a fine mesh loses digits. Beyond this condition number, see how many are left.
-_SAFE_CONDITION, _LARGEST_ERROR = 1e11, 1e-3
+_SAFE_CONDITION = 1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class Readings:
 class Posterior:
     """`noise` is positive at every site. Columns of data have the shape (sites, count)."""
 
-    def __init__(self, precision: Precision, readings: Readings, noise: Floats) -> None:
-        self.precision, self.readings, self.noise = precision, readings, noise
+    def __init__(self, precision: Precision, readings: Readings, noise: Floats, largest_error: float = 0.01) -> None:
+        self.precision, self.readings, self.noise, self._largest_error = precision, readings, noise, largest_error
 
     @property
     def log_det(self) -> float:
@@ -55,8 +55,11 @@ class Posterior:
         return self._solve(self.precision.repeated(self.readings.basis.T @ (columns / self.noise[:, None])))
 
     def solved(self, columns: Floats, mean: Floats) -> Floats:
-        """V^-1 columns."""
+        """V^-1 columns, given their `mean`."""
         return (columns - self.readings.basis @ mean.sum(axis=0)) / self.noise[:, None]
+
+    def solve(self, columns: Floats) -> Floats:
+        return self.solved(columns, self.mean(columns))
 
     def variance(self, readings: Readings) -> Floats:
         """Of the field at these sites."""
@@ -85,7 +88,7 @@ class Posterior:
         if self.precision.condition > _SAFE_CONDITION:
             basis, ones = self.readings.basis, self.precision.repeated(np.ones((self.readings.basis.shape[1], 1)))
             image = self.precision.times(ones) + basis.T @ (basis @ ones.sum(axis=0) / self.noise[:, None])
-            if not np.abs(factor.solve(image.reshape(-1, 1)) - 1).mean() < _LARGEST_ERROR:
+            if not np.abs(factor.solve(image.reshape(-1, 1)) - 1).mean() < self._largest_error:
                 raise SingularCovariance
         return factor
 

@@ -19,6 +19,8 @@ from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums
 
 # Noise, as a share of the field's variance, below which the data's precision would drown the field's in rounding.
 LEAST_NOISE = 1e-6
+# In a solve. A rough solver is stricter, so that the full one can go on from wherever it stops.
+_LARGEST_ERROR = 1e-3
 MOST_ORDER, _ROUGH_ORDER = 6, 2
 _EXACT_INFORMATION_SITES, _MANY_SITES = 200, 20_000
 _PROBES, _PROBES_FOR_MANY = 32, 4
@@ -50,15 +52,15 @@ class MarkovSolver(SiteSolver):
     is_rough: bool = False
     _readings: dict[Operator, Readings] = field(default_factory=dict, repr=False)
 
-    def rough(self) -> SiteSolver:
+    def rough(self) -> "MarkovSolver":
         return self if self.is_rough else replace(self, order=min(self.order, _ROUGH_ORDER), is_rough=True)
 
     def factor(self, process: Process) -> MarkovFactor:
         return MarkovFactor(self._posterior(process))
 
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
-        assert isinstance(process, NodalProcess)
         (sites, replicates, count), posterior = columns.shape, self._posterior(process)
+        assert isinstance(process, NodalProcess)
         precision, flat = posterior.precision, columns.reshape(sites, -1)
 
         def gram(left: Floats, right: Floats) -> Floats:
@@ -109,7 +111,8 @@ class MarkovSolver(SiteSolver):
 
     def _posterior(self, process: Process) -> Posterior:
         """The latest on each operator is kept, with its factor."""
-        assert isinstance(process, NodalProcess)
+        if not isinstance(process, NodalProcess):
+            raise InputError("The Markov solver needs a Mesh, a Network or a Lattice as the domain.")
         operator, key = process.operator, (self, dict(process.values), process.free, process.jitter)
         latest = operator.kept.pop(Posterior, None)
         if latest is None or latest[0] != key:
@@ -122,7 +125,7 @@ class MarkovSolver(SiteSolver):
                 latest = key, Pinned(precision, readings)
             else:
                 noise = process.noise + LEAST_NOISE * process.variance + self.error_variance
-                latest = key, Posterior(precision, readings, noise)
+                latest = key, Posterior(precision, readings, noise, _LARGEST_ERROR / (1 + 4 * self.is_rough))
         operator.kept[Posterior] = latest
         return latest[1]
 

@@ -1,0 +1,114 @@
+"""Each kind of domain's own heat kernel, behind what the scale check and the smoothers need of it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.confounding.copies import Blurring
+from kriglet.confounding.ladder import Ladder
+from kriglet.covariances.process import Process
+from kriglet.domains.choice import Domain, nodes_of
+from kriglet.domains.continuous import EARTH_RADIUS
+from kriglet.domains.globe_grid import GlobeGrid
+from kriglet.domains.layout import extent, local_spacings
+from kriglet.domains.nodal import Nodal
+from kriglet.linalg.resolvents import heat
+from kriglet.solvers.on_nodes import solver_on
+from kriglet.solvers.system import System
+
+_GLOBE_DEGREES = (48, 320)
+
+
+class Blurs(Protocol):
+    first_accurate: int
+
+    def __call__(self, process: Process, values: Floats) -> Floats:
+        """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
+
+
+@dataclass(frozen=True)
+class Heat:
+    """In flat space. Its methods take points from `chart`, in spatial order."""
+
+    domain: Domain
+    nodes: Nodal | None = None
+
+    def chart(self, sites: Floats) -> Floats:
+        if (flat := self.domain.flatten(sites)) is None:
+            raise ValueError("these sites lie too far from the fitted ones to be smoothed on one map.")
+        return flat
+
+    def dimension(self, points: Floats) -> int:
+        return points.shape[1]
+
+    def extent(self, points: Floats) -> float:
+        return extent(points)
+
+    def ladder(self, points: Floats) -> Ladder:
+        return Ladder.between(float(np.median(local_spacings(points, self.dimension(points)))), extent(points))
+
+    def for_covariates(self, system: System) -> System:
+        return system if self.nodes is system.nodes else replace(system, nodes=self.nodes)
+
+    def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
+        return Blurring(points, targets, times)
+
+
+def heat_on(domain: Domain, sites: Floats) -> Heat:
+    if nodes := nodes_of(domain):
+        return _NodalHeat(domain, nodes.for_covariates())
+    return _GlobalHeat(domain) if domain.flatten(sites) is None else Heat(domain)
+
+
+class _GlobalHeat(Heat):
+    def chart(self, sites: Floats) -> Floats:
+        return sites
+
+    def dimension(self, points: Floats) -> int:
+        return 2
+
+    def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
+        return _GlobalBlurring(points, targets, times, dimension=2)
+
+
+class _GlobalBlurring(Blurring):
+    """A blur much shorter than the radius is that of the tangent plane. Longer ones act on spherical harmonics."""
+
+    def _grid_for(self, spacing: float | None) -> GlobeGrid:
+        wanted = math.pi * EARTH_RADIUS / (self.FINEST_STEP * spacing) if spacing else 0
+        return GlobeGrid(int(np.clip(wanted, *_GLOBE_DEGREES)))
+
+
+class _NodalHeat(Heat):
+    nodes: Nodal
+
+    def chart(self, sites: Floats) -> Floats:
+        return sites
+
+    def dimension(self, points: Floats) -> int:
+        return self.nodes.dimension
+
+    def extent(self, points: Floats) -> float:
+        return self.nodes.scales(points)[1]
+
+    def ladder(self, points: Floats) -> Ladder:
+        return Ladder.between(*self.nodes.scales(points))
+
+    def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
+        return _NodalBlurring(self.nodes, points, targets, times)
+
+
+class _NodalBlurring:
+    """Krige onto the nodes, and let heat flow between them."""
+
+    first_accurate = 0
+
+    def __init__(self, nodes: Nodal, points: Floats, targets: Floats, times: Floats) -> None:
+        self._solver = solver_on(nodes, None, points)[1].set_up(points, np.zeros(len(points)), None).rough()
+        self._laplacian, self._read, self._times = nodes.laplacian.matrix, nodes.laplacian.basis(targets), times
+
+    def __call__(self, process: Process, values: Floats) -> Floats:
+        return heat(self._laplacian, self._solver.at_nodes(process, values), self._times, self._read)
