@@ -103,11 +103,9 @@ def _from_geojson(document: Any) -> Features:
     properties = pd.DataFrame([{"id": each.get("id"), **(each.get("properties") or {})} for each in features])
     match document:
         case {"crs": {"properties": {"name": str(name)}}}:
-            geographic = bool(_DEGREE_SYSTEMS.search(name)) or None
-        case _:
-            # The standard prescribes degrees, but projected coordinates are common.
-            geographic = _within_degrees(geometries)
-    return Features(geometries, properties, geographic)
+            return Features(geometries, properties, bool(_DEGREE_SYSTEMS.search(name)) or None)
+    # The standard prescribes degrees, but projected coordinates are common.
+    return Features(geometries, properties, _within_degrees(geometries))
 
 
 def _within_degrees(nested: Any) -> bool:
