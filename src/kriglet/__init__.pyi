@@ -9,8 +9,6 @@ from .covariances.autoregressions import SAR as SAR
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
 from .covariances.wendland import Wendland as Wendland
-from .data.rasters.files import read_raster as read_raster
-from .data.rasters.sampling import sample_rasters as sample_rasters
 from .domains.continuous import Plane as Plane
 from .domains.continuous import Sphere as Sphere
 from .domains.lattice import Lattice as Lattice
@@ -19,10 +17,12 @@ from .domains.mesh import Mesh as Mesh
 from .domains.network import Network as Network
 from .errors import InputError as InputError
 from .errors import KrigletWarning as KrigletWarning
-from .filling import fill as fill
 from .fitting import fit as fit
 from .fitting import load as load
 from .prediction.scores import score as score
+from .rasters import fill as fill
+from .rasters import read_raster as read_raster
+from .rasters import sample_rasters as sample_rasters
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
 from .solvers.markov.solver import Markov as Markov

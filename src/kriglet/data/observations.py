@@ -81,6 +81,8 @@ def read_observations(
     areas: AreaNumbers | None = None,
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
+    if areas and (coords is None or len(coordinate_names(coords, source)) != 1):
+        raise InputError("On a lattice, coords names the one column that holds the areas' ids, as in coords='id'.")
     axes = coordinate_names(coords, source)
     for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
         if not isinstance(name, str | None) or name == "":

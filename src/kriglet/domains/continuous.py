@@ -56,7 +56,7 @@ class Sphere:
                 f"The sphere needs two coordinates, longitude and latitude; got {', '.join(names)}. "
                 "If they are all in one unit of length, choose the plane as the domain."
             )
-        order = [names.index(name) for name in east_and_north(names)]
+        order = longitude_first(names)
         names = [names[i] for i in order]
         directions = _directions(coordinates[:, order], names)
         x, y, z = middle = directions.mean(axis=0)
@@ -86,7 +86,7 @@ class Sphere:
 
 def longitude_first(names: Sequence[str]) -> list[int]:
     """The positions of longitude and latitude among two columns."""
-    return [1, 0] if _LATITUDE.fullmatch(names[0]) or _LONGITUDE.fullmatch(names[1]) else [0, 1]
+    return [names.index(name) for name in east_and_north(names)]
 
 
 def choose_domain(given: object, names: Sequence[str], geographic: bool | None) -> Plane | Sphere:

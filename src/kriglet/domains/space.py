@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.domains.continuous import _LATITUDE, _LONGITUDE, EARTH_RADIUS, Sphere
+from kriglet.domains.continuous import EARTH_RADIUS, Sphere, longitude_first
 from kriglet.errors import InputError
 
 EARTH_CENTRE = np.array([0, 0, -EARTH_RADIUS])
@@ -45,5 +45,4 @@ class Space:
             raise InputError(f"coords must match the domain's coordinates, {needed}; got {', '.join(names)}.")
         if not self.geographic:
             return np.ascontiguousarray(coordinates, dtype=float)
-        order = [1, 0] if _LATITUDE.fullmatch(names[0]) or _LONGITUDE.fullmatch(names[1]) else [0, 1]
-        return Sphere().embedding(self.vertices[:, order], names)(coordinates)
+        return Sphere().embedding(self.vertices[:, longitude_first(names)], names)(coordinates)

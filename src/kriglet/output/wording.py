@@ -94,8 +94,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         error = max((model.nodes.error(*shape) for shape in process.matern_shapes), default=0)
         if error > TOLERATED_ERROR:
             yield (
-                f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the variance, "
-                "which the nugget partly takes up. Give the domain a smaller resolution to reduce that."
+                f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the "
+                "variance, which the nugget partly takes up. A smaller resolution on the domain reduces that."
             )
     if analysis.persistence == "ignored":
         yield (

@@ -7,9 +7,8 @@ import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances.nodal_process import NodalProcess
-from kriglet.covariances.process import Process
+from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.layout import spatial_order
-from kriglet.estimation.gls import JITTER
 from kriglet.estimation.model import Model
 from kriglet.prediction.nodal_field import NodalField
 from kriglet.prediction.stations import StationKriging
@@ -43,7 +42,7 @@ class JointField:
     ) -> "JointField":
         """The field without its noise, known at some rows of the data."""
         return cls(
-            process.with_values({**process.values, "nugget": 0.0}),
+            process.without_noise,
             np.vstack([model.points[rows], targets]),
             np.r_[model.observations.replicate[rows], replicate],
             int(rows.sum()),
@@ -95,7 +94,7 @@ class _FactoredField:
     def __init__(self, process: Process, points: Floats, replicate: Integers) -> None:
         work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
         solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
-        jitter = JITTER * np.maximum(process.variance_at(points), process.variance)
+        jitter = JITTER * process.variance_at(points)
         system = System.set_up(
             solver, points, replicate, jitter, np.zeros(len(points)), process.dimension, process.metric
         )
