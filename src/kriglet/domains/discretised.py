@@ -149,7 +149,8 @@ def _error(ratio: float, smoothness: float, dimension: int) -> float:
     proportion to the field's semivariance along an edge."""
     ratio = min(max(ratio, 1e-6), 100)
     correlation = 2 ** (1 - smoothness) / special.gamma(smoothness) * ratio**smoothness * special.kv(smoothness, ratio)
-    return float((0.5 if dimension == 1 else 0.6) * (1 - correlation))
+    share = 0.5 if dimension == 1 else np.interp(smoothness, [0.5, 1], [0.6, 0.45])  # as measured on even meshes
+    return float(share * (1 - correlation))
 
 
 def _describe_sites(positions: Integers) -> str:

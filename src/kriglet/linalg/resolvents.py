@@ -15,7 +15,7 @@ from kriglet.arrays import Floats
 from kriglet.linalg.shifted import Shifted
 from kriglet.runtime.progress import progress
 
-_STEP = 0.5  # between the shifts' logarithms; the error is of the order exp(-pi^2 / step)
+_STEP = 0.4  # between the shifts' logarithms; the error is of the order exp(-pi^2 / step)
 _SAMPLES_PER_SHIFT, _RIDGE = 4, 1e-13
 # A polynomial of this degree in one resolvent gives the heat kernel to 1e-9, for these products of time and shift.
 _HEAT_DEGREE, _HEAT_PRODUCTS = 48, (2.0, 100.0)
