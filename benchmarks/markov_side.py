@@ -29,7 +29,6 @@ def fit(family, pairs, covariate, response):
 def likelihood(vertices, triangles, smoothness):
     """The work returns its own time, and that of the factorisations within it."""
 
-
     count, spent, factorise = len(vertices), [0.0], SparsePattern.factorise
     nodes = domain_for(kg.Mesh(vertices, triangles), ("x", "y"), None, count)
     columns = np.random.default_rng(0).normal(size=(count, 3))

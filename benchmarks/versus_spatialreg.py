@@ -25,7 +25,7 @@ def scattered_triangles(count):
 
 
 def simulate(family, pairs, count):
-    """A covariate, a response, and the interval of the dependence."""
+    """A covariate, a response, and the positive part of the dependence's interval."""
     rng, weights = np.random.default_rng(1), sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
     weights += weights.T
     covariate, term = rng.normal(size=(2, count))
@@ -38,7 +38,7 @@ def simulate(family, pairs, count):
     for k in range(200):  # the binomial series of (1 - step)^-power
         term = step @ term * (power + k) / (k + 1)
         error += term
-    return covariate, 1 + covariate + error, sorted(0.9999 * each for each in interval)
+    return covariate, 1 + covariate + error, (0, 0.9999 * max(interval))
 
 
 def spatialreg(rscript, family, pairs, covariate, response, interval):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import domain_fields
 import numpy as np
 import pandas as pd
 from scipy import fft
@@ -25,7 +26,7 @@ ERROR_NUGGET_SD = SD * 1e-9**0.5
 SMOOTHING = FractionalGain(RANGE, 0.5)
 
 Generator = np.random.Generator
-Sampler = Callable[[Generator], pd.DataFrame]
+Sampler = Callable[[Generator], pd.DataFrame] | list[pd.DataFrame]  # or all of a layout's runs, drawn at once
 
 
 def scattered(count: int, rng: Generator) -> Floats:
@@ -93,6 +94,10 @@ class Recipe:
     def has_targets(self) -> bool:
         return not (isinstance(self.gain, DiscAverage) or self.confounder)
 
+    def options(self, count: int) -> dict[str, Any]:
+        """For the fit, beyond the default coordinates and replicates."""
+        return {}
+
     def set_up(self, count: int, rng: Generator) -> Sampler:
         scenario = Scenario(
             self.layout(count, rng),
@@ -156,6 +161,24 @@ class SkewedCovariate(Recipe):
         return draw
 
 
+@dataclass(frozen=True)
+class OnDomain(Recipe):
+    """Whittle-Matérn fields, and a gain in the domain's own Laplacian."""
+
+    setting: Callable[[int], domain_fields.Setting] = domain_fields.surface
+
+    def options(self, count: int) -> dict[str, Any]:
+        return {"coords": self.setting(count).coords, "domain": self.setting(count).domain}
+
+    def set_up(self, count: int, rng: Generator) -> Sampler:
+        setting = self.setting(count)
+        table, read = setting.sites(count, rng)
+        covariate, orders = Matern(SD**2, RANGE, self.smoothness), [0, self.gain.order if self.gain else 0]
+        recorded, acting = (read @ each for each in setting.fields(covariate, orders, RUNS_PER_LAYOUT, rng))
+        responses = self.effect * acting + read @ setting.fields(ERROR, [0], RUNS_PER_LAYOUT, rng)[0]
+        return [table.assign(covariate=x, response=y) for x, y in zip(recorded.T, responses.T, strict=True)]
+
+
 CORE = {
     "correct-rough": Recipe(),
     "correct-smooth": Recipe(2.5, response_noise=NOISE),
@@ -184,6 +207,11 @@ RECIPES = {
         f"{name}-{version}": replace(recipe, gain=gain)
         for name, recipe in _VARIATIONS.items()
         for version, gain in (("correct", None), ("mismatched", SMOOTHING))
+    },
+    **{
+        f"{setting.__name__}-{name}": OnDomain(CORE[name].smoothness, CORE[name].gain, setting=setting)
+        for setting in (domain_fields.surface, domain_fields.network, domain_fields.globe, domain_fields.lattice)
+        for name in ("correct-rough", "rough", "too-smooth")
     },
     "no-effect-rough": Recipe(effect=0.0),
     "no-effect-smooth": Recipe(2.5, effect=0.0, response_noise=NOISE),
@@ -222,8 +250,10 @@ class Design:
         if layout not in self._latest:
             self._latest.clear()
             self._latest[layout] = recipe.set_up(self.sites, np.random.default_rng([*stream, 1, layout]))
-        table = self._latest[layout](np.random.default_rng([*stream, 2, run]))
+        sampler, rng = self._latest[layout], np.random.default_rng([*stream, 2, run])
+        table = sampler(rng) if callable(sampler) else sampler[run % RUNS_PER_LAYOUT]
         options: dict[str, Any] = {"coords": tuple(name for name in "xyz" if name in table)}
+        options |= recipe.options(self.sites)
         if recipe.replicates:
             options["replicate"] = "replicate"
         return Case(table, "response ~ " + " + ".join(recipe.effects), options, recipe.effects, recipe.mismatched)

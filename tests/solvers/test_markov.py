@@ -145,11 +145,16 @@ def test_draws_have_the_covariance(name):
 
 
 def test_information_from_simulated_data_is_close():
-    nodes, points = nodal.discretised(kg.Mesh.polygon(nodal.SQUARE, resolution=0.05)), np.random.default_rng(4).random((300, 2))
+    nodes, points = (
+        nodal.discretised(kg.Mesh.polygon(nodal.SQUARE, resolution=0.05)),
+        np.random.default_rng(4).random((300, 2)),
+    )
     values = {"variance": 1.0, "range": 0.1, "smoothness": 1.4, "nugget": 0.05}
     process = process_on(nodes, values, 2, tuple(values))
     exact, simulated = (
-        solver_on(nodes, solver, points)[1].set_up(points, np.zeros(300)).sums(process, np.ones((300, 1, 1)), Detail.INFORMATION)
+        solver_on(nodes, solver, points)[1]
+        .set_up(points, np.zeros(300))
+        .sums(process, np.ones((300, 1, 1)), Detail.INFORMATION)
         for solver in (kg.Exact(), kg.Markov())
     )
     errors = [np.linalg.inv(each.information).diagonal() ** 0.5 for each in (simulated, exact)]

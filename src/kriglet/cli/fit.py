@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 import kriglet as kg
+from kriglet.cli.domain import take_domain
 
 
 class _WithCoordinates(click.Command):
@@ -32,11 +33,22 @@ def _choice(*names: str) -> click.Choice:
     return click.Choice(names, case_sensitive=False)
 
 
+def _nugget(text: str) -> float | str:
+    return text if text == "estimate" else float(text)
+
+
 @click.command(cls=_WithCoordinates)
 @click.argument("data")
 @click.argument("formula")
 @click.option("--coords", multiple=True, metavar="X [Y [Z]]", help="The coordinate columns.")
 @click.option("--domain", type=_choice("plane", "sphere"), help="Default: the sphere for columns named lon and lat.")
+@click.option("--mesh", metavar="FILE", help="The domain is the triangles in this mesh file.")
+@click.option("--polygon", metavar="FILE", help="The domain is the inside of these polygons.")
+@click.option("--network", metavar="FILE", help="The domain is these lines.")
+@click.option("--lattice", metavar="FILE", help="The areas' pairs of neighbours, or polygons. --coords names the ids.")
+@click.option("--resolution", type=float, help="The distance between nodes. Default: follows the fitted range.")
+@click.option("--boundary", type=_choice("neumann", "dirichlet"), help="Reflect the field (default), or hold it at 0.")
+@click.option("--autoregression", type=_choice("car", "sar", "intrinsic"), help="The lattice's model. Default: car.")
 @click.option("--replicate", metavar="COLUMN", help="Labels of replicates, such as years.")
 @click.option("--time", metavar="COLUMN", help="Numbers or dates, for a covariance in space and time.")
 @click.option("--persistent/--no-persistent", default=None, help="A part that replicates share. Default: tried.")
@@ -51,9 +63,9 @@ def _choice(*names: str) -> click.Choice:
 @click.option("--range", type=float, help="Fix the Matérn range.")
 @click.option("--support", type=float, help="Use a Wendland covariance, which is zero from this distance on.")
 @click.option("--smoothness", type=float, help="Fix the smoothness; a Matérn of 0.5 is the exponential.")
-@click.option("--nugget", type=float, help="Fix the variance of the independent noise.")
+@click.option("--nugget", type=_nugget, metavar="FLOAT|estimate", help="The variance of the independent noise.")
 @click.option("--method", type=_choice("reml", "ml"), default="reml", show_default=True)
-@click.option("--solver", type=_choice("exact", "vecchia", "tapered"), help="Default: chosen by size.")
+@click.option("--solver", type=_choice("exact", "vecchia", "tapered", "markov"), help="Default: chosen by size.")
 @click.option("--neighbors", type=int, help="Use Vecchia's approximation with this many neighbours.")
 @click.option("--taper", type=float, metavar="SUPPORT", help="Taper the covariance to zero at this distance.")
 @click.option("--entries", type=float, help="Taper it to this many entries in a mean row. Default: 50.")
@@ -69,12 +81,14 @@ def fit(data: str, formula: str, coords: tuple[str, ...], save: str | None, as_j
     Examples:
       kriglet fit meuse.csv "log(zinc) ~ sqrt(dist) + C(ffreq)" --coords x y --save zinc.kriglet
       kriglet fit summers.csv "tmax ~ precip" --coords lon lat --replicate year
+      kriglet fit areas.csv "crime ~ inc" --coords id --lattice adjacency.csv --autoregression sar
     """
     from kriglet.data.writing import check_writable, refuse_to_overwrite
 
     if save:
         check_writable(save)
         refuse_to_overwrite(save, data)
+    options["domain"] = take_domain(options, coords)
     covariance = _covariance(options)
     solver = _solver(options)
     result = kg.fit(formula, data, coords=coords or None, covariance=covariance, solver=solver, **options)
@@ -96,6 +110,10 @@ def _covariance(options: dict[str, Any]) -> Any:
     fixed = _take(options, "variance", "range", "support", "smoothness")
     structure = {name: value for name in ("anisotropic", "variance_by", "range_by") if (value := options.pop(name))}
     count = options.pop("components")
+    if model := options.pop("autoregression"):
+        if structure or count or fixed.keys() - {"variance"}:
+            raise kg.InputError("Of the covariance's options, --autoregression takes only --variance and --nugget.")
+        return kg.SAR(**fixed) if model == "sar" else kg.CAR(**fixed, intrinsic=model == "intrinsic")
     if not (fixed or structure or count):
         return None
     if count and count > 1 and fixed.keys() - {"smoothness"}:

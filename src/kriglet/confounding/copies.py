@@ -7,6 +7,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.globe_grid import GlobeGrid
 from kriglet.domains.heat_grid import HeatGrid
@@ -85,16 +86,19 @@ class Blurring:
             process, values = process.without_noise, self._solver.factor(process).denoise(values)
         copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
         if self._direct:
-            cross = process.blurred(tuple(self._times[: self._direct]), self._dimension)
+            cross = self._blurred(process, tuple(self._times[: self._direct]))
             copies[:, : self._direct] = self._solver.kriging(process, values, cross)(self._located)[0]
         if self._grid is not None:
             grid, nodes = self._grid
             head_start = _KRIGED_BLUR * grid.step**2
-            on_grid = self._solver.kriging(process, values, process.blurred((head_start,), self._dimension))(nodes)[0]
+            on_grid = self._solver.kriging(process, values, self._blurred(process, (head_start,)))(nodes)[0]
             rest = self._times[self._direct :] - head_start
             for replicate, field in enumerate(on_grid[:, 0].T):
                 copies[:, self._direct :, replicate] = grid.blur(field, rest, self._targets)
         return copies
+
+    def _blurred(self, process: Process, times: tuple[float, ...]) -> PairFunctions:
+        return process.blurred(times)
 
     def _is_noisy(self, process: Process) -> bool:
         """Whether kriging averages over many sites. A few neighbours then miss much, so the noise must go first."""

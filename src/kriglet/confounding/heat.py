@@ -9,6 +9,8 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.confounding.copies import Blurring
 from kriglet.confounding.ladder import Ladder
+from kriglet.covariances.globe_blur import blurred_on_globe
+from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous import EARTH_RADIUS
@@ -75,7 +77,10 @@ class _GlobalHeat(Heat):
 
 
 class _GlobalBlurring(Blurring):
-    """A blur much shorter than the radius is that of the tangent plane. Longer ones act on spherical harmonics."""
+    """Short blurs are kriged directly, and longer ones act on the spherical harmonics of the kriged field."""
+
+    def _blurred(self, process: Process, times: tuple[float, ...]) -> PairFunctions:
+        return blurred_on_globe(process, times)
 
     def _grid_for(self, spacing: float | None) -> GlobeGrid:
         wanted = math.pi * EARTH_RADIUS / (self.FINEST_STEP * spacing) if spacing else 0

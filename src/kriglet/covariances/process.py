@@ -96,14 +96,14 @@ class Process:
         shortest = min(self.suffixes, key=self.length)
         return self._map(self.axis_weights(shortest, self.length(shortest)))
 
-    def blurred(self, times: tuple[float, ...], dimension: int) -> PairFunctions:
-        """One isotropic Matérn's covariance with its own image under the heat kernel of so many dimensions."""
-        if (times, dimension) not in self._blurred:
+    def blurred(self, times: tuple[float, ...]) -> PairFunctions:
+        """One isotropic Matérn's covariance with its own image under the heat kernel, for each time."""
+        if times not in self._blurred:
             unit = self.values["range"]
             weights = self.variance * mixture.matern_weights(1.0, self.values["smoothness"])["variance"]
-            tables = mixture.tabulate(np.array([mixture.blur(weights, t / unit**2, dimension) for t in times]))
-            self._blurred[times, dimension] = PairFunctions.radial(tables, self.dimension, unit)
-        return self._blurred[times, dimension]
+            tables = mixture.tabulate(np.array([mixture.blur(weights, t / unit**2, self.dimension) for t in times]))
+            self._blurred[times] = PairFunctions.radial(tables, self.dimension, unit)
+        return self._blurred[times]
 
     @property
     def matern_shapes(self) -> list[tuple[float, float]]:
@@ -140,7 +140,7 @@ class Process:
         return f"time_range{self.suffixes[0]}" in self.values
 
     @cached_property
-    def _blurred(self) -> dict[tuple[tuple[float, ...], int], PairFunctions]:
+    def _blurred(self) -> dict[tuple[float, ...], PairFunctions]:
         return {}
 
     @property

@@ -23,7 +23,8 @@ from kriglet.linalg.shifted import Shifted
 MOST_DEFAULT_NODES = 30_000
 _FIRST_NODES, _FIRST_NODES_PER_SITE = 1000, 3
 TOLERATED_ERROR = 0.01
-_AIMED_ERROR = 0.008  # leaves room for the range to change on the finer mesh
+# These leave room for the rational approximation, and for the range to change on the finer mesh.
+_ACCEPTED_ERROR, _AIMED_ERROR = 0.007, 0.006
 
 
 class Discretised(Nodal):
@@ -104,7 +105,7 @@ class Discretised(Nodal):
     def for_field(self, range_: float, smoothness: float) -> Self:
         # A rougher field converges so slowly that no affordable mesh would do.
         smoothness = max(smoothness, 1.0)
-        if self.error(range_, smoothness) <= TOLERATED_ERROR or self._geometry.resolution:
+        if self.error(range_, smoothness) <= _ACCEPTED_ERROR or self._geometry.resolution:
             return self
         ratio = optimize.brentq(lambda ratio: _error(ratio, smoothness, self.dimension) - _AIMED_ERROR, 1e-3, 10)
         wanted = ratio * range_ * self.elements.typical_edge / self.edge

@@ -1,0 +1,216 @@
+"""Whole fits on meshes, networks and lattices."""
+
+import json
+import pickle
+from functools import cache
+
+import naive
+import nodal
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
+from scipy import stats
+
+import kriglet as kg
+from kriglet.cli.main import main
+
+STAR = [[[0, 0], end] for end in ([1, 0], [0, 1], [-0.6, -0.6])]
+GRID = nodal.grid_lattice(9, islands=1)
+NAMED = kg.Lattice(
+    np.char.add("area ", np.transpose(GRID.adjacency.nonzero()).astype(str)), [f"area {k}" for k in range(82)]
+)
+MESH = kg.Mesh.polygon(nodal.SQUARE, resolution=0.12)
+MODELS = {
+    "mesh": {"domain": kg.Medium(MESH, kappa=lambda points: 1 + points[:, 0])},
+    "network": {
+        "domain": kg.Network(STAR, resolution=0.04),
+        "solver": kg.Markov(),
+        "covariance": kg.Matern(smoothness=0.8),
+    },
+    "SAR": {"domain": NAMED, "covariance": kg.SAR(), "solver": kg.Markov()},
+    "intrinsic": {"domain": NAMED, "covariance": kg.CAR(intrinsic=True), "nugget": "estimate"},
+}
+
+
+def table_for(name):
+    rng, k = np.random.default_rng(0), np.arange(82)
+    sites = {"mesh": rng.random((82, 2)), "network": rng.random((82, 1)) * np.array(STAR)[k % 3, 1]}
+    sites = sites.get(name, np.c_[k // 9, k % 9] / 9)
+    c, error = (
+        np.linalg.cholesky(naive.matern(sites, sites, 1, 0.2, 1) + 0.02 * np.eye(82)) @ rng.normal(size=(82, 2))
+    ).T
+    table = pd.DataFrame({"x": sites[:, 0], "y": sites[:, 1], "id": NAMED.ids, "c": c, "v": 2 * c + error})
+    return table.sample(frac=1, random_state=0)
+
+
+def fit_on(name, formula="v ~ c", table=None, **options):
+    coords = ("x", "y") if name in ("mesh", "network") else "id"
+    return kg.fit(
+        formula, table_for(name)[:70] if table is None else table, **{"coords": coords} | MODELS[name] | options
+    )
+
+
+fitted = cache(fit_on)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_fit_is_checked_compared_plotted_and_saved(name, tmp_path):
+    fit, new = fitted(name), table_for(name)[70:]
+    row = fit.coefficients.loc["c"]
+    assert fit.converged
+    assert row["verdict"] != "not checked"
+    assert row["lower"] < 2 < row["upper"]
+    assert fit.compare().loc[("c", "GLS"), "estimate"] == row["gls"]
+    fit.plot("slope_by_scale", Figure().subplots())
+    fit.save(tmp_path / "model")
+    for copy in (kg.load(tmp_path / "model"), pickle.loads(pickle.dumps(fit))):
+        assert str(copy) == str(fit)
+        pd.testing.assert_frame_equal(copy.predict(new), fit.predict(new), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_draws_averages_and_folds_agree_with_kriging(name):
+    fit, new = fitted(name), table_for(name)[70:]
+    predicted, drawn = fit.predict(new), fit.simulate(new, 3000, seed=0)
+    assert (abs(drawn.mean(axis=1) - predicted["mean"]) < 0.08 * predicted["se"]).all()
+    np.testing.assert_allclose(drawn.std(axis=1), predicted["se"], rtol=0.06)
+    assert fit.average(new)["se"].item() == pytest.approx(drawn.mean().std(), rel=0.06)
+    alone, left_out = fit.cross_validate(np.arange(70).clip(max=1)), fit.cross_validate()
+    columns = ["mean", "se"]
+    np.testing.assert_allclose(alone.predictions[columns][:1], left_out.predictions[columns][:1], rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["mesh", "SAR"])
+def test_a_blur_follows_the_domain(name):
+    fit = fit_on(name, "v ~ blur(c, 0.2)" if name == "mesh" else "v ~ blur(c, 2)", check_scales=False)
+    assert 0.2 < fit.design.iloc[:, 1].std() / table_for(name)["c"].std() < 0.9
+    assert fit.predict(table_for(name)[70:]).notna().all(axis=None)
+
+
+def test_replicates_with_a_persistent_part_and_a_variogram():
+    table, rng = table_for("mesh")[:40], np.random.default_rng(1)
+    years = pd.concat([table.assign(year=k, v=table["v"] + rng.normal(0, 0.3, 40))[k:] for k in range(3)])
+    fit = fit_on("mesh", table=years, replicate="year", persistent=True, check_scales=False)
+    assert fit.parameters.loc["persistent_variance", "estimate"] > 0.2
+    assert fit.simulate(years[:5], 2, seed=0).notna().all(axis=None)
+    assert fit.variogram(4)["fitted"].is_monotonic_increasing
+
+
+def test_the_intrinsic_car_has_the_likelihood_of_its_contrasts():
+    lattice, values = nodal.grid_lattice(6), np.random.default_rng(2).normal(size=36)
+    laplacian = np.diag(lattice.adjacency.sum(axis=1)) - lattice.adjacency.toarray()
+    table = pd.DataFrame({"id": range(36), "v": values})
+    fit = kg.fit("v ~ 1", table, coords="id", domain=lattice, covariance=kg.CAR(intrinsic=True))
+    assert fit.parameters.loc["variance", "estimate"] == pytest.approx(values @ laplacian @ values / 35, rel=1e-5)
+
+
+def test_a_large_car_near_its_limit():
+    lattice = nodal.grid_lattice(33)
+    covariance = nodal.autoregression(lattice, 1, car_dependence=0.2505)
+    values = np.linalg.cholesky(covariance) @ np.random.default_rng(3).normal(size=33**2)
+    fit = kg.fit("v ~ 1", pd.DataFrame({"id": range(33**2), "v": values}), coords="id", domain=lattice, method="ml")
+    (variance, dependence, _), mean = fit.parameters["estimate"], fit.coefficients["gls"].item()
+    found = stats.Covariance.from_cholesky(np.linalg.cholesky(nodal.autoregression(lattice, variance, dependence)))
+    assert "Markov" in str(fit)
+    assert fit.loglik == pytest.approx(stats.multivariate_normal(cov=found).logpdf(values - mean), abs=1e-6)
+    assert fit.parameters.loc["dependence", "lower"] < 0.2505 < fit.parameters.loc["dependence", "upper"]
+
+
+@pytest.mark.parametrize(
+    ("covariance", "coefficients", "parameters", "loglik"),
+    [
+        (kg.SAR(), [61.053618, -0.995473, -0.307979], [99.97991, 0.520888, 0], -184.155205),
+        (kg.CAR(), [56.046909, -1.028082, -0.295316], [92.64229, 0.161110, 0], -183.419023),
+    ],
+)
+@pytest.mark.parametrize("solver", [None, kg.Markov()])
+def test_columbus_agrees_with_spatialreg(real_data, covariance, coefficients, parameters, loglik, solver):
+    options = {"covariance": covariance, "solver": solver, "method": "ml", "check_scales": False}
+    lattice = kg.Lattice(real_data / "columbus" / "adjacency.csv")
+    fit = kg.fit("crime ~ inc + hoval", real_data / "columbus" / "areas.csv", coords="id", domain=lattice, **options)
+    np.testing.assert_allclose(fit.coefficients["gls"], coefficients, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(fit.parameters["estimate"], parameters, atol=1e-4, rtol=0)
+    assert fit.loglik == pytest.approx(loglik, abs=1e-4)
+
+
+def test_well_inside_a_polygon_the_fit_is_that_of_the_plane():
+    rng = np.random.default_rng(4)
+    sites = rng.random((70, 2))
+    values = np.linalg.cholesky(naive.matern(sites, sites, 1, 0.1, 2) + 0.1 * np.eye(70)) @ rng.normal(size=70)
+    table, options = (
+        pd.DataFrame(np.c_[sites, values], columns=["x", "y", "v"]),
+        {"covariance": kg.Matern(smoothness=2)},
+    )
+    plane, mesh = (
+        kg.fit("v ~ 1", table, coords=("x", "y"), domain=domain, **options)
+        for domain in (None, kg.Mesh.polygon(1.8 * nodal.SQUARE - 0.4))
+    )
+    assert mesh._model.nodes.size > 2000  # refined for the range
+    assert mesh.loglik == pytest.approx(plane.loglik, abs=0.2)
+    np.testing.assert_allclose(mesh.parameters["estimate"], plane.parameters["estimate"], rtol=0.08)
+
+
+def test_the_summary_tells_of_moved_sites_and_a_coarse_mesh():
+    table = table_for("network")
+    table.loc[3, "y"] += 0.02
+    summary = " ".join(
+        str(fit_on("network", table=table, covariance=kg.Matern(smoothness=0.5), check_scales=False)).split()
+    )
+    assert "at most by 0.02 (row 3)" in summary
+    assert "the covariance is off by up to about" in summary
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("mesh", {"covariance": kg.Matern(anisotropic=True)}, "Medium"),
+        ("mesh", {"covariance": kg.Wendland()}, "must be a Matern"),
+        ("mesh", {"covariance": kg.CAR()}, "Lattice"),
+        ("mesh", {"solver": kg.Vecchia()}, "Markov"),
+        ("mesh", {"solver": kg.Tapered()}, "Markov"),
+        ("mesh", {"domain": None, "solver": kg.Markov()}, "needs a Mesh"),
+        ("mesh", {"domain": kg.Mesh.polygon(nodal.SQUARE / 2)}, "does not reach rows"),
+        ("mesh", {"domain": kg.Medium(MESH, kappa=-1)}, "kappa must be positive"),
+        ("mesh", {"domain": kg.Medium(MESH, diffusion=[1, 2, 3])}, "2 by 2 matrix"),
+        ("SAR", {"time": "x"}, "no covariance in time"),
+        ("SAR", {"coords": ("x", "y")}, "ids"),
+        ("SAR", {"domain": GRID}, "has no area 'area"),
+        ("SAR", {"covariance": kg.CAR(dependence=0.3)}, "between -0.26"),
+        ("SAR", {"covariance": kg.CAR() + kg.SAR()}, "part of a sum"),
+    ],
+)
+def test_what_a_domain_does_not_admit(name, options, message):
+    with pytest.raises(kg.InputError, match=message):
+        fit_on(name, **options)
+
+
+def test_a_new_site_off_the_domain_is_named():
+    with pytest.raises(kg.InputError, match="does not reach row 'far'"):
+        fitted("mesh").predict(pd.DataFrame({"x": [0.5, 3], "y": 0.5, "c": 0}, ["near", "far"]))
+
+
+@pytest.mark.parametrize("kind", ["lattice", "network", "polygon"])
+def test_the_command_line(kind, tmp_path):
+    data, domain, model, output = (str(tmp_path / name) for name in ("data.csv", "domain.geojson", "model", "out.csv"))
+    table_for({"polygon": "mesh"}.get(kind, kind)).to_csv(data, index=False)
+    options = ["--coords", "x", "y", "--resolution", "0.1"]
+    if kind == "lattice":
+        domain, options = (
+            str(tmp_path / "pairs.csv"),
+            ["--coords", "id", "--autoregression", "sar", "--nugget", "estimate"],
+        )
+        pd.DataFrame({"from": NAMED.ids[:-1], "to": NAMED.ids[1:]}).to_csv(domain, index=False)
+    else:
+        shape = (
+            ("MultiLineString", STAR) if kind == "network" else ("Polygon", [nodal.SQUARE[[0, 1, 2, 3, 0]].tolist()])
+        )
+        (tmp_path / "domain.geojson").write_text(json.dumps(dict(zip(("type", "coordinates"), shape, strict=True))))
+    for command in (
+        ["fit", data, "v ~ c", f"--{kind}", domain, *options, "--no-check-scales", "--save", model],
+        ["predict", model, data, "--output", output],
+    ):
+        result = CliRunner().invoke(main, command)
+        assert result.exit_code == 0, result.output
+    assert pd.read_csv(output)[["mean", "v"]].corr().iloc[0, 1] > 0.9
