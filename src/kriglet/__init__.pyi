@@ -6,6 +6,8 @@ from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
 from .covariances.autoregressions import CAR as CAR
 from .covariances.autoregressions import SAR as SAR
+from .covariances.conventions import matern_from as matern_from
+from .covariances.conventions import matern_to as matern_to
 from .covariances.covariance import Anisotropy as Anisotropy
 from .covariances.matern import Matern as Matern
 from .covariances.wendland import Wendland as Wendland

@@ -47,9 +47,10 @@ def fit(
     Args:
         formula: Such as ``"log(zinc) ~ sqrt(dist) + C(ffreq)"``. A covariate can be smoothed over space with
             ``blur``, ``fractional``, ``covariance_power`` or ``lowess``.
-        data: A pandas or polars frame, a GeoDataFrame, an xarray object, or a path.
-        coords: One to three column names. A GeoDataFrame's points or a grid's axes are the default. On a
-            lattice, the column of the areas' ids.
+        data: A pandas or polars frame, a GeoDataFrame, an xarray object, or the path of a CSV, xlsx, Parquet,
+            GeoJSON, GeoPackage or shapefile. ``"survey.xlsx:2021"`` chooses a sheet or layer.
+        coords: One to three column names. The default is the points, the polygons' centroids or a grid's axes.
+            On a lattice, the column of the areas' ids.
         domain: `Plane()`, `Sphere()`, or a `Mesh`, `Network`, `Medium` or `Lattice`. The default is the sphere for
             a geographic reference system or for columns named as longitude and latitude, and otherwise the plane.
         covariance: A `Matern`, a `Wendland` or a sum of them; parameters that it leaves out are estimated. By default,
@@ -76,6 +77,8 @@ def fit(
     estimate_nugget = isinstance(nugget, str) and nugget == "estimate"
     known_nugget: Any = None if estimate_nugget else nugget
     check_parameter("nugget", known_nugget, zero_allowed=True)
+    if not isinstance(check_scales, bool | np.bool_):
+        raise InputError(f"check_scales must be True or False; got {check_scales!r}.")
     if effect is not None:
         check_choice("effect", effect, Effect)
     if effect == "broad" and not check_scales:

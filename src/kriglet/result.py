@@ -13,13 +13,16 @@ from kriglet.confounding.infill import infill_path
 from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.covariances.conventions import matern_to
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.data.gridded import in_form_of
 from kriglet.data.observations import NewSites
 from kriglet.output.plots import plot
+from kriglet.output.prediction_files import sites_to_write, write_predictions
+from kriglet.output.report import notebook_html, write_report
 from kriglet.output.saved_model import write_model
-from kriglet.output.summary import summary_text
+from kriglet.output.summary import Summary
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
@@ -62,6 +65,10 @@ class Fit:
         """The fitted covariance, without the nugget. Call it on distances, or pass it to another fit."""
         return covariance_of(self._estimate.process.values)
 
+    def matern_for(self, package: str) -> dict[str, float]:
+        """The fitted Matérn and nugget under the names and conventions of a package, such as ``"spmodel"``."""
+        return matern_to(package, self.covariance, self._estimate.process.values["nugget"])
+
     @property
     def design(self) -> pd.DataFrame:
         """The value of each term, smoothed ones included, in the rows used."""
@@ -83,7 +90,14 @@ class Fit:
         return self._estimate.converged
 
     @single_threaded_blas()
-    def predict(self, new: Any, target: Target = "observation", *, scale: Scale = "model") -> Any:
+    def predict(
+        self,
+        new: Any,
+        target: Target = "observation",
+        *,
+        scale: Scale = "model",
+        output: str | os.PathLike[str] | None = None,
+    ) -> Any:
         """Universal kriging: `mean`, `se` and the 95% limits `lower` and `upper`, on the index of `new`.
 
         Args:
@@ -91,8 +105,13 @@ class Fit:
                 For an xarray object, the result is a dataset with its dimensions.
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
+            output: A file that also gets the result, beside the columns and geometry of `new`.
         """
-        return in_form_of(new, predictions(self._model, self._estimate, self._sites(new), target, scale))
+        table = new if output is None else sites_to_write(self._model, new, output)
+        predicted = predictions(self._model, self._estimate, self._sites(table), target, scale)
+        if output is not None:
+            write_predictions(self._model, table, predicted, output)
+        return in_form_of(new, predicted)
 
     @single_threaded_blas()
     def predict_raster(
@@ -169,7 +188,7 @@ class Fit:
         Args:
             new: The sites, as for `predict`. If left out, the polygons are filled with points.
             by: A column of `new`, or a label for each row, that says which sites go together.
-            over: Polygons, as shapely geometries, a GeoDataFrame or a GeoJSON mapping. The nugget averages out.
+            over: Polygons, as shapely geometries, a GeoDataFrame, a file or a GeoJSON mapping. The nugget averages out.
             weights: A column of `new`, or a weight for each row, such as area or population.
             target: As for `predict`.
             scale: ``"original"`` averages the values themselves, when the response is their logarithm.
@@ -188,7 +207,7 @@ class Fit:
 
         Args:
             folds: Their number, or a label for each row. By default one row is left out at a time, or else ten
-                folds of stations or blocks.
+                folds of stations or blocks. A two-taper fit has ten folds of rows.
             hold_out: What stays together in a fold: ``"rows"``, ``"stations"`` or square ``"blocks"``.
             block_size: A block's side, in the units of distance. The default gives about four blocks to a fold.
             seed: Decides the folds.
@@ -245,22 +264,39 @@ class Fit:
         return compare(self._analysis)
 
     @single_threaded_blas()
-    def plot(self, kind: str, ax: "Axes | None" = None, **options: Any) -> "Figure":
-        """Draw ``"variogram"``; or ``"slope_by_scale"``, ``"infill_path"`` or ``"compare"``, a panel for each term.
+    def plot(self, kind: str = "overview", ax: "Axes | None" = None, **options: Any) -> "Figure":
+        """Draw the main pictures in one figure, or one kind of picture.
 
         Args:
-            kind: The name of the method whose table is drawn.
+            kind: The maps ``"data"``, ``"residuals"``, ``"prediction"`` and ``"error"``; ``"variogram"``;
+                ``"cross_validation"`` and its errors' ``"quantiles"``; or, with a panel for each term,
+                ``"slope_by_scale"``, ``"infill_path"`` and ``"compare"``.
             ax: The matplotlib axes for a single panel; by default a new figure is made.
-            options: ``term``, to draw only that one, and the arguments of the method.
+            options: ``new``, as for `report`; ``term``, to draw only that one; and the arguments of the method
+                whose table is drawn.
         """
         return plot(self._analysis, kind, ax, **options)
+
+    @single_threaded_blas()
+    def report(self, path: str | os.PathLike[str], new: Any = None, *, title: str | None = None) -> None:
+        """Write one self-contained HTML page: findings, tables, maps, checks and methods, but no rows of data.
+
+        Args:
+            path: The page. An earlier file is replaced only on success.
+            new: Sites with covariates, as for `predict`, for the maps of prediction and error.
+            title: The heading.
+        """
+        write_report(self._analysis, path, new, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""
         write_model(self._analysis, path)
 
     def __repr__(self) -> str:
-        return summary_text(self._analysis)
+        return str(Summary.of(self._analysis))
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._analysis)
 
     def _sites(self, new: Any) -> NewSites:
         return self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))

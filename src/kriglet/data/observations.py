@@ -15,13 +15,13 @@ from kriglet.data.design import Design, Term, build_design
 from kriglet.data.evaluation import Evaluator, Learned
 from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
-from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, reference_system
+from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, has_polygons, reference_system
 from kriglet.data.gridded import grid_axes, grid_crs
 from kriglet.data.identifiability import check_identifiable
-from kriglet.data.levels import find_levels, warn_of_lookalikes
+from kriglet.data.levels import find_levels, refuse_lookalikes
 from kriglet.data.naming import describe_rows, listing
 from kriglet.data.recipe import AreaNumbers, NewSites, Recipe, distinct_names, error_variances, locate_rows
-from kriglet.data.tables import as_table
+from kriglet.data.tables import as_table, open_source
 from kriglet.data.times import as_times, holds_dates
 from kriglet.errors import InputError
 
@@ -47,6 +47,8 @@ class Observations:
     geographic: bool | None
     """Whether the geometry's reference system is longitude and latitude, if there is one."""
     table: pd.DataFrame
+    copies: int = 0
+    """How many rows were dropped because they only repeated others."""
 
     def describe_rows(self, positions: ArrayLike) -> str:
         """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
@@ -81,6 +83,7 @@ def read_observations(
     areas: AreaNumbers | None = None,
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
+    source = open_source(source)
     if areas and (coords is None or len(coordinate_names(coords, source)) != 1):
         raise InputError("On a lattice, coords names the one column that holds the areas' ids, as in coords='id'.")
     axes = coordinate_names(coords, source)
@@ -104,8 +107,8 @@ def read_observations(
 
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
     if replicate:
-        warn_of_lookalikes(table[replicate], replicate_labels)
-    crs = reference_system(source) if axes == GEOMETRY_COLUMNS else grid_crs(source, axes)
+        refuse_lookalikes(table[replicate], replicate_labels)
+    crs = reference_system(source, axes) or grid_crs(source, axes)
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))
     times = as_times(table[time], has_dates) if time else None
@@ -125,6 +128,7 @@ def read_observations(
         has_dates=has_dates,
         drivers={name: _summary(as_numbers(table[name])) for name in drivers},
         crs=None if crs is None else str(crs),
+        centroids=axes == GEOMETRY_COLUMNS and has_polygons(source),
         parsed=parsed,
         learned=evaluator.learned,
         areas=areas,
@@ -159,7 +163,9 @@ def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
     coords = (grid_axes(source) or None) if coords is None else coords
     if coords is None:
         if not has_geometry(source):
-            raise InputError("Name the coordinate columns, as in coords=('x', 'y'): the data has no point geometry.")
+            raise InputError(
+                "Name the coordinate columns, as in coords=('x', 'y') or --coords x y: the data has no geometry."
+            )
         return GEOMETRY_COLUMNS
     names = tuple(coords) if isinstance(coords, list | tuple | pd.Index | np.ndarray) else (coords,)
     if not 1 <= len(names) <= 3 or not all(isinstance(name, str) for name in names):

@@ -26,6 +26,7 @@ class Estimate:
 
     process: Process
     loglik: float
+    spatial_gain: float  # in log-likelihood, over independent errors
     converged: bool
     at_bounds: Mapping[str, str]
     coefficients: Floats
@@ -42,8 +43,12 @@ def estimate(
     *,
     start: Mapping[str, float] | None = None,
     tolerance: float | None = None,
+    resume: bool = False,
 ) -> Estimate:
-    """Maximise the likelihood over the parameters that are None in `given`, to within `tolerance`."""
+    """Maximise the likelihood over the parameters that are None in `given`, to within `tolerance`.
+
+    With `resume`, `start` is already closer than a rough solver would bring it.
+    """
     space = SearchSpace(given, system, regression.residual_variance)
     if tolerance is None:
         # A gain of 1e-4 is a step of 1.4% of a standard error. Small fits can afford all the digits.
@@ -54,10 +59,10 @@ def estimate(
         search = _Search(system, regression, space, method, advance)
         # A nugget fixed by the user gets jitter only if the fit cannot do without.
         if "nugget" in space.fixed:
-            optimum = search.run(start, tolerance)
+            optimum = search.run(start, tolerance, resume)
         if "nugget" not in space.fixed or search.met_singularity:
             search.jitter = JITTER
-            optimum = search.run(start, tolerance)
+            optimum = search.run(start, tolerance, resume)
     if optimum is None:
         remedy = " On a fine mesh, Markov() also needs a low smoothness." if system.nodes else ""
         raise InputError(
@@ -74,6 +79,7 @@ def estimate(
     return Estimate(
         process=process,
         loglik=float(fitted.value),
+        spatial_gain=float(fitted.value - _independent_loglik(regression, method)),
         converged=bool(optimum.converged),
         at_bounds=space.at_bounds(position),
         coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
@@ -96,10 +102,9 @@ def _rough_tolerance(regression: Regression) -> float:
     return _ROUGH_TOLERANCE + 2e-5 * regression.rows  # on many rows a rough solver sees only a sample
 
 
-def gain_over_independence(fitted: Estimate, regression: Regression, method: Method) -> float:
-    """How much higher the log-likelihood is than that of ordinary least squares."""
+def _independent_loglik(regression: Regression, method: Method) -> float:
     independent = Sums(0.0, regression.columns.T @ regression.columns)
-    return fitted.loglik - likelihood(independent, regression, method, rescale=np.empty(0)).value
+    return likelihood(independent, regression, method, rescale=np.empty(0)).value
 
 
 class _Search:
@@ -114,7 +119,7 @@ class _Search:
     def process(self, position: Floats) -> Process:
         return self._system.process(self._space.values(position), self._space.names, self.jitter)
 
-    def run(self, start: Mapping[str, float] | None, tolerance: float) -> Optimum | None:
+    def run(self, start: Mapping[str, float] | None, tolerance: float, resume: bool) -> Optimum | None:
         space, system = self._space, self._system
         if not space.names:
             point = self._evaluate(system, np.empty(0), Detail.INFORMATION)
@@ -128,7 +133,7 @@ class _Search:
         else:
             position = space.position(start)
         optimum = None
-        if system.rough is not None:
+        if system.rough is not None and not resume:
             optimum = self._climb(system.rough, position, None, _rough_tolerance(self._regression))
         if optimum is None:
             optimum = self._climb(system, position, None, tolerance)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kriglet.covariances.parameters import covariance_of, join_components, split_components
 from kriglet.covariances.process import Process
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, Estimate, estimate_roughly, gain_over_independence
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, Estimate, estimate_roughly
 from kriglet.estimation.model import Model
 from kriglet.solvers.seam import Piloted, Solver
 
@@ -15,7 +15,9 @@ _TOLERATED_DISTORTION = 1.5
 _MOST_ROUNDS = 3
 
 
-def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[Model, Estimate]:
+def fit_model(
+    model: Model, start: Mapping[str, float] | None = None, tolerance: float | None = None
+) -> tuple[Model, Estimate]:
     """The model may come back with a new metric, or with the components of its sum in another order."""
     if model.observations.recipe.time or any(name.startswith("stretch") for name in model.parameters):
         for _ in range(_MOST_ROUNDS):
@@ -24,8 +26,10 @@ def fit_model(model: Model, start: Mapping[str, float] | None = None) -> tuple[M
             if _distortion(model, process) < _TOLERATED_DISTORTION:
                 break
             model = replace(model, metric=process.metric)
-    model, fitted = _at_resolution(model, model.estimate(start))
+    return in_order_of_range(*_at_resolution(model, model.estimate(start, tolerance=tolerance)))
 
+
+def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     process = fitted.process
     order = np.argsort([process.length(suffix) for suffix in process.suffixes], kind="stable")
     if (np.diff(order) > 0).all():
@@ -62,10 +66,7 @@ def _at_resolution(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     for _ in range(_MOST_ROUNDS):
         if (nodes := model.nodes) is None:
             break
-        if (
-            fitted.process.free
-            and gain_over_independence(fitted, model.regression, model.specification.method) < LEAST_SPATIAL_GAIN
-        ):
+        if fitted.process.free and fitted.spatial_gain < LEAST_SPATIAL_GAIN:
             break  # the range means nothing
         for range_, smoothness in fitted.process.matern_shapes:
             nodes = nodes.for_field(range_, smoothness)

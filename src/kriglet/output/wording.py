@@ -6,8 +6,12 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.data.naming import listing
+from kriglet.domains.continuous import Sphere
 from kriglet.domains.discretised import TOLERATED_ERROR
+from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.output.outliers import outlier_notes
+from kriglet.prediction.validation import CrossValidation
 from kriglet.solvers.tapered.taper import Tapered
 
 _AT_BOUND = {
@@ -15,9 +19,9 @@ _AT_BOUND = {
     ("variance", "lower"): "its range and smoothness mean nothing",
     ("variance", "upper"): "it acts as a smooth trend",
     ("range", "lower"): "it cannot be told from independent noise",
-    ("range", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
+    ("range", "upper"): "it trades off against the variance, and the data say little about the intercept",
     ("support", "lower"): "it cannot be told from independent noise",
-    ("support", "upper"): "the data fix only the microergodic parameter, and say little about the intercept",
+    ("support", "upper"): "it trades off against the variance, and the data say little about the intercept",
     ("smoothness", "lower"): "it is as rough as its family allows, and may be rougher still",
     ("smoothness", "upper"): "it may be smoother still",
     ("time_range", "lower"): "different times are as good as independent",
@@ -30,6 +34,63 @@ def significant(value: float, digits: int = 3) -> str:
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
 
 
+def distance_units(analysis: Analysis) -> str:
+    coords = ", ".join(analysis.model.observations.recipe.coords)
+    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+
+
+def effects(analysis: Analysis) -> Iterator[str]:
+    """A sentence for each term. One that shares a variable with another, as in an interaction, has no plain reading."""
+    recipe, entangled = analysis.model.observations.recipe, []
+    for term in (term for term in recipe.terms if term.kind != "intercept"):
+        if any(term.variables & other.variables for other in recipe.terms if other is not term):
+            entangled.append(term.name)
+        elif term.name in analysis.tests.index:
+            p = analysis.tests.loc[term.name, "p"]
+            differs = "differs" if p < 0.05 else "does not clearly differ"
+            yield f"{recipe.response_name} {differs} with {term.name} ({_p_value('p', p)})."
+        else:
+            yield _slope(analysis, recipe.column_names[term.columns[0]])
+    if entangled:
+        yield f"{listing(entangled, 10)} share variables, so their coefficients must be read together."
+
+
+def _slope(analysis: Analysis, name: str) -> str:
+    row, response = analysis.coefficients.loc[name], analysis.model.observations.recipe.response_name
+    slope, lower, upper = (significant(row[column]) for column in ("estimate", "lower", "upper"))
+    sentence = f"The data do not settle whether {response} rises or falls with {name}"
+    if row["lower"] > 0 or row["upper"] < 0:
+        sentence = f"{response} is {'higher' if row['lower'] > 0 else 'lower'} where {name} is higher"
+    sentence += f": the slope is {slope} for each unit (95% interval {lower} to {upper})."
+    if row["verdict"] == DEPENDS:
+        scale = "between near sites" if analysis.effect == "fine" else "over wide areas"
+        sentence += f" That is the slope {scale}; it changes with scale."
+    elif name in analysis.not_checked:
+        sentence += " It was not checked across scales."
+    return sentence
+
+
+def dependence(analysis: Analysis) -> Iterator[str]:
+    estimates = analysis.parameters["estimate"]
+    reaches = estimates[estimates.index.map(kind_of) == "practical_range"]
+    if len(reaches) and analysis.estimate.spatial_gain >= _LEAST_SPATIAL_GAIN:
+        reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
+        yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."
+
+
+def accuracy(validation: CrossValidation) -> str:
+    scores, table = validation.scores, validation.predictions.dropna()
+    return (
+        f"Each of {len(table):,} rows was predicted from all the others. The typical miss (RMSE) is "
+        f"{significant(scores['rmse'])}, against a standard deviation of {significant(table['observed'].std())} in "
+        f"{table.attrs['scale']}, and the 95% intervals hold {scores['coverage']:.1%} of the values."
+    )
+
+
+def _p_value(name: str, p: float) -> str:
+    return f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.2g}"
+
+
 def scale_findings(analysis: Analysis) -> list[str]:
     sentences, spanned = [], False
     for name in analysis.findings:
@@ -38,7 +99,7 @@ def scale_findings(analysis: Analysis) -> list[str]:
             f"{significant(row[which])} ({significant(row[f'{which}_lower'])} to {significant(row[f'{which}_upper'])})"
             for which in ("gls", "broad")
         )
-        test = "scale_p < 0.001" if row["scale_p"] < 0.001 else f"scale_p = {row['scale_p']:.2g}"
+        test = _p_value("scale_p", row["scale_p"])
         if row["verdict"] == STABLE:
             sentences.append(f"{name} is stable: its slope over wide areas, {broad}, agrees with GLS ({test}).")
             continue
@@ -58,9 +119,6 @@ def scale_findings(analysis: Analysis) -> list[str]:
             "measured there, while something unmeasured may vary with it over wide areas.",
         ]
 
-    if (analysis.coefficients["verdict"] == DEPENDS).any():
-        sentences.append("fit.refit_smoothed() fits and predicts with the smoothing that the check estimated.")
-
     by_reason: dict[str, list[str]] = {}
     recipe = analysis.model.observations.recipe
     for term in recipe.terms:
@@ -68,6 +126,11 @@ def scale_findings(analysis: Analysis) -> list[str]:
         if reason and term.kind != "intercept":
             by_reason.setdefault(reason, []).append(term.name)
     return sentences + [f"Not checked: {listing(names, 10)} ({reason})." for reason, names in by_reason.items()]
+
+
+def next_steps(analysis: Analysis) -> Iterator[str]:
+    if (analysis.coefficients["verdict"] == DEPENDS).any():
+        yield "fit.refit_smoothed(), or kriglet refit, fits again with the smoothing that the check estimated."
 
 
 def _tapering(analysis: Analysis) -> str | None:
@@ -79,18 +142,20 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     estimate, process = analysis.estimate, analysis.estimate.process
     if not estimate.converged:
         yield "The search for the covariance parameters did not converge. Try fixing the smoothness."
-    if "variance" in process.free and analysis.spatial_gain < LEAST_SPATIAL_GAIN:
+    if "variance" in (*process.free, *estimate.at_bounds) and estimate.spatial_gain < LEAST_SPATIAL_GAIN:
         yield (
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
         )
-    for name, side in estimate.at_bounds.items():
+    yield from outlier_notes(analysis)
+    has_no_field = estimate.at_bounds.get("variance") == "lower"
+    for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
         shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
         yield f"The {shown} is at its {side} bound: {meaning}."
     model, rows = analysis.model, analysis.model.observations
     yield from model.remarks(rows.coordinates, rows.rows)
-    if model.nodes and analysis.spatial_gain >= LEAST_SPATIAL_GAIN:
+    if model.nodes and estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
         error = max((model.nodes.error(*shape) for shape in process.matern_shapes), default=0)
         if error > TOLERATED_ERROR:
             yield (
@@ -104,9 +169,9 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         )
     elif analysis.persistence:
         yield (
-            "Residuals at the same site are alike across replicates or times. That cannot be modelled with so "
-            "many sites, or with a taper, so the coefficients' intervals were widened to allow for it; joint tests and "
-            "predictions were not."
+            "Residuals at the same site are alike across replicates or times. That is not modelled (too "
+            "many sites, a taper, or no gain in BIC), so the coefficients' intervals were widened to allow for it; "
+            "joint tests and predictions were not."
         )
     if _tapering(analysis) == "one-taper" and process.free:
         yield (
@@ -133,7 +198,8 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if recipe.replicate:
         yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
-    if len(analysis.tried) == 1 and analysis.model.specification.domain.is_extensible:
+    is_extensible = analysis.model.specification.domain.is_extensible
+    if is_extensible and len(analysis.tried) == 1 and len(analysis.model.observations.response) >= FEWEST_ROWS:
         yield "Neither anisotropy nor a second component promised a better BIC."
     if "anisotropy_angle" in analysis.parameters.index:
         yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."

@@ -1,7 +1,6 @@
 """A Gaussian field at known points and at targets together, held as a root of their joint covariance."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from kriglet.prediction.nodal_field import NodalField
 from kriglet.prediction.stations import StationKriging
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.persistent import Stations
+from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.solver import Vecchia
 
@@ -25,7 +25,9 @@ _TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 100
 class JointField:
     """The first `known` points are the known ones. Rows at one point of one replicate share their value."""
 
-    def __init__(self, process: Process, points: Floats, replicate: Integers, known: int) -> None:
+    def __init__(
+        self, process: Process, points: Floats, replicate: Integers, known: int, solver: Solver | None = None
+    ) -> None:
         dimension = process.dimension
         order = spatial_order(points[:, :dimension], *points.T[dimension:], replicate.astype(float))
         is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1) | (np.diff(replicate[order]) != 0)]
@@ -33,19 +35,25 @@ class JointField:
         of_row[order] = np.cumsum(is_new) - 1
         points, replicate = points[order[is_new]], replicate[order[is_new]]
 
-        kind: Any = NodalField if isinstance(process, NodalProcess) else _FactoredField
-        self._field, self._distinct, self._known = kind(process, points, replicate), Stations(points, of_row), known
+        self._field: NodalField | _FactoredField = (
+            NodalField(process, points, replicate)
+            if isinstance(process, NodalProcess)
+            else _FactoredField(process, points, replicate, solver)
+        )
+        self._distinct, self._known = Stations(points, of_row), known
 
     @classmethod
     def within_replicates(
         cls, model: Model, process: Process, rows: Mask, targets: Floats, replicate: Integers
     ) -> "JointField":
         """The field without its noise, known at some rows of the data."""
+        solver = model.specification.solver
         return cls(
             process.without_noise,
             np.vstack([model.points[rows], targets]),
             np.r_[model.observations.replicate[rows], replicate],
             int(rows.sum()),
+            solver if isinstance(solver, Piloted) and solver.alters_covariance else None,
         )
 
     @classmethod
@@ -91,9 +99,9 @@ class JointField:
 
 
 class _FactoredField:
-    def __init__(self, process: Process, points: Floats, replicate: Integers) -> None:
+    def __init__(self, process: Process, points: Floats, replicate: Integers, solver: Solver | None) -> None:
         work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
-        solver = Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS)
+        solver = solver or (Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS))
         jitter = JITTER * process.variance_at(points)
         system = System.set_up(
             solver, points, replicate, jitter, np.zeros(len(points)), process.dimension, process.metric

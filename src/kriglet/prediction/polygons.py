@@ -10,7 +10,7 @@ from scipy import special
 
 from kriglet.arrays import Floats, Integers
 from kriglet.data.naming import listing
-from kriglet.data.tables import as_table
+from kriglet.data.tables import as_table, open_source
 from kriglet.domains.continuous import longitude_first
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
@@ -32,6 +32,7 @@ class Polygons:
         recipe, on_sphere = model.observations.recipe, model.specification.domain.geographic
         if len(recipe.coords) != 2:
             raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(recipe.coords)}.")
+        source = open_source(source)
         if (crs := getattr(source, "crs", None)) and (recipe.crs or (on_sphere and not crs.is_geographic)):
             source = source.to_crs(recipe.crs or "EPSG:4326")
         geometries, attributes = _features(source)
