@@ -27,7 +27,7 @@ class Chart:
     @classmethod
     def of(cls, model: Model) -> "Chart":
         coords = model.observations.recipe.coords
-        if len(coords) == 1 and not isinstance(model.specification.domain, Plane):
+        if model.observations.recipe.areas:
             raise InputError(f"A map needs the sites' positions, and this model knows them only by {coords[0]}.")
         varying = [name for name, axis in zip(coords, model.observations.coordinates.T, strict=True) if np.ptp(axis)]
         return cls(model, east_and_north(varying[:2]) if len(varying) > 1 else ((varying or coords)[0],))

@@ -14,7 +14,6 @@ from kriglet.data.gridded import is_xarray
 from kriglet.data.layers import with_points
 from kriglet.data.naming import folded
 from kriglet.data.writing import refuse_to_overwrite
-from kriglet.domains.continuous import Sphere
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 
@@ -36,7 +35,7 @@ def write_predictions(
     if Path(path).suffix.lower() in LAYERS and not has_geometry(table):
         if len(recipe.coords) < 2:
             raise InputError(f"Cannot write {path}: points need two coordinates. Use .csv, .xlsx or .parquet.")
-        on_sphere = isinstance(model.specification.domain, Sphere)
+        on_sphere = model.specification.domain.geographic
         crs = recipe.crs or crs or ("EPSG:4326" if on_sphere else None)
         table = with_points(table, *east_and_north(recipe.coords[:2]), crs)
     for name in [name for name in table if folded(name) in predicted]:

@@ -6,7 +6,6 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.data.naming import listing
-from kriglet.domains.continuous import Sphere
 from kriglet.domains.discretised import TOLERATED_ERROR
 from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
@@ -36,7 +35,9 @@ def significant(value: float, digits: int = 3) -> str:
 
 def distance_units(analysis: Analysis) -> str:
     coords = ", ".join(analysis.model.observations.recipe.coords)
-    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+    if analysis.model.observations.recipe.areas:
+        return "steps between neighbours"
+    return "km" if analysis.model.specification.domain.geographic else f"units of {coords}"
 
 
 def effects(analysis: Analysis) -> Iterator[str]:
@@ -73,7 +74,7 @@ def _slope(analysis: Analysis, name: str) -> str:
 def dependence(analysis: Analysis) -> Iterator[str]:
     estimates = analysis.parameters["estimate"]
     reaches = estimates[estimates.index.map(kind_of) == "practical_range"]
-    if len(reaches) and analysis.estimate.spatial_gain >= _LEAST_SPATIAL_GAIN:
+    if len(reaches) and analysis.estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
         reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
         yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."
 
