@@ -125,7 +125,7 @@ def _checked_ids(ids: Any) -> tuple[Id, ...]:
 
 def _pair_table(pairs: Any) -> pd.DataFrame:
     if isinstance(pairs, str | os.PathLike):
-        table = as_table(pairs, [], keep_others=True).replace("", None)
+        table = as_table(pairs, [], optional=["from", "to"], keep_others=True).replace("", None)
         if all(map(is_number, table.columns)):
             raise InputError(f"{pairs} needs a first line that names its columns, such as from,to.")
     elif isinstance(pairs, Mapping) or hasattr(pairs, "columns"):
