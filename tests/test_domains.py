@@ -145,9 +145,9 @@ def test_well_inside_a_polygon_the_fit_is_that_of_the_plane():
     )
     plane, mesh = (
         kg.fit("v ~ 1", table, coords=("x", "y"), domain=domain, **options)
-        for domain in (None, kg.Mesh.polygon(1.8 * nodal.SQUARE - 0.4))
+        for domain in (None, kg.Mesh.polygon(3 * nodal.SQUARE - 1))
     )
-    assert mesh._model.nodes.size > 1400  # refined, from about 1,000, for the range
+    assert mesh._model.nodes.size > 2000  # refined, from about 1,000, for the range
     assert mesh.loglik == pytest.approx(plane.loglik, abs=0.2)
     np.testing.assert_allclose(mesh.parameters["estimate"], plane.parameters["estimate"], rtol=0.08)
 

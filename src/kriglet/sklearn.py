@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from kriglet.arrays import Floats
 from kriglet.covariances.covariance import Covariance
 from kriglet.data.naming import locate_columns
-from kriglet.domains.continuous import Domain
+from kriglet.domains.choice import GivenDomain
 from kriglet.errors import InputError
 from kriglet.estimation.likelihood import Method
 from kriglet.extras import require_extra
@@ -52,7 +52,7 @@ class KrigingRegressor(RegressorMixin, BaseEstimator):
         trend: str | None = None,
         time: Column | None = None,
         replicate: Column | None = None,
-        domain: Domain | str | None = None,
+        domain: GivenDomain = None,
         covariance: Covariance | None = None,
         nugget: float | None = None,
         solver: Solver | None = None,

@@ -27,7 +27,7 @@ def take_domain(options: dict[str, Any], coords: Sequence[str]) -> Any:
         case "network", str(path):
             return kg.Network(path, **settings)
         case "lattice", str(path) if Path(path).suffix.lower() in _POLYGON_FILES:
-            return kg.Lattice.from_polygons(path, *coords[:1])
+            return kg.Lattice.from_polygons(path, coords[0] if coords else None)
         case "lattice", str(path):
             return kg.Lattice(path)
     return source

@@ -119,7 +119,7 @@ class Precision:
         """Columns of the parts' sum, as (nodes, count)."""
         total = np.zeros((self.operator.matrix.size, count))
         for block, (paired, single) in zip(self.blocks, self._roots, strict=True):
-            value = random.standard_normal(total.shape)
+            value: Floats = random.standard_normal((len(total), count))
             if single is not None:
                 value = single.whiten(value, transposed=True)
             for pair in paired:

@@ -83,7 +83,7 @@ class Discretised(Nodal):
             unit = " km" * self.geographic
             remarks.append(
                 f"{count:,} sites were moved onto the domain: by {np.median(moved[moved > 0]):.2g}{unit} in the "
-                f"median, and at most by {moved.max():.2g}{unit} ({describe(moved.argmax(keepdims=True))})."
+                f"median, and at most by {moved.max():.2g}{unit} ({describe(np.array([moved.argmax()]))})."
             )
         return [*self._geometry.repairs, *remarks]
 

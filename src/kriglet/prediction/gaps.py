@@ -12,7 +12,8 @@ from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances import names
 from kriglet.covariances.matern import Matern
 from kriglet.data.observations import Observations, read_observations
-from kriglet.domains.continuous import Domain, Plane, Sphere
+from kriglet.domains.choice import Domain
+from kriglet.domains.continuous import Plane, Sphere
 from kriglet.errors import InputError
 from kriglet.estimation.choice import Candidate, choose_covariance
 from kriglet.estimation.feasibility import check_feasible

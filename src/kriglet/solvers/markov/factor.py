@@ -62,7 +62,7 @@ class MarkovFactor(Factor):
 
     def _bound(self, multiply: Callable[[Floats], Floats]) -> float:
         """On the largest eigenvalue, by power iteration with a margin."""
-        vector = np.random.default_rng(0).standard_normal((len(self._posterior.noise), 1))
+        vector: Floats = np.random.default_rng(0).standard_normal((len(self._posterior.noise), 1))
         for _ in range(_POWER_STEPS):
             vector = multiply(vector / np.linalg.norm(vector))
         return _POWER_MARGIN * float(np.linalg.norm(vector))

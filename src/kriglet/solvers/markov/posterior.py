@@ -72,7 +72,7 @@ class Posterior:
     def log_det_slope(self, slopes: Sequence[Block]) -> float:
         layout, pairs = self._layout, zip(self.precision.blocks, slopes, strict=True)
         change = layout.entries([block.polynomial_slope(slope) for block, slope in pairs])
-        return self._inverse[layout.prior] @ change - self.precision.log_det_slope(slopes)
+        return float(self._inverse[layout.prior] @ change) - self.precision.log_det_slope(slopes)
 
     @cached_property
     def _layout(self) -> Layout:

@@ -71,6 +71,7 @@ class MarkovSolver(SiteSolver):
         solved = posterior.solved(flat, mean)
         squares = gram(mean, precision.times(mean)) + gram(solved, posterior.noise[:, None] * solved)
         directions = [] if detail == Detail.VALUE else [*process.precision_slopes(self.order), precision.scaling]
+        information: Floats | None
         if self.is_rough and isinstance(posterior, Pinned) and posterior.is_complete:
             log_det, traces, information = _without_factorising(posterior, directions)
         else:
