@@ -69,7 +69,7 @@ def main(size, rscript):
             f"{own.result[0]:.5f} and {dependence:.5f} | {own.result[1]:.3f} and {loglik:.3f} |"
         )
     click.echo(f"\n| {len(points):,} vertices | Likelihood (s) | Its factorisations (s) | Ratio |\n|---|---|---|---|")
-    for smoothness in (1.0, 0.5):
+    for smoothness in (1.0, 2.0):
         mesh = {"vertices": points, "triangles": triangles, "smoothness": smoothness}
         whole, bare = harness.run("markov_side.likelihood", mesh, threads=1).result
         click.echo(f"| smoothness {smoothness:g} | {whole:.2f} | {bare:.2f} | {whole / bare:.2f} |")

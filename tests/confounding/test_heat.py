@@ -46,9 +46,10 @@ def test_heat_on_nodes(domain):
     assert_same_bands(fast[..., 0], dense, error, 1e-5)
 
 
-@pytest.mark.parametrize(("most_dense", "tolerance"), [(1200, 1e-3), (0, 0.02)])
-def test_heat_on_the_globe(monkeypatch, most_dense, tolerance):
+@pytest.mark.parametrize("most_dense", [1200, 0])
+def test_heat_on_the_globe(monkeypatch, most_dense):
     monkeypatch.setattr(copies, "MOST_DENSE_SITES", most_dense)
+    monkeypatch.setattr(copies, "_NEIGHBORS", {2: 150})  # all sites, which leaves only the heat kernel's error
     rng = np.random.default_rng(1)
     degrees = np.c_[rng.uniform(0, 360, 150), np.degrees(np.arcsin(rng.uniform(-1, 1, 150)))]
     points = kg.Sphere().embedding(degrees, ("lon", "lat"))(degrees)
@@ -66,7 +67,7 @@ def test_heat_on_the_globe(monkeypatch, most_dense, tolerance):
     series = (orders + 0.5) * ((shares * samples) @ legendre.legvander(heights, 299))
     by_degree = np.einsum("ijl,j->il", legendre.legvander(directions @ directions.T, 299), weights) * series
     dense = by_degree @ np.exp(-np.outer(orders * (orders + 1), times) / EARTH_RADIUS**2)
-    assert_same_bands(fast[..., 0], dense, kg.Matern(1, 2500, 2)(chords), tolerance)
+    assert_same_bands(fast[..., 0], dense, kg.Matern(1, 2500, 2)(chords), 1e-3)
 
 
 @pytest.mark.parametrize("domain", [kg.Mesh.sphere(resolution=900), kg.Network(LOOP, resolution=0.008)], ids=repr)
