@@ -9,7 +9,9 @@ neighbours <- structure(neighbours, class = "nb", region.id = as.character(seq_l
 weights <- nb2listw(neighbours, style = if (arguments[2] == "CAR") "B" else "W")
 # Its default interval is that of rows which sum to 1, so CAR is given the right one for nothing.
 interval <- if (arguments[2] == "CAR") as.numeric(arguments[3:4])
+# With weights of 0 or 1, "Matrix" gives a wrong likelihood in spatialreg 1.4; "Matrix_J" agrees with "eigen".
+method <- if (arguments[2] == "CAR") "Matrix_J" else "Matrix"
 seconds <- system.time(
-  fit <- spautolm(y ~ x, areas, weights, family = arguments[2], method = "Matrix", interval = interval)
+  fit <- spautolm(y ~ x, areas, weights, family = arguments[2], method = method, interval = interval)
 )[["elapsed"]]
 cat(sprintf("%.3f %.8f %.6f\n", seconds, fit$lambda, fit$LL))
