@@ -195,7 +195,7 @@ def test_a_new_site_off_the_domain_is_named():
 def test_the_command_line(kind, tmp_path):
     data, domain, model, output = (str(tmp_path / name) for name in ("data.csv", "domain.geojson", "model", "out.csv"))
     table_for({"polygon": "mesh"}.get(kind, kind)).to_csv(data, index=False)
-    options = ["--coords", "x", "y", "--resolution", "0.1"]
+    options = ["--coords", "x", "y", "--resolution", "10"]  # GeoJSON is in degrees, so this is in km
     if kind == "lattice":
         domain, options = (
             str(tmp_path / "pairs.csv"),
