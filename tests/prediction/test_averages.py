@@ -100,6 +100,14 @@ def test_every_form_of_polygons(log_fit):
     assert halves.loc["b", "sites"].tolist() == [35, 15] and np.isnan(halves.loc[("a", True), "mean"])
 
 
+def test_polygons_keep_east_first_when_the_fit_names_north_first(log_fit):
+    table, new, strip = log_fit[1], grid(10), shapely.box(0, 0, 0.3, 1)
+    fit = kg.fit("log10(v + 2) ~ 1", table, coords=["y", "x"], covariance=kg.Matern(0.05, 0.15, 1), nugget=0.02)
+    mean = krige_logs(table, new[new["x"] < 0.3])[0].mean()
+    assert fit.average(new, over=strip)["mean"].item() == pytest.approx(mean)
+    assert fit.average(over=strip)["mean"].item() == pytest.approx(log_fit[0].average(over=strip)["mean"].item())
+
+
 def test_polygons_on_the_sphere():
     """Latitude comes first, longitudes run past 180, and a trend in latitude shows how the area is weighted."""
     table = naive.survey().assign(lon=lambda t: 200 + 40 * t["x"], lat=lambda t: 80 * t["y"])

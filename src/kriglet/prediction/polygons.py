@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats, Integers
+from kriglet.data.axes import east_and_north
 from kriglet.data.naming import listing
 from kriglet.data.tables import as_table, open_source
 from kriglet.domains.continuous import Sphere
@@ -39,7 +40,8 @@ class Polygons:
         if not geometries:
             raise InputError("There are no polygons to average over.")
         shapes = [_polygon(each, name) for each, name in zip(geometries, attributes.index, strict=True)]
-        return cls(shapes, attributes, on_sphere, _longitude_first(model) if on_sphere else [0, 1])
+        on_plane = [recipe.coords.index(name) for name in east_and_north(recipe.coords)]
+        return cls(shapes, attributes, on_sphere, _longitude_first(model) if on_sphere else on_plane)
 
     @property
     def index(self) -> pd.Index:
