@@ -101,6 +101,16 @@ def test_averages_over_polygons_keep_their_columns(fit):
     assert "POLYGON" not in run("average", "model", "new.csv", "--over", "fields.gpkg").stdout
 
 
+def test_polygons_are_converted_to_the_stated_system(fit):
+    geopandas, shapely = pytest.importorskip("geopandas"), pytest.importorskip("shapely")
+    new = pd.read_csv("new.csv")
+    west = shapely.box(-1e3, -1e3, new["x"].median(), 1e3)
+    geopandas.GeoDataFrame(geometry=[west], crs=3857).to_crs(4326).to_file("west.gpkg")
+    found = written("average", "model", "new.csv", "--over", "west.gpkg", "--crs", "EPSG:3857")
+    assert found["mean"].item() == pytest.approx(fit.predict(new)["mean"][new["x"] < new["x"].median()].mean())
+    run("average", "model", "new.csv", "--over", "west.gpkg", "--crs", "Dutch", status=2)
+
+
 def test_plot(fit, folder):
     assert [kind.replace("-", "_") for kind in pictures.KINDS] == list(plots.KINDS)
     run("plot", "model", "error", "--sites", "new.csv", "--output", "error.png")

@@ -64,7 +64,7 @@ def average(
       kriglet average zinc.kriglet grid.csv --by soil --scale original --threshold 500
       kriglet average zinc.kriglet grid.csv --over parcels.gpkg --output means.gpkg
     """
-    from kriglet.data.geometry import has_geometry
+    from kriglet.data.geometry import has_geometry, in_stated_system
     from kriglet.data.tables import open_source
 
     if new_sites is None and (over is None or covariates or constants):
@@ -76,7 +76,7 @@ def average(
     if over is not None and not has_geometry(polygons):
         raise kg.InputError(f"{over} has no polygons. Use GeoJSON, GeoPackage, GeoParquet or a shapefile.")
     sites = None if new_sites is None else read_sites(fit, new_sites, covariates, constants, crs)
-    averages = fit.average(sites, over=polygons, **given(options))
+    averages = fit.average(sites, over=in_stated_system(polygons, crs), **given(options))
     if over is not None:
         averages = averages.reset_index(level=1) if options["by"] else averages
         averages = polygons.merge(averages, left_index=True, right_index=True, suffixes=("_input", ""))

@@ -68,6 +68,11 @@ def in_system_of_fit(source: Any, coords: Sequence[str], crs: str | None) -> Any
     return others.assign(**points | dict(zip(names, points.values(), strict=True)))
 
 
+def in_stated_system(source: Any, crs: str | None) -> Any:
+    """A frame with its geometry converted to `crs`, if both systems are known."""
+    return _converted(source, crs) if crs and has_geometry(source) and source.crs else source
+
+
 def _has_one_site(source: Any) -> np.ndarray:
     geometry = source.geometry
     kinds = geometry.geom_type
