@@ -108,6 +108,20 @@ def test_polygons_keep_east_first_when_the_fit_names_north_first(log_fit):
     assert fit.average(over=strip)["mean"].item() == pytest.approx(log_fit[0].average(over=strip)["mean"].item())
 
 
+def test_a_row_that_is_left_out_needs_no_weight(log_fit):
+    (fit, table), new = log_fit, grid(2).assign(x=[0.1, np.nan, 0.5, 0.9], people=[1, np.nan, 2, 5])
+    expected = np.average(krige_logs(table, new.dropna())[0], weights=[1, 2, 5])
+    assert fit.average(new, weights="people")["mean"].item() == pytest.approx(expected)
+
+
+def test_numbered_groups_from_a_file_are_in_numerical_order(log_fit, tmp_path):
+    (fit, table), new = log_fit, grid(2).assign(month=["10", "2", None, "03"])
+    new.to_csv(tmp_path / "new.csv", index=False)
+    found = fit.average(tmp_path / "new.csv", by="month")
+    assert list(found.index) == ["2", "03", "10"] and found.index.name == "month"
+    np.testing.assert_allclose(found["mean"], krige_logs(table, new)[0][[1, 3, 0]])
+
+
 def test_polygons_on_the_sphere():
     """Latitude comes first, longitudes run past 180, and a trend in latitude shows how the area is weighted."""
     table = naive.survey().assign(lon=lambda t: 200 + 40 * t["x"], lat=lambda t: 80 * t["y"])

@@ -37,7 +37,7 @@ def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: A
         return _weighted(polygons.index, sites, group, np.arange(len(group)), weight, are_areas=True)
 
     sites = tell_unseen_apart(recipe.new_sites(new, transforms), new, recipe)
-    weight = np.ones(len(sites.index)) if weights is None else _checked_weights(_column("weights", weights, new, sites))
+    weight = np.ones(len(sites.index)) if weights is None else _checked_weights(weights, new, sites)
     if polygons is None:
         index, row = pd.Index(["all"]), np.flatnonzero(sites.complete)
         group = np.zeros_like(row)
@@ -46,7 +46,7 @@ def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: A
         row = np.flatnonzero(sites.complete)[inside]
     if by is not None:
         column = _column("by", by, new, sites)
-        code, labels = pd.factorize(column, sort=True)
+        code, labels = _in_order(column)
         labels = labels.rename(column.name)
         index = labels if polygons is None else pd.MultiIndex.from_product([index.to_flat_index(), labels])
         group, row = (each[code[row] >= 0] for each in (group * len(labels) + code[row], row))
@@ -63,8 +63,19 @@ def _column(option: str, given: Any, new: Any, sites: NewSites) -> pd.Series:
     return pd.Series(given, sites.index, name=getattr(given, "name", None) or option)
 
 
-def _checked_weights(column: pd.Series) -> Floats:
-    if (missing := column.isna().to_numpy()).any():
+def _in_order(column: pd.Series) -> tuple[Integers, pd.Index]:
+    """Each row's code, and the sorted labels. A file's labels are text, but "10" must not come before "2"."""
+    code, labels = pd.factorize(column, sort=True)
+    if labels.inferred_type == "string" and (values := pd.to_numeric(labels, errors="coerce")).notna().all():
+        labels = labels[values.argsort(kind="stable")]
+        code = labels.get_indexer(pd.Index(column))
+    return code, labels
+
+
+def _checked_weights(given: Any, new: Any, sites: NewSites) -> Floats:
+    """A row that cannot be predicted needs no weight."""
+    column = _column("weights", given, new, sites)
+    if (missing := column.isna().to_numpy() & sites.complete).any():
         raise InputError(f"The weight is missing in {describe_rows(column.index, missing)}.")
     weights = as_numbers(column)
     if (negative := weights < 0).any():
