@@ -46,6 +46,14 @@ def test_the_command_keeps_pixels_grid_and_no_data(tmp_path, dtype, nodata, kept
     assert (se[seen] == 0).all() and (se[4:6, 5:8] > 0).all() and (filled[4:6, 5:8] % 1).all()
 
 
+def test_units_that_are_a_number_reach_a_geotiff(tmp_path):
+    image = xr.DataArray(field(6, 6)[0], dims=("y", "x"), attrs={"units": 1})
+    image[2, 3] = np.nan
+    kg.fill(image, tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as file:
+        assert file.units == ("1", "1")
+
+
 def test_a_peak_rises_beyond_the_integer_type(tmp_path):
     rows, columns = np.indices((13, 13)) - 6
     hill = 290 * np.exp(-(rows**2 + columns**2) / 40)

@@ -123,7 +123,7 @@ def as_raster(dataset: xr.Dataset, origin: str) -> Raster:
 
     layers = _without_bounds(array[stacked[0]]) if stacked else None
     nodata = np.ravel(array.encoding.get("_FillValue", array.encoding.get("missing_value", np.nan)))[0]
-    attrs = {key: array.attrs[key] for key in _DESCRIPTIVE if key in array.attrs}
+    attrs = {key: str(array.attrs[key]) for key in _DESCRIPTIVE if key in array.attrs}
     return Raster(str(array.name), origin, grid, read, layers, nodata, attrs)
 
 
