@@ -142,7 +142,8 @@ class Fit:
         from kriglet.output.maps import predict_raster
 
         predictor = Predictor(self._model, self._estimate, target, scale)
-        return predict_raster(predictor, template, resolution, bounds, crs, covariates or {}, constants or {}, output)
+        covariates, constants = ({} if each is None else each for each in (covariates, constants))
+        return predict_raster(predictor, template, resolution, bounds, crs, covariates, constants, output)
 
     @single_threaded_blas()
     def exceedance(self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model") -> Any:

@@ -85,5 +85,7 @@ def test_bad_requests(log_fit):
     for options in ({"n": 0}, {"n": 1.5}, {"seed": -1}, {"target": "mean"}, {"scale": "log"}):
         with pytest.raises(kg.InputError, match=f"{next(iter(options))} must be"):
             fit.simulate(new, **options)
+    with pytest.raises(kg.InputError, match=r"need 160,000\.0 GB"):
+        fit.simulate(new[:2], 10**13)
     with pytest.raises(kg.InputError, match="threshold must be a number"):
         fit.exceedance(new, "high")

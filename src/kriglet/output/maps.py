@@ -57,6 +57,8 @@ def predict_raster(
         rasters, outline = open_named(covariates, files), None
         if output is not None:
             check_raster_writable(output, template, *covariates.values())
+        if not isinstance(constants, Mapping):
+            raise InputError("Give each constant the name of its column, as in {'year': 1995}.")
         if template is not None:
             source = Source(template, files)
             offered = [

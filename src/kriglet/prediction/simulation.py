@@ -14,6 +14,7 @@ import pandas as pd
 from kriglet.arrays import Floats
 from kriglet.data.observations import NewSites, Recipe
 from kriglet.data.tables import as_table
+from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.prediction.fields import JointField
@@ -29,6 +30,7 @@ from kriglet.prediction.table import (
     noise_variance,
     scale_name,
 )
+from kriglet.runtime.memory import memory_budget
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
 
@@ -46,7 +48,12 @@ def simulations(
     random: np.random.Generator,
 ) -> pd.DataFrame:
     check_request(model, target, scale)
-    check_count("n", count, least=1)
+    count = check_count("n", count, least=1)
+    if (size := 8 * count * len(new.index)) > memory_budget():
+        raise InputError(
+            f"{count:,} draws at {len(new.index):,} sites need {size / 1e9:,.1f} GB, more than the "
+            f"{memory_budget() / 1e9:.2g} GB allowed. Draw them in several calls, each with its own seed."
+        )
     if conditional:
         warn_if_unrelated(model, new)
     values, logarithm = np.full((len(new.index), count), np.nan), logarithm_to_undo(model, scale)
