@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, spatial
+from scipy import linalg, optimize, spatial
 
 import kriglet as kg
 from kriglet.covariances.process import Process
@@ -83,6 +83,30 @@ def test_the_covariance_of_the_two_taper_scores():
     assert_allclose(spread.gram_slopes[0], column.T @ weights @ slope @ weights @ column, rtol=1e-6)
     product = weights_slope @ covariance
     assert_allclose(spread.information, np.trace(product @ product) / 2, rtol=0.2)  # it is simulated
+
+
+@both_likelihoods
+def test_replicates_with_gaps_can_each_have_a_mean(likelihood):
+    table = naive.survey(121, range=0.05).assign(year=np.arange(121) // 60)  # the last has a single row
+    solver, model = kg.Tapered(TAPER, likelihood), {"covariance": kg.Matern(None, 0.05, 0.5), "nugget": 0.1}
+    found = fit(table, solver, "z ~ C(year) + w", replicate="year", **model)
+    year, variance = table["year"].to_numpy(), found.covariance.variance
+    blocks = [
+        dense(rows[XY].to_numpy(), likelihood, 0.1, variance=variance, range=0.05, smoothness=0.5)
+        for _, rows in table.groupby("year")
+    ]
+    covariance, _, weights = (linalg.block_diag(*each) for each in zip(*blocks, strict=True))
+    design = np.column_stack([np.ones(121), year == 1, year == 2, table["w"]])
+    influence = np.linalg.solve(design.T @ weights @ design, design.T @ weights)
+    assert_allclose(found.coefficients["se"], np.diag(influence @ covariance @ influence.T) ** 0.5, rtol=1e-7)
+
+
+def test_the_slopes_of_the_sandwich_for_dependent_columns():
+    sites, values = np.random.default_rng(1).random((60, 2)), SHAPE | {"nugget": 0.1}
+    process, columns = Process(values, 2, ("variance",)), sites @ [[1, 2, 0, 0], [0, 0, 0, 1]]
+    spread = kg.Tapered(TAPER).set_up(sites, np.zeros(60)).spread(process, columns[:, None]).along(process.chain)
+    weighed = dense(sites, "two-taper", **values)[2] @ columns
+    assert_allclose(spread.gram_slopes[0], weighed.T @ naive.matern(sites, sites, **SHAPE) @ weighed, rtol=1e-6)
 
 
 def test_the_value_from_spam(real_data):

@@ -18,6 +18,7 @@ from kriglet.solvers.system import default_solver
 from kriglet.solvers.tapered.matrix import Sparsity, TaperedMatrix
 
 _PROBES = 64  # simulated fields; a variance estimated from them has an error of at most 18%
+_RIDGE = 1e-10
 
 
 class TaperedSolver(SiteSolver):
@@ -93,7 +94,7 @@ class TaperedSolver(SiteSolver):
         # the second solver has it, so carry the slopes over to the better value.
         sums = self._untapered.sums(process, untapered.colour(white).reshape(columns.shape), Detail.GRADIENT)
         assert sums.gram_slopes is not None
-        stretch = np.linalg.cholesky(gram) @ np.linalg.inv(np.linalg.cholesky(sums.gram))
+        stretch = _root(gram) @ np.linalg.inv(_root(sums.gram))
         scores = None
         if self._twice:
             # Scores y' A y / 2 and y' B y / 2 have the covariance tr(A C B C) / 2, the mean of (A y)' C (B y) / 2.
@@ -137,3 +138,8 @@ class TaperedSolver(SiteSolver):
         """Simulated data. The nugget is drawn apart, because it would weaken Vecchia's long-range correlations."""
         field, noise = np.random.default_rng(0).standard_normal((2, len(self._points), _PROBES))
         return self._untapered.factor(process.without_noise).colour(field) + process.noise**0.5 * noise
+
+
+def _root(gram: Floats) -> Floats:
+    """Within one replicate the columns may be dependent, as the indicators of the other replicates are."""
+    return np.linalg.cholesky(gram + np.diag(_RIDGE * gram.diagonal() + np.finfo(float).tiny))
