@@ -146,7 +146,8 @@ def test_polygons_on_the_sphere():
         ({"over": shapely.box(5, 5, 6, 6)}, "same coordinates"),
         ({"over": shapely.Point(0, 0)}, "it is a Point"),
         ({"over": shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)])}, "Self-intersection"),
-        ({"over": "counties.shp"}, "cannot be read"),
+        ({"over": "counties.shp"}, "Cannot read counties.shp"),
+        ({"over": 3}, "cannot be read"),
         ({"over": []}, "no polygons"),
     ],
 )
