@@ -138,8 +138,8 @@ def test_distances_on_the_sphere_are_in_km(field):
     degrees = field.assign(lon=field["x"] / 111.195, lat=field["y"] / 111.195)
     fit = kg.fit("response ~ blur(u, 1)", degrees, coords=("lat", "lon"), **FIXED)
     assert fit.design["blur(u, 1)"].to_numpy() == pytest.approx(smoothed("blur(u, 1)", field), abs=0.01)
-    with pytest.raises(kg.InputError, match="too much of the globe"):
-        kg.fit("response ~ blur(u, 1)", degrees.assign(lon=15 * field["x"]), coords=("lon", "lat"))
+    with pytest.raises(kg.InputError, match="lowess needs a plane"):
+        kg.fit("response ~ lowess(u, 0.3)", degrees.assign(lon=15 * field["x"]), coords=("lon", "lat"))
 
 
 @pytest.mark.parametrize(

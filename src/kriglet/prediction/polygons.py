@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.axes import east_and_north
 from kriglet.data.naming import listing
 from kriglet.data.tables import as_table, open_source
 from kriglet.domains.continuous import longitude_first
@@ -40,8 +39,7 @@ class Polygons:
         if not geometries:
             raise InputError("There are no polygons to average over.")
         shapes = [_polygon(each, name) for each, name in zip(geometries, attributes.index, strict=True)]
-        on_plane = [recipe.coords.index(name) for name in east_and_north(recipe.coords)]
-        return cls(shapes, attributes, on_sphere, longitude_first(recipe.coords) if on_sphere else on_plane)
+        return cls(shapes, attributes, on_sphere, longitude_first(recipe.coords))
 
     @property
     def index(self) -> pd.Index:
