@@ -100,6 +100,28 @@ def test_every_form_of_polygons(log_fit):
     assert halves.loc["b", "sites"].tolist() == [35, 15] and np.isnan(halves.loc[("a", True), "mean"])
 
 
+def test_polygons_keep_east_first_when_the_fit_names_north_first(log_fit):
+    table, new, strip = log_fit[1], grid(10), shapely.box(0, 0, 0.3, 1)
+    fit = kg.fit("log10(v + 2) ~ 1", table, coords=["y", "x"], covariance=kg.Matern(0.05, 0.15, 1), nugget=0.02)
+    mean = krige_logs(table, new[new["x"] < 0.3])[0].mean()
+    assert fit.average(new, over=strip)["mean"].item() == pytest.approx(mean)
+    assert fit.average(over=strip)["mean"].item() == pytest.approx(log_fit[0].average(over=strip)["mean"].item())
+
+
+def test_a_row_that_is_left_out_needs_no_weight(log_fit):
+    (fit, table), new = log_fit, grid(2).assign(x=[0.1, np.nan, 0.5, 0.9], people=[1, np.nan, 2, 5])
+    expected = np.average(krige_logs(table, new.dropna())[0], weights=[1, 2, 5])
+    assert fit.average(new, weights="people")["mean"].item() == pytest.approx(expected)
+
+
+def test_numbered_groups_from_a_file_are_in_numerical_order(log_fit, tmp_path):
+    (fit, table), new = log_fit, grid(2).assign(month=["10", "2", None, "03"])
+    new.to_csv(tmp_path / "new.csv", index=False)
+    found = fit.average(tmp_path / "new.csv", by="month")
+    assert list(found.index) == ["2", "03", "10"] and found.index.name == "month"
+    np.testing.assert_allclose(found["mean"], krige_logs(table, new)[0][[1, 3, 0]])
+
+
 def test_polygons_on_the_sphere():
     """Latitude comes first, longitudes run past 180, and a trend in latitude shows how the area is weighted."""
     table = naive.survey().assign(lon=lambda t: 200 + 40 * t["x"], lat=lambda t: 80 * t["y"])
@@ -124,7 +146,8 @@ def test_polygons_on_the_sphere():
         ({"over": shapely.box(5, 5, 6, 6)}, "same coordinates"),
         ({"over": shapely.Point(0, 0)}, "it is a Point"),
         ({"over": shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)])}, "Self-intersection"),
-        ({"over": "counties.shp"}, "cannot be read"),
+        ({"over": "counties.shp"}, "Cannot read counties.shp"),
+        ({"over": 3}, "cannot be read"),
         ({"over": []}, "no polygons"),
     ],
 )

@@ -20,7 +20,7 @@ from kriglet.data.gridded import grid_axes, grid_crs
 from kriglet.data.identifiability import check_identifiable
 from kriglet.data.levels import find_levels, refuse_lookalikes
 from kriglet.data.naming import describe_rows, listing
-from kriglet.data.recipe import NewSites, Recipe, distinct_names, error_variances, locate_rows
+from kriglet.data.recipe import AreaNumbers, NewSites, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table, open_source
 from kriglet.data.times import as_times, holds_dates
 from kriglet.errors import InputError
@@ -80,16 +80,21 @@ def read_observations(
     time: str | None = None,
     drivers: Sequence[str] = (),
     transforms: Transforms = MappingProxyType({}),
+    areas: AreaNumbers | None = None,
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
     source = open_source(source)
+    if areas and (coords is None or len(coordinate_names(coords, source)) != 1):
+        raise InputError("On a lattice, coords names the one column that holds the areas' ids, as in coords='id'.")
     axes = coordinate_names(coords, source)
     for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
         if not isinstance(name, str | None) or name == "":
             raise InputError(f"{option} must be the name of a column.")
     needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *drivers)
     labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
-    whole = as_table(source, needed, labels=labels - {*axes, error_variance, time, *drivers})
+    whole = as_table(
+        source, needed, labels=labels - {*axes, error_variance, time, *drivers} | set(axes if areas else ())
+    )
 
     missing = whole.isna().to_numpy()
     dropped = {name: int(count) for name, count in zip(whole.columns, missing.sum(axis=0), strict=True) if count}
@@ -107,7 +112,7 @@ def read_observations(
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))
     times = as_times(table[time], has_dates) if time else None
-    rows = replace(locate_rows(table, axes, replicate, replicate_labels), time=times, geographic=geographic)
+    rows = replace(locate_rows(table, axes, replicate, replicate_labels, areas), time=times, geographic=geographic)
     evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
     response, design = _checked_arrays(parsed, evaluator)
 
@@ -126,6 +131,7 @@ def read_observations(
         centroids=axes == GEOMETRY_COLUMNS and has_polygons(source),
         parsed=parsed,
         learned=evaluator.learned,
+        areas=areas,
     )
     return Observations(
         recipe=recipe,

@@ -72,7 +72,7 @@ def _finished(best: Candidate, tried: list[Candidate]) -> Candidate:
 
 
 def _grow(best: Candidate, tried: list[Candidate]) -> Candidate:
-    improved = best.model.regression.rows >= FEWEST_ROWS
+    improved = best.model.regression.rows >= FEWEST_ROWS and best.model.specification.domain.is_extensible
     while improved:
         improved = False
         for extend in (_with_anisotropy, _with_component):
