@@ -15,7 +15,11 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 def compiled(function: Function) -> Function:
     """Compile a kernel that Python calls. It releases the interpreter lock, so threads can share its work."""
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache folder can be written
+        _CompilingNotice.outlook = "set NUMBA_CACHE_DIR to a writable folder to keep the result"
+        return numba.njit(**_OPTIONS)(function)
 
 
 def compiled_part(function: Function) -> Function:
@@ -33,11 +37,12 @@ class _CompilingNotice(event.Listener):
     """Explains the one slow run. Loading from the cache raises no event."""
 
     shown = False
+    outlook = "later runs reuse the result"
 
     def on_start(self, compilation: Any) -> None:
         if not self.shown and compilation.data["dispatcher"].py_func.__module__.startswith("kriglet."):
             self.shown = True
-            print("kriglet: compiling for this processor; later runs reuse the result.", file=sys.stderr)
+            print(f"kriglet: compiling for this processor; {self.outlook}.", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass
