@@ -23,7 +23,8 @@ from kriglet.domains.continuous import Plane, Sphere
 from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
-from kriglet.output.archive import read_archive, write_archive
+from kriglet.output.archive import read_archive, read_document, write_archive
+from kriglet.output.saved_checks import check_parts
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.tapered.taper import Tapered
 from kriglet.solvers.vecchia.solver import Vecchia
@@ -62,10 +63,11 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
 
 def read_model(path: str | os.PathLike[str]) -> Analysis:
     try:
-        document, arrays = read_archive(path)
-        if document["format"] != FORMAT:
+        document = read_document(path)
+        if document["format"] != FORMAT or not isinstance(document["version"], int) or document["version"] < 1:
             raise ValueError("it is another kind of file")
         if document["version"] == VERSION:
+            document, arrays = read_archive(path)
             recipe = Recipe.from_state(document["recipe"], arrays, smoothers(None))  # it needs only their names
             return _analysis(recipe, unpack(document["content"], arrays))
     except OSError as error:
@@ -92,7 +94,9 @@ def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
         name: Finding(**each | {"by_scale": _unframe(each["by_scale"])}) for name, each in content["findings"].items()
     }
     tables = {name: _unframe(each) for name, each in content["tables"].items()}
-    return Analysis(model, estimate, findings=findings, **tables, **content["remarks"])
+    analysis = Analysis(model, estimate, findings=findings, **tables, **content["remarks"])
+    check_parts(analysis)
+    return analysis
 
 
 def _check_consistent(model: Model, estimate: Estimate) -> None:
