@@ -98,3 +98,13 @@ def test_a_failure_leaves_the_earlier_page(survey, fit_fixed, tmp_path, monkeypa
     with pytest.raises(ZeroDivisionError):
         fit.report(path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
+
+
+def test_the_page_says_when_rows_were_held_out_in_folds(tmp_path):
+    table = pd.read_csv(resources.files("kriglet") / "simulated_example.csv")[:60]
+    fit = kg.fit(
+        "growth ~ 1", table, coords=("x", "y"), covariance=kg.Matern(2, 10, 1.5), solver=kg.Tapered(entries=10)
+    )
+    fit.report(tmp_path / "page.html")
+    text = parsed(tmp_path / "page.html").text
+    assert "10-fold cross-validation" in text and "leave-one-out" not in text and "Dubrule" not in text

@@ -66,7 +66,7 @@ class Gallery:
 
     def held_out(self) -> list[Picture]:
         return [
-            Picture(partial(draw_held_out, self.validation), "Each row against its prediction from all the others."),
+            Picture(partial(draw_held_out, self.validation), "Each row against its prediction from other rows."),
             Picture(
                 partial(draw_quantiles, self.validation),
                 "The dots follow the line if the errors are normal, and as large as the model says.",

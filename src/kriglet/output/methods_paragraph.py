@@ -34,7 +34,7 @@ _SOLVER_SOURCES: dict[type, str] = {
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "pandas", "formulaic", "Matplotlib")
 
 
-def methods_paragraph(analysis: Analysis, validated: bool) -> str:
+def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
     model, process = analysis.model, analysis.estimate.process
     data, solver = model.observations, model.system.solver
     covariance = f"The error's covariance ({describe(process.values)})"
@@ -60,9 +60,10 @@ def methods_paragraph(analysis: Analysis, validated: bool) -> str:
             "covariates, and a slope over wide areas was estimated together with the smoothing."
         )
     sentences.append("Predictions are by universal kriging, which takes the covariance parameters as known.")
-    if validated:
+    if validation_scheme:
+        source = " (Dubrule, 1983)" * (validation_scheme == "leave-one-out")
         sentences.append(
-            "They were checked by leave-one-out cross-validation (Dubrule, 1983) with proper scores (Gneiting and "
+            f"They were checked by {validation_scheme} cross-validation{source} with proper scores (Gneiting and "
             "Raftery, 2007)."
         )
     return " ".join(sentences)

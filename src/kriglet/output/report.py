@@ -56,11 +56,12 @@ def write_report(analysis: Analysis, path: str | os.PathLike[str], new: Any, tit
 
 def _page(analysis: Analysis, gallery: Gallery, title: str | None) -> str:
     recipe, held_out = analysis.model.observations.recipe, _Part.of(gallery.held_out)
-    findings, scores = [*wording.effects(analysis), *wording.dependence(analysis)], None
+    findings, scores, scheme = [*wording.effects(analysis), *wording.dependence(analysis)], None, None
     if held_out.pictures:
         findings.append(wording.accuracy(gallery.validation))
-        scores = Table.of("Scores", gallery.validation.scores.to_frame("one row left out at a time").T)
-    paragraph = methods_paragraph(analysis, validated=scores is not None)
+        scheme = wording.holding_out(gallery.validation)
+        scores = Table.of("Scores", gallery.validation.scores.to_frame(scheme).T)
+    paragraph = methods_paragraph(analysis, scheme)
     lags: list[Along] = ["space", "time"] if recipe.time else ["space"]
     template = _templates().get_template("report.html")
     return template.render(

@@ -77,12 +77,17 @@ def dependence(analysis: Analysis) -> Iterator[str]:
         yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."
 
 
+def holding_out(validation: CrossValidation) -> str:
+    return "leave-one-out" if validation.folds == len(validation.predictions) else f"{validation.folds}-fold"
+
+
 def accuracy(validation: CrossValidation) -> str:
     scores, table = validation.scores, validation.predictions.dropna()
     return (
-        f"Each of {len(table):,} rows was predicted from all the others. The typical miss (RMSE) is "
-        f"{significant(scores['rmse'])}, against a standard deviation of {significant(table['observed'].std())} in "
-        f"{table.attrs['scale']}, and the 95% intervals hold {scores['coverage']:.1%} of the values."
+        f"Each of {len(table):,} rows was predicted from other rows, by {holding_out(validation)} cross-validation. "
+        f"The typical miss (RMSE) is {significant(scores['rmse'])}, against a standard deviation of "
+        f"{significant(table['observed'].std())} in {table.attrs['scale']}, and the 95% intervals hold "
+        f"{scores['coverage']:.1%} of the values."
     )
 
 

@@ -31,11 +31,16 @@ class CrossValidation:
     scores: pd.Series
     predictions: pd.DataFrame
 
+    @property
+    def folds(self) -> int:
+        """How many there were; as many as rows if each was left out alone."""
+        return self.predictions["fold"].nunique()
+
     def __repr__(self) -> str:
         table = self.predictions
         return (
             f"Cross-validation of {table.attrs['scale']}: {table['mean'].count():,} rows in "
-            f"{table['fold'].nunique():,} folds\n{self.scores.to_string(float_format='{:.4g}'.format)}"
+            f"{self.folds:,} folds\n{self.scores.to_string(float_format='{:.4g}'.format)}"
         )
 
 
