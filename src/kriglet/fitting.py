@@ -105,4 +105,4 @@ def fit(
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model written by `Fit.save`. The file holds only numbers and text, and no code in it can run."""
-    return Fit(read_model(path))
+    return Fit(read_model(path), path)

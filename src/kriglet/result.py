@@ -1,8 +1,9 @@
 """The result of a fit."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pandas as pd
 
@@ -21,7 +22,7 @@ from kriglet.data.observations import NewSites
 from kriglet.output.plots import plot
 from kriglet.output.prediction_files import sites_to_write, write_predictions
 from kriglet.output.report import notebook_html, write_report
-from kriglet.output.saved_model import write_model
+from kriglet.output.saved_model import blaming_file, write_model
 from kriglet.output.summary import Summary
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
@@ -37,12 +38,23 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import Dataset
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _computing(method: _Method) -> _Method:
+    @wraps(method)
+    def guarded(self: "Fit", *arguments: Any, **options: Any) -> Any:
+        with single_threaded_blas(), blaming_file(self._file):
+            return method(self, *arguments, **options)
+
+    return cast(_Method, guarded)
+
 
 class Fit:
     """A fitted model, from `kriglet.fit` or `kriglet.load`. Print it for the summary."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: Analysis, file: str | os.PathLike[str] | None = None) -> None:
+        self._analysis, self._file = analysis, file
         self._model, self._estimate = analysis.model, analysis.estimate
 
     @property
@@ -89,7 +101,7 @@ class Fit:
     def converged(self) -> bool:
         return self._estimate.converged
 
-    @single_threaded_blas()
+    @_computing
     def predict(
         self,
         new: Any,
@@ -113,7 +125,7 @@ class Fit:
             write_predictions(self._model, table, predicted, output)
         return in_form_of(new, predicted)
 
-    @single_threaded_blas()
+    @_computing
     def predict_raster(
         self,
         template: Any = None,
@@ -144,12 +156,12 @@ class Fit:
         predictor = Predictor(self._model, self._estimate, target, scale)
         return predict_raster(predictor, template, resolution, bounds, crs, covariates or {}, constants or {}, output)
 
-    @single_threaded_blas()
+    @_computing
     def exceedance(self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model") -> Any:
         """The probability at each row of a value above `threshold`, which is on `scale`. See `predict`."""
         return in_form_of(new, exceedance(self._model, self._estimate, self._sites(new), threshold, target, scale))
 
-    @single_threaded_blas()
+    @_computing
     def simulate(
         self,
         new: Any,
@@ -169,7 +181,7 @@ class Fit:
         random = seeded_generator(seed)
         return simulations(self._model, self._estimate, sites, n, bool(conditional), target, scale, random)
 
-    @single_threaded_blas()
+    @_computing
     def average(
         self,
         new: Any = None,
@@ -199,7 +211,7 @@ class Fit:
         groups = find_groups(self._model, smoothers(self._model.specification.domain), new, by, over, weights)
         return averages(self._model, self._estimate, groups, target, scale, threshold, n, seeded_generator(seed))
 
-    @single_threaded_blas()
+    @_computing
     def cross_validate(
         self, folds: Any = None, *, hold_out: HoldOut = "rows", block_size: float | None = None, seed: Seed = 0
     ) -> CrossValidation:
@@ -214,7 +226,7 @@ class Fit:
         """
         return cross_validate(self._model, self._estimate, folds, hold_out, block_size, seeded_generator(seed))
 
-    @single_threaded_blas()
+    @_computing
     def variogram(
         self, bins: int | Sequence[float] = 15, *, directions: int | None = None, along: Along = "space"
     ) -> pd.DataFrame:
@@ -239,12 +251,12 @@ class Fit:
         """The formula with the estimated smoothing applied to each covariate that depends on scale."""
         return smoothed_formula(self._analysis)
 
-    @single_threaded_blas()
+    @_computing
     def refit_smoothed(self, *, check_scales: bool = False) -> "Fit":
         """Fit `smoothed_formula` to the same rows, for prediction. Its intervals take the smoothing as known."""
         return Fit(refit_smoothed(self._analysis, check_scales))
 
-    @single_threaded_blas()
+    @_computing
     def infill_path(
         self, sizes: Iterable[int] | None = None, *, holdout: int | None = None, seed: int = 0
     ) -> pd.DataFrame:
@@ -258,12 +270,12 @@ class Fit:
         """
         return infill_path(self._analysis, sizes, holdout, seed)
 
-    @single_threaded_blas()
+    @_computing
     def compare(self) -> pd.DataFrame:
         """OLS, restricted spatial regression, GLS, Spatial+ and the broad slope, indexed by term and method."""
         return compare(self._analysis)
 
-    @single_threaded_blas()
+    @_computing
     def plot(self, kind: str = "overview", ax: "Axes | None" = None, **options: Any) -> "Figure":
         """Draw the main pictures in one figure, or one kind of picture.
 
@@ -277,7 +289,7 @@ class Fit:
         """
         return plot(self._analysis, kind, ax, **options)
 
-    @single_threaded_blas()
+    @_computing
     def report(self, path: str | os.PathLike[str], new: Any = None, *, title: str | None = None) -> None:
         """Write one self-contained HTML page: findings, tables, maps, checks and methods, but no rows of data.
 

@@ -9,6 +9,7 @@ import pandas as pd
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import COLUMNS, Effect
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.parameters import covariance_of
 from kriglet.data.observations import Observations
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.likelihood import Method
@@ -30,6 +31,8 @@ def check_parts(analysis: Analysis) -> None:
     }
     if damaged := [name for name, is_sound in sound.items() if not is_sound]:
         raise ValueError(f"its {damaged[0]} are not those of a fit")
+    if persistent := analysis.estimate.process.persistent:
+        covariance_of(persistent.values)  # checks the family's limits
 
 
 def _sound_options(asked: Specification) -> bool:

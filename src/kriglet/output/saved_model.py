@@ -1,7 +1,8 @@
 """An analysis as a saved model, and back. docs/saved-models.md describes the format."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import is_dataclass, replace
 from typing import Any
 
@@ -81,6 +82,17 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
     )
 
 
+@contextmanager
+def blaming_file(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Some altered numbers show only in a factorisation, which is too slow to try while loading."""
+    try:
+        yield
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        if path is None:
+            raise
+        raise InputError(f"Cannot compute with the numbers in {path} ({error!r}). It may be damaged.") from error
+
+
 def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
     specification = Specification(**{name: _chosen(value) for name, value in content["specification"].items()})
     table = _unframe(content["observations"]["table"])
@@ -136,6 +148,8 @@ def _choice(value: Any) -> Any:
 def _chosen(saved: Any) -> Any:
     if isinstance(saved, dict):
         return _CHOICES[saved["kind"]](**{name: _chosen(each) for name, each in saved.items() if name != "kind"})
+    if isinstance(saved, int) and saved.bit_length() > 63:
+        raise ValueError("an option is out of range")
     return tuple(map(_chosen, saved)) if isinstance(saved, list) else saved
 
 
