@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 import kriglet as kg
-from kriglet.cli.options import choice
+from kriglet.cli.files import show_table
+from kriglet.cli.options import choice, output_option
 from kriglet.cli.results import check_outputs, deliver, result_options
 
 
@@ -85,15 +86,22 @@ def fit(
 
 
 @click.command()
-def example() -> None:
+@output_option("Write the data set instead of analysing it.", required=False)
+def example(output: str | None) -> None:
     """Analyse a bundled, simulated data set on which ordinary GLS goes wrong.
 
     \b
-    Example:
+    Examples:
       kriglet example
+      kriglet example --output example.csv
     """
-    click.echo("Simulated data: growth follows the rainfall of its surroundings, with a true effect of 1.\n")
     with resources.as_file(resources.files("kriglet") / "simulated_example.csv") as path:
+        if output is not None:
+            import pandas as pd
+
+            show_table(pd.read_csv(path), output)
+            return
+        click.echo("Simulated data: growth follows the rainfall of its surroundings, with a true effect of 1.\n")
         click.echo(kg.fit("growth ~ rainfall", path, coords=("x", "y")))
 
 
