@@ -123,6 +123,7 @@ def persistent():
         ("specification/covariance/range", lambda _: 10**30),
         ("specification/method", lambda _: None),
         ("observations/coordinates", lambda old: old * 1e300),
+        ("observations/coordinates", lambda old: old[..., None]),
         ("observations/response", lambda old: old > 0),
         ("observations/replicate", lambda old: old + 10**9),
         ("observations/error_variance", lambda old: old - 1),

@@ -20,12 +20,17 @@ _BY_SCALE = ["slope", "lower", "upper", "fitted", "fitted_lower", "fitted_upper"
 _Number = int | float
 
 
+def check_observations(observations: Observations) -> None:
+    """Before anything is computed from them: the compiled kernels trust the shapes that they are given."""
+    if not _sound_observations(observations):
+        raise ValueError("its observations do not fit together")
+
+
 def check_parts(analysis: Analysis) -> None:
     model = analysis.model
     sound = {
         "options": _sound_options(model.specification),
-        "observations": _sound_observations(model.observations),
-        "estimates": _sound_estimate(analysis.estimate),
+        "estimates": _sound_estimate(analysis.estimate, len(model.observations.recipe.column_names)),
         "tables": _sound_tables(analysis),
         "findings": _sound_findings(analysis),
     }
@@ -40,9 +45,13 @@ def _sound_options(asked: Specification) -> bool:
 
 
 def _sound_observations(rows: Observations) -> bool:
-    recipe = rows.recipe
+    recipe, count = rows.recipe, len(rows.rows)
     return (
-        len(rows.design) > len(recipe.column_names)
+        count > len(recipe.column_names)
+        and rows.response.shape == rows.replicate.shape == rows.error_variance.shape == (count,)
+        and rows.design.shape == (count, len(recipe.column_names))
+        and rows.coordinates.shape == (count, len(recipe.coords))
+        and rows.features.shape == (count, len(recipe.feature_columns))
         and _are_floats(rows.response, rows.design, rows.coordinates, rows.features, rows.error_variance)
         and rows.error_variance.min() >= 0
         and rows.replicate.dtype.kind == "i"
@@ -54,10 +63,11 @@ def _sound_observations(rows: Observations) -> bool:
     )
 
 
-def _sound_estimate(estimate: Estimate) -> bool:
+def _sound_estimate(estimate: Estimate, terms: int) -> bool:
     process = estimate.process
     return (
         _are_floats(estimate.coefficients, estimate.covariance_root)
+        and (estimate.coefficients.shape, estimate.covariance_root.shape) == ((terms,), (terms, terms))
         and _all_of([estimate.relative_slopes, estimate.information], np.ndarray)
         and _all_of([estimate.loglik, estimate.spatial_gain, process.jitter, *process.values.values()], _Number)
         and isinstance(estimate.converged, bool)

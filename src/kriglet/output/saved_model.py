@@ -25,7 +25,7 @@ from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
 from kriglet.output.archive import read_archive, read_document, write_archive
-from kriglet.output.saved_checks import check_parts
+from kriglet.output.saved_checks import check_observations, check_parts
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.tapered.taper import Tapered
 from kriglet.solvers.vecchia.solver import Vecchia
@@ -97,6 +97,7 @@ def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
     specification = Specification(**{name: _chosen(value) for name, value in content["specification"].items()})
     table = _unframe(content["observations"]["table"])
     observations = Observations(recipe, rows=table.index, **content["observations"] | {"table": table})
+    check_observations(observations)
     model = Model(specification, observations, content["metric"])
     saved = content["process"]
     process = Process(saved["values"], model.sites.shape[1], tuple(saved["free"]), saved["jitter"])
@@ -112,22 +113,8 @@ def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
 
 
 def _check_consistent(model: Model, estimate: Estimate) -> None:
-    """The compiled kernels trust the shapes that they are given."""
-    observations, recipe, values = model.observations, model.observations.recipe, estimate.process.values
-    rows, terms = len(observations.rows), len(recipe.column_names)
-    shapes = [
-        (rows,),
-        (rows, terms),
-        (rows, len(recipe.coords)),
-        (rows, len(recipe.feature_columns)),
-        (rows,),
-        (rows,),
-        (terms,),
-        (terms, terms),
-    ]
-    arrays = [*(getattr(observations, name) for name in _ROW_ARRAYS), estimate.coefficients, estimate.covariance_root]
-    if [array.shape for array in arrays] != shapes or not all(np.isfinite(array).all() for array in arrays):
-        raise ValueError("its arrays do not fit together")
+    """The compiled kernels trust the parameters that they are given."""
+    values = estimate.process.values
     if list(values) != list(model.parameters):
         raise ValueError("its parameters are not those of its covariance")
     for name, value in {**values, "jitter": estimate.process.jitter}.items():
