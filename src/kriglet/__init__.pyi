@@ -4,6 +4,8 @@ from .confounding.scenarios import Scenario as Scenario
 from .confounding.true_gains import DiscAverage as DiscAverage
 from .confounding.true_gains import FractionalGain as FractionalGain
 from .confounding.true_gains import GaussianBlur as GaussianBlur
+from .covariances.autoregressions import CAR as CAR
+from .covariances.autoregressions import SAR as SAR
 from .covariances.conventions import matern_from as matern_from
 from .covariances.conventions import matern_to as matern_to
 from .covariances.covariance import Anisotropy as Anisotropy
@@ -11,6 +13,10 @@ from .covariances.matern import Matern as Matern
 from .covariances.wendland import Wendland as Wendland
 from .domains.continuous import Plane as Plane
 from .domains.continuous import Sphere as Sphere
+from .domains.lattice import Lattice as Lattice
+from .domains.medium import Medium as Medium
+from .domains.mesh import Mesh as Mesh
+from .domains.network import Network as Network
 from .errors import InputError as InputError
 from .errors import KrigletWarning as KrigletWarning
 from .fitting import fit as fit
@@ -21,6 +27,7 @@ from .rasters import read_raster as read_raster
 from .rasters import sample_rasters as sample_rasters
 from .result import Fit as Fit
 from .solvers.exact import Exact as Exact
+from .solvers.markov.solver import Markov as Markov
 from .solvers.tapered.taper import Tapered as Tapered
 from .solvers.vecchia.solver import Vecchia as Vecchia
 

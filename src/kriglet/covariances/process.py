@@ -55,11 +55,15 @@ class Process:
     def persistent(self) -> "Process | None":
         """The part that all replicates or times share."""
         values, free = names.persistent_part(self.values), names.persistent_part(dict.fromkeys(self.free))
-        return Process(values, self.dimension, tuple(free), self.jitter) if values else None
+        return self.with_values(values, tuple(free), self.jitter) if values else None
 
     @cached_property
     def without_noise(self) -> "Process":
-        return Process({**self.values, "nugget": 0.0}, self.dimension, jitter=JITTER)
+        return self.with_values({**self.values, "nugget": 0.0}, jitter=JITTER)
+
+    def with_values(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> "Process":
+        """Another process on the same domain."""
+        return Process(values, self.dimension, free, jitter)
 
     def variance_at(self, points: Floats) -> Floats:
         if not self._drivers:
@@ -100,6 +104,12 @@ class Process:
             tables = mixture.tabulate(np.array([mixture.blur(weights, t / unit**2, self.dimension) for t in times]))
             self._blurred[times] = PairFunctions.radial(tables, self.dimension, unit)
         return self._blurred[times]
+
+    @property
+    def matern_shapes(self) -> list[tuple[float, float]]:
+        """The range and smoothness of each Matérn component."""
+        materns = [suffix for suffix in self.suffixes if f"range{suffix}" in self.values]
+        return [(self.values[f"range{suffix}"], self.values[f"smoothness{suffix}"]) for suffix in materns]
 
     def length(self, suffix: str) -> float:
         """A component's range, or its support."""

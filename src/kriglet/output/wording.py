@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
-from kriglet.covariances.names import kind_of
+from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.data.naming import listing
-from kriglet.domains.continuous import Sphere
+from kriglet.domains.discretised import TOLERATED_ERROR
 from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
 from kriglet.output.outliers import outlier_notes
@@ -35,7 +35,9 @@ def significant(value: float, digits: int = 3) -> str:
 
 def distance_units(analysis: Analysis) -> str:
     coords = ", ".join(analysis.model.observations.recipe.coords)
-    return "km" if isinstance(analysis.model.specification.domain, Sphere) else f"units of {coords}"
+    if analysis.model.observations.recipe.areas:
+        return "steps between neighbours"
+    return "km" if analysis.model.specification.domain.geographic else f"units of {coords}"
 
 
 def effects(analysis: Analysis) -> Iterator[str]:
@@ -155,7 +157,17 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     has_no_field = estimate.at_bounds.get("variance") == "lower"
     for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
-        yield f"The {'anisotropy' if kind_of(name) == 'stretch' else name} is at its {side} bound: {meaning}."
+        shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
+        yield f"The {shown} is at its {side} bound: {meaning}."
+    model, rows = analysis.model, analysis.model.observations
+    yield from model.remarks(rows.coordinates, rows.rows)
+    if model.nodes and estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
+        error = max((model.nodes.error(*shape) for shape in process.matern_shapes), default=0)
+        if error > TOLERATED_ERROR:
+            yield (
+                f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the "
+                "variance, which the nugget partly takes up. A smaller resolution on the domain reduces that."
+            )
     if analysis.persistence == "ignored":
         yield (
             "Residuals at the same site are alike across replicates or times, which this model ignores, so intervals "
@@ -182,6 +194,8 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     kinds = {kind_of(name) for name in process.values}
     alike = ["place"] * (not recipe.drivers) + ["direction"] * ("stretch" not in kinds)
     error = "a Gaussian field" + (f", the same in every {' and '.join(alike)}," if alike else "")
+    if analysis.model.nodes:
+        error = "a Whittle-Matérn field on the domain" if "range" in kinds else "an autoregression among neighbours"
     error += " plus independent noise (the nugget)"
     if recipe.error_variance:
         error += f" and the known variances in {recipe.error_variance}"
@@ -190,14 +204,19 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if recipe.replicate:
         yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
-    if len(analysis.tried) == 1 and len(analysis.model.observations.response) >= FEWEST_ROWS:
+    is_extensible = analysis.model.specification.domain.is_extensible
+    if is_extensible and len(analysis.tried) == 1 and len(analysis.model.observations.response) >= FEWEST_ROWS:
         yield "Neither anisotropy nor a second component promised a better BIC."
     if "anisotropy_angle" in analysis.parameters.index:
         yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."
     if recipe.drivers:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
     lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in ("range", "support") if kind in kinds)
-    yield f"At the practical range the correlation is 0.05. Microergodic: {lengths}."
+    if lengths:
+        in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
+        yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
+    if not kinds & {"smoothness", *DEPENDENCES}:
+        yield "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
     if any(term.kind == "smoothed" for term in recipe.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:

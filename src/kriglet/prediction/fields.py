@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
+from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.layout import spatial_order
 from kriglet.estimation.model import Model
+from kriglet.prediction.nodal_field import NodalField
 from kriglet.prediction.stations import StationKriging
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.persistent import Stations
@@ -33,11 +35,12 @@ class JointField:
         of_row[order] = np.cumsum(is_new) - 1
         points, replicate = points[order[is_new]], replicate[order[is_new]]
 
-        work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
-        solver = solver or (Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS))
-        jitter = JITTER * process.variance_at(points)
-        system = System.set_up(solver, points, replicate, jitter, np.zeros(len(points)), dimension, process.metric)
-        self._factor, self._distinct, self._known = system.factor(process), Stations(points, of_row), known
+        self._field: NodalField | _FactoredField = (
+            NodalField(process, points, replicate)
+            if isinstance(process, NodalProcess)
+            else _FactoredField(process, points, replicate, solver)
+        )
+        self._distinct, self._known = Stations(points, of_row), known
 
     @classmethod
     def within_replicates(
@@ -61,8 +64,7 @@ class JointField:
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
         """Columns of values at the known points, and at the targets."""
-        values = self._factor.colour(random.standard_normal((len(self._distinct.points), count)))
-        return self._split(values)
+        return self._split(self._field.draw(count, random))
 
     def krige_sums(
         self, weights: Floats, values: Floats, noise: Floats, rough_solve: Callable[[Floats], Floats]
@@ -90,10 +92,27 @@ class JointField:
     def _covariance_with(self, weights: Floats, start: int) -> tuple[Floats, Floats]:
         """Each point's covariance with weighted sums of the consecutive points from `start`."""
         padded = np.pad(weights, ((start, len(self._distinct.of_row) - start - len(weights)), (0, 0)))
-        return self._split(self._factor.colour(self._factor.colour(self._distinct.totals(padded), transposed=True)))
+        return self._split(self._field.covariance_times(self._distinct.totals(padded)))
 
     def _split(self, values: Floats) -> tuple[Floats, Floats]:
         return values[self._distinct.of_row[: self._known]], values[self._distinct.of_row[self._known :]]
+
+
+class _FactoredField:
+    def __init__(self, process: Process, points: Floats, replicate: Integers, solver: Solver | None) -> None:
+        work = (np.unique(replicate, return_counts=True)[1] ** 3.0).sum()
+        solver = solver or (Exact() if work <= LARGEST_EXACT**3 else Vecchia(_NEIGHBORS))
+        jitter = JITTER * process.variance_at(points)
+        system = System.set_up(
+            solver, points, replicate, jitter, np.zeros(len(points)), process.dimension, process.metric
+        )
+        self._factor, self._size = system.factor(process), len(points)
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        return self._factor.colour(random.standard_normal((self._size, count)))
+
+    def covariance_times(self, columns: Floats) -> Floats:
+        return self._factor.colour(self._factor.colour(columns, transposed=True))
 
 
 def _dots(left: Floats, right: Floats) -> Floats:

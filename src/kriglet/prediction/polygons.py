@@ -9,10 +9,9 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.axes import east_and_north
 from kriglet.data.naming import listing
 from kriglet.data.tables import as_table, open_source
-from kriglet.domains.continuous import Sphere
+from kriglet.domains.continuous import longitude_first
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.extras import require_extra
@@ -30,7 +29,7 @@ class Polygons:
 
     @classmethod
     def read(cls, source: Any, model: Model) -> "Polygons":
-        recipe, on_sphere = model.observations.recipe, isinstance(model.specification.domain, Sphere)
+        recipe, on_sphere = model.observations.recipe, model.specification.domain.geographic
         if len(recipe.coords) != 2:
             raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(recipe.coords)}.")
         source = open_source(source)
@@ -40,8 +39,7 @@ class Polygons:
         if not geometries:
             raise InputError("There are no polygons to average over.")
         shapes = [_polygon(each, name) for each, name in zip(geometries, attributes.index, strict=True)]
-        on_plane = [recipe.coords.index(name) for name in east_and_north(recipe.coords)]
-        return cls(shapes, attributes, on_sphere, _longitude_first(model) if on_sphere else on_plane)
+        return cls(shapes, attributes, on_sphere, longitude_first(recipe.coords))
 
     @property
     def index(self) -> pd.Index:
@@ -88,11 +86,6 @@ def _shapely() -> Any:
     import shapely
 
     return shapely
-
-
-def _longitude_first(model: Model) -> list[int]:
-    """These two sites are both the pole if the fit takes its second coordinate as the latitude."""
-    return [0, 1] if np.allclose(*model.embedding(np.array([[0.0, 90], [90, 90]]))) else [1, 0]
 
 
 def _features(source: Any) -> tuple[list[Any], pd.DataFrame]:
