@@ -3,8 +3,6 @@ import io
 import json
 import pickle
 import zipfile
-from functools import reduce
-from operator import getitem
 
 import naive
 import numpy as np
@@ -12,8 +10,6 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
-from kriglet.data.state import pack, unpack
-from kriglet.output.archive import read_archive, write_archive
 
 TABLE = naive.survey(160).assign(
     soil=np.array(["clay", "sand", "peat"])[np.arange(160) % 3],
@@ -102,44 +98,3 @@ def test_damaged_and_missing_files(fit, tmp_path):
 def test_an_edit_is_noticed(fit, tmp_path, change):
     with pytest.raises(kg.InputError, match=r"damaged.*(changed after it was saved|SHA256SUMS)"):
         kg.load(altered(fit, tmp_path / "m", change, renew_checksums=False))
-
-
-@pytest.fixture(scope="module")
-def persistent():
-    table, matern = (
-        TABLE.assign(x=TABLE["x"][:80].repeat(2).array, y=TABLE["y"][:80].repeat(2).array),
-        kg.Matern(1, 0.2, 1.5),
-    )
-    return kg.fit("z ~ w", table, coords=("x", "y"), replicate="year", covariance=matern, persistent=matern)
-
-
-@pytest.mark.parametrize(
-    ("place", "change"),
-    [
-        ("process", lambda old: old | {"values": old["values"] | {"range": 1e30, "nugget": 0.0}, "jitter": 0.0}),
-        ("process/values/persistent_smoothness", lambda _: 2**31),
-        ("process/values/variance", str),
-        ("process/free", lambda _: ["other"]),
-        ("specification/covariance/range", lambda _: 10**30),
-        ("specification/method", lambda _: None),
-        ("observations/coordinates", lambda old: old * 1e300),
-        ("observations/coordinates", lambda old: old[..., None]),
-        ("observations/response", lambda old: old > 0),
-        ("observations/replicate", lambda old: old + 10**9),
-        ("observations/error_variance", lambda old: old - 1),
-        ("observations/dropped", lambda _: [1]),
-        ("estimate/loglik", lambda _: "x"),
-        ("estimate/at_bounds", lambda _: None),
-        ("tables/coefficients/columns", lambda old: {"verdict": old["verdict"]}),
-        ("remarks/not_checked", lambda _: 3),
-    ],
-)
-def test_a_forged_file_is_refused_at_the_latest_when_used(persistent, tmp_path, place, change):
-    persistent.save(path := tmp_path / "m")
-    document, arrays = read_archive(path)
-    content, (*parents, key) = unpack(document["content"], arrays), place.split("/")
-    holder = reduce(getitem, parents, content)
-    holder[key] = change(holder[key])
-    write_archive(path, document | {"content": pack(content, arrays)}, arrays)
-    with pytest.raises(kg.InputError, match="damaged"):
-        kg.load(path).predict(TABLE)

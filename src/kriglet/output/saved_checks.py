@@ -1,6 +1,7 @@
 """Whether the parts of a loaded analysis are of the kinds that a fit makes. Anyone can write a checksum."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -11,9 +12,10 @@ from kriglet.confounding.finding import COLUMNS, Effect
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import covariance_of
 from kriglet.data.observations import Observations
+from kriglet.domains.choice import lattice_of
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.likelihood import Method
-from kriglet.estimation.model import Specification
+from kriglet.estimation.model import Model
 
 _LARGEST = 1e150  # its square is still finite
 _BY_SCALE = ["slope", "lower", "upper", "fitted", "fitted_lower", "fitted_upper"]
@@ -29,7 +31,7 @@ def check_observations(observations: Observations) -> None:
 def check_parts(analysis: Analysis) -> None:
     model = analysis.model
     sound = {
-        "options": _sound_options(model.specification),
+        "options and sites": _sound_options(model),
         "estimates": _sound_estimate(analysis.estimate, len(model.observations.recipe.column_names)),
         "tables": _sound_tables(analysis),
         "findings": _sound_findings(analysis),
@@ -40,8 +42,15 @@ def check_parts(analysis: Analysis) -> None:
         covariance_of(persistent.values)  # checks the family's limits
 
 
-def _sound_options(asked: Specification) -> bool:
-    return asked.method in get_args(Method) and isinstance(asked.persistent, Matern | None)
+def _sound_options(model: Model) -> bool:
+    asked = model.specification
+    lattice = lattice_of(asked.domain)
+    return (
+        asked.method in get_args(Method)
+        and hasattr(asked.solver, "set_up")
+        and isinstance(asked.persistent, Matern | None)
+        and (lattice is None or bool(np.isin(model.observations.coordinates, np.arange(len(lattice.ids))).all()))
+    )
 
 
 def _sound_observations(rows: Observations) -> bool:
@@ -57,6 +66,7 @@ def _sound_observations(rows: Observations) -> bool:
         and rows.replicate.dtype.kind == "i"
         and 0 <= rows.replicate.min() <= rows.replicate.max() < max(len(recipe.replicate_labels), 1)
         and {*recipe.parsed.columns, *recipe.new_columns} <= set(rows.table.columns)
+        and np.allclose(replace(recipe, time=None).features(rows.table), rows.features[:, bool(recipe.time) :])
         and _maps_names_to(rows.dropped, int)
         and _all_of([rows.dropped_count, rows.copies], int)
         and isinstance(rows.geographic, bool | None)
@@ -69,7 +79,7 @@ def _sound_estimate(estimate: Estimate, terms: int) -> bool:
         _are_floats(estimate.coefficients, estimate.covariance_root)
         and (estimate.coefficients.shape, estimate.covariance_root.shape) == ((terms,), (terms, terms))
         and _all_of([estimate.relative_slopes, estimate.information], np.ndarray)
-        and _all_of([estimate.loglik, estimate.spatial_gain, process.jitter, *process.values.values()], _Number)
+        and np.array([estimate.loglik, estimate.spatial_gain, process.jitter, *process.values.values()]).dtype == float
         and isinstance(estimate.converged, bool)
         and _maps_names_to(estimate.at_bounds, str)
         and {*process.free, *estimate.at_bounds} <= set(process.values)
