@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.spatial import Delaunay
 
 import kriglet as kg
 
@@ -61,8 +62,26 @@ def write_layers(folder, grid):
     parcels = geopandas.GeoDataFrame(grid.assign(fips=grid.index), geometry=squares, crs="EPSG:28992")
     parcels.to_file(folder / "parcels.shp")
     parcels.to_file(folder / "counties.gpkg")
-    roads = {"type": "MultiLineString", "coordinates": [[[0, 0], [SIDE, SIDE]], [[0, 0], [SIDE, 0]]]}
+    parcels.dissolve().to_file(folder / "shore.gpkg")
+
+
+def write_domains(folder, sites):
+    import meshio
+
+    roads = {"type": "MultiLineString", "coordinates": [[[0, 0], [10, 0]], [[0, 0], [0, 10]]]}
     (folder / "roads.geojson").write_text(json.dumps(roads))
+    cells = np.mgrid[:9, :9].reshape(2, -1).T
+    pairs = np.argwhere(np.abs(cells[:, None] - cells).sum(axis=2) == 1)
+    pd.DataFrame(pairs, columns=["from", "to"]).to_csv(folder / "adjacency.csv", index=False)
+    corners = cells * SIDE / 8
+    surface = np.column_stack([corners, corners[:, 0] / 2])
+    meshio.write_points_cells(folder / "pial.ply", surface, [("triangle", Delaunay(corners).simplices.astype("int32"))])
+    return {
+        "speeds": sites.assign(lat=0.0, speed=np.sin(sites["lon"]) + sites["anomaly"] / 10),
+        "lake": sites.assign(oxygen=sites["anomaly"], depth=sites["dist"]),
+        "cortex": sites.assign(z=sites["x"] / 2, thickness=sites["anomaly"], curvature=sites["dist"]),
+        "areas": sites.assign(id=sites.index, crime=sites["anomaly"], inc=sites["dist"], hoval=sites["elev"]),
+    }
 
 
 @pytest.fixture(scope="session")
@@ -71,10 +90,11 @@ def stand_ins(tmp_path_factory):
     folder, plots = tmp_path_factory.mktemp("manual"), survey()
     meuse, grid = plots[:SITES], columns_at(np.mgrid[20:SIDE:40, 20:SIDE:40].reshape(2, -1).T.astype(float))
     tables = {"meuse": meuse, "rain": meuse, "soil": meuse[["x", "y", "zinc"]], "grid": grid}
+    tables |= write_domains(folder, meuse)
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
     write_rasters(folder)
     write_layers(folder, grid)
     fit = kg.fit("log(zinc) ~ sqrt(dist)", meuse, coords=("x", "y"), covariance=kg.Matern(smoothness=1.5))
     fit.save(folder / "zinc.kriglet")
-    return folder, {"kg": kg, "fit": fit, "plots": plots, "meuse": meuse, "rain": meuse, "grid": grid}
+    return folder, {"kg": kg, "fit": fit, "plots": plots, **tables}
