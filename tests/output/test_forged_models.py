@@ -27,6 +27,8 @@ FOLDER = Path(__file__).parent / "models" / "version_1"
         ("terms", "specification/solver", {"kind": "Markov"}),
         ("polygon", "specification/solver", {"kind": "Vecchia"}),
         ("car", "specification/solver", {"kind": "Tapered"}),
+        ("persistent", "specification/solver", {"kind": "Tapered"}),
+        ("polygon", "specification/domain/state/medium/diffusion", lambda old: old * 1e308),
         ("terms", "specification/method", None),
         ("network", "specification/domain/state/geometry/resolution", 1e99),
         ("time", "observations/coordinates", lambda old: old * 1e300),

@@ -12,6 +12,7 @@ from kriglet.domains.elements import Elements
 from kriglet.errors import InputError
 
 Coefficient = Callable[[Floats], ArrayLike] | ArrayLike | None
+_LARGEST = 1e50  # the operator multiplies several such numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,9 @@ class Medium:
 def _evaluated(name: str, given: Coefficient, points: Floats) -> Floats:
     values = given(points.copy()) if callable(given) else 1.0 if given is None else given
     try:
-        return np.asarray_chkfinite(values, dtype=float)
+        numbers = np.asarray_chkfinite(values, dtype=float)
     except (TypeError, ValueError):
         raise InputError(f"{name} must give finite numbers all over the domain.") from None
+    if (np.abs(numbers) > _LARGEST).any():
+        raise InputError(f"{name} must stay below {_LARGEST:g}.")
+    return numbers

@@ -11,11 +11,13 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import COLUMNS, Effect
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import covariance_of
+from kriglet.covariances.process import Process
 from kriglet.data.observations import Observations
 from kriglet.domains.choice import lattice_of
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.likelihood import Method
 from kriglet.estimation.model import Model
+from kriglet.solvers.tapered.taper import Tapered
 
 _LARGEST = 1e150  # its square is still finite
 _BY_SCALE = ["slope", "lower", "upper", "fitted", "fitted_lower", "fitted_upper"]
@@ -32,6 +34,7 @@ def check_parts(analysis: Analysis) -> None:
     model = analysis.model
     sound = {
         "options and sites": _sound_options(model),
+        "tapers": _sound_taper(model.specification.solver, analysis.estimate.process),
         "estimates": _sound_estimate(analysis.estimate, len(model.observations.recipe.column_names)),
         "tables": _sound_tables(analysis),
         "findings": _sound_findings(analysis),
@@ -51,6 +54,12 @@ def _sound_options(model: Model) -> bool:
         and isinstance(asked.persistent, Matern | None)
         and (lattice is None or bool(np.isin(model.observations.coordinates, np.arange(len(lattice.ids))).all()))
     )
+
+
+def _sound_taper(solver: Any, process: Process) -> bool:
+    if not isinstance(solver, Tapered):
+        return True
+    return bool(solver.taper.support and solver.taper.smoothness) if solver.taper else process.support_map is not None
 
 
 def _sound_observations(rows: Observations) -> bool:
