@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import pickle
@@ -24,14 +25,19 @@ def fit():
     return kg.fit(formula, TABLE, coords=("x", "y"), replicate="year", error_variance="known", solver=kg.Vecchia(20))
 
 
-def altered(fit, path, change):
+def altered(fit, path, change, renew_checksums=True):
     fit.save(path)
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     document = json.loads(members["model.json"])
     change(document, members)
+    members["model.json"] = json.dumps(document).encode()
+    if renew_checksums:
+        members["SHA256SUMS"] = "".join(
+            f"{hashlib.sha256(each).hexdigest()}  {name}\n" for name, each in members.items()
+        )
     with zipfile.ZipFile(path, "w") as archive:
-        for name, content in (members | {"model.json": json.dumps(document)}).items():
+        for name, content in members.items():
             archive.writestr(name, content)
     return path
 
@@ -66,7 +72,7 @@ def test_a_pickled_array_is_refused(fit, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(fit, tmp_path):
     with pytest.raises(kg.InputError, match=r"version 99.*upgrade"):
-        kg.load(altered(fit, tmp_path / "m", lambda document, _: document.update(version=99)))
+        kg.load(altered(fit, tmp_path / "m", lambda document, _: document.update(version=99), False))
 
 
 def test_damaged_and_missing_files(fit, tmp_path):
@@ -79,3 +85,16 @@ def test_damaged_and_missing_files(fit, tmp_path):
         path.write_bytes(content)
         with pytest.raises(kg.InputError, match="not a kriglet model, or is damaged"):
             kg.load(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda document, _: document["recipe"].update(coords=["y", "x"]),
+        lambda _, members: members.update({"recipe_0.npy": members["recipe_0.npy"][:-1] + b"?"}),
+        lambda _, members: members.pop("SHA256SUMS"),
+    ],
+)
+def test_an_edit_is_noticed(fit, tmp_path, change):
+    with pytest.raises(kg.InputError, match=r"damaged.*(changed after it was saved|SHA256SUMS)"):
+        kg.load(altered(fit, tmp_path / "m", change, renew_checksums=False))

@@ -1,7 +1,8 @@
 """An analysis as a saved model, and back. docs/saved-models.md describes the format."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -26,7 +27,8 @@ from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
-from kriglet.output.archive import read_archive, write_archive
+from kriglet.output.archive import read_archive, read_document, write_archive
+from kriglet.output.saved_checks import check_observations, check_parts
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.tapered.taper import Tapered
@@ -69,10 +71,11 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
 
 def read_model(path: str | os.PathLike[str]) -> Analysis:
     try:
-        document, arrays = read_archive(path)
-        if document["format"] != FORMAT:
+        document = read_document(path)
+        if document["format"] != FORMAT or not isinstance(document["version"], int) or document["version"] < 1:
             raise ValueError("it is another kind of file")
         if document["version"] == VERSION:
+            document, arrays = read_archive(path)
             recipe = Recipe.from_state(document["recipe"], arrays, smoothers(None))  # it needs only their names
             return _analysis(recipe, unpack(document["content"], arrays))
     except OSError as error:
@@ -86,12 +89,24 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
     )
 
 
+@contextmanager
+def blaming_file(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Some altered numbers show only in a factorisation, which is too slow to try while loading."""
+    try:
+        yield
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        if path is None:
+            raise
+        raise InputError(f"Cannot compute with the numbers in {path} ({error!r}). It may be damaged.") from error
+
+
 def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
     specification = Specification(**{name: _chosen(value) for name, value in content["specification"].items()})
     if lattice := lattice_of(specification.domain):
         recipe = replace(recipe, areas=lattice.index_of)
     table = _unframe(content["observations"]["table"])
     observations = Observations(recipe, rows=table.index, **content["observations"] | {"table": table})
+    check_observations(observations)
     model = Model(specification, observations, content["metric"])
     saved = content["process"]
     process = process_on(model.nodes, saved["values"], model.sites.shape[1], tuple(saved["free"]), saved["jitter"])
@@ -101,32 +116,20 @@ def _analysis(recipe: Recipe, content: Mapping[str, Any]) -> Analysis:
         name: Finding(**each | {"by_scale": _unframe(each["by_scale"])}) for name, each in content["findings"].items()
     }
     tables = {name: _unframe(each) for name, each in content["tables"].items()}
-    return Analysis(model, estimate, findings=findings, **tables, **content["remarks"])
+    analysis = Analysis(model, estimate, findings=findings, **tables, **content["remarks"])
+    check_parts(analysis)
+    return analysis
 
 
 def _check_consistent(model: Model, estimate: Estimate) -> None:
-    """The compiled kernels trust the shapes that they are given."""
-    observations, recipe, values = model.observations, model.observations.recipe, estimate.process.values
-    rows, terms = len(observations.rows), len(recipe.column_names)
-    shapes = [
-        (rows,),
-        (rows, terms),
-        (rows, len(recipe.coords)),
-        (rows, len(recipe.feature_columns)),
-        (rows,),
-        (rows,),
-        (terms,),
-        (terms, terms),
-    ]
-    arrays = [*(getattr(observations, name) for name in _ROW_ARRAYS), estimate.coefficients, estimate.covariance_root]
-    if [array.shape for array in arrays] != shapes or not all(np.isfinite(array).all() for array in arrays):
-        raise ValueError("its arrays do not fit together")
+    """The compiled kernels trust the parameters that they are given."""
+    values = estimate.process.values
     if list(values) != list(model.parameters):
         raise ValueError("its parameters are not those of its covariance")
     for name, value in {**values, "jitter": estimate.process.jitter}.items():
         if name not in DEPENDENCES:
             check_parameter(name, float(value), zero_allowed=kind_of(name) in ("nugget", "jitter"))
-    check_admitted(covariance_of(values), model.specification.domain, bool(recipe.time))
+    check_admitted(covariance_of(values), model.specification.domain, bool(model.observations.recipe.time))
     if model.metric is not None and not (
         model.metric.shape == estimate.process.metric.shape and np.isfinite(model.metric).all()
     ):
@@ -147,6 +150,8 @@ def _chosen(saved: Any) -> Any:
         return nodal_from_state(saved["state"])
     if isinstance(saved, dict):
         return _CHOICES[saved["kind"]](**{name: _chosen(each) for name, each in saved.items() if name != "kind"})
+    if isinstance(saved, int) and saved.bit_length() > 63:
+        raise ValueError("an option is out of range")
     return tuple(map(_chosen, saved)) if isinstance(saved, list) else saved
 
 
