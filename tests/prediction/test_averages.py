@@ -108,6 +108,13 @@ def test_polygons_keep_east_first_when_the_fit_names_north_first(log_fit):
     assert fit.average(over=strip)["mean"].item() == pytest.approx(log_fit[0].average(over=strip)["mean"].item())
 
 
+def test_polygons_in_degrees_are_refused_for_projected_sites_of_unknown_system(log_fit):
+    table = log_fit[1].assign(x=lambda t: 180_000 + 1000 * t["x"])
+    fit = kg.fit("v ~ 1", table, coords=["x", "y"], covariance=kg.Matern(1, 100, 1), nugget=0.1)
+    with pytest.raises(kg.InputError, match="in degrees"):
+        fit.average(over=geopandas.GeoDataFrame(geometry=[TRIANGLE], crs=4326))
+
+
 def test_a_row_that_is_left_out_needs_no_weight(log_fit):
     (fit, table), new = log_fit, grid(2).assign(x=[0.1, np.nan, 0.5, 0.9], people=[1, np.nan, 2, 5])
     expected = np.average(krige_logs(table, new.dropna())[0], weights=[1, 2, 5])

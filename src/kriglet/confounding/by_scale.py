@@ -18,4 +18,4 @@ def slope_by_scale(analysis: Analysis, term: str | None) -> pd.DataFrame:
     if term is not None and term not in reasons:
         raise InputError(f"There is no term {term!r}. The terms are {listing(map(repr, [*findings, *reasons]), 10)}.")
     unchecked = listing((f"{name} ({reason})" for name, reason in reasons.items() if term in (None, name)), 10)
-    raise InputError(f"Only a term that was checked has a slope by scale. Not checked: {unchecked}.")
+    raise InputError(f"Only a term that was checked has a slope by scale. Not checked: {unchecked or 'no term'}.")

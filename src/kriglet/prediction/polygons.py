@@ -35,6 +35,11 @@ class Polygons:
         source = open_source(source)
         if (crs := getattr(source, "crs", None)) and (recipe.crs or (on_sphere and not crs.is_geographic)):
             source = source.to_crs(recipe.crs or "EPSG:4326")
+        elif crs and crs.is_geographic and not on_sphere and np.abs(model.observations.coordinates).max() > 720:
+            raise InputError(
+                "The polygons are in degrees, but the fit's coordinates are projected, in a system that it does not "
+                "know. Convert the polygons to that system."
+            )
         geometries, attributes = _features(source)
         if not geometries:
             raise InputError("There are no polygons to average over.")
