@@ -44,6 +44,7 @@ def _nugget(text: str) -> float | str:
 @click.option("--polygon", metavar="FILE", help="The domain is the inside of these polygons.")
 @click.option("--network", metavar="FILE", help="The domain is these lines.")
 @click.option("--lattice", metavar="FILE", help="The areas' pairs of neighbours, or polygons. --coords names the ids.")
+@click.option("--ids", metavar="FILE", help="A table with the ids of all areas, if some are in no pair of --lattice.")
 @click.option("--resolution", type=float, help="The distance between nodes. Default: follows the fitted range.")
 @click.option("--boundary", type=choice("neumann", "dirichlet"), help="Reflect the field (default), or hold it at 0.")
 @click.option("--autoregression", type=choice("car", "sar", "intrinsic"), help="The lattice's model. Default: car.")

@@ -70,7 +70,7 @@ class Lattice:
         if (unknown := index < 0).any():
             raise InputError(
                 f"The lattice has no area {listing(repr(_plain_id(id)) for id in column[unknown].unique())}, named in "
-                f"{describe(np.flatnonzero(unknown))}. Lattice(pairs, ids) takes the list of all areas, "
+                f"{describe(np.flatnonzero(unknown))}. Lattice(pairs, ids), or --ids, takes the list of all areas, "
                 "including those without neighbours."
             )
         return index
