@@ -214,3 +214,48 @@ def test_the_command_line(kind, tmp_path):
         result = CliRunner().invoke(main, command)
         assert result.exit_code == 0, result.output
     assert pd.read_csv(output)[["mean", "v"]].corr().iloc[0, 1] > 0.9
+
+
+def test_the_command_line_takes_areas_without_neighbours(tmp_path):
+    data, pairs = str(tmp_path / "data.csv"), str(tmp_path / "pairs.csv")
+    table_for("SAR").to_csv(data, index=False)
+    pd.DataFrame({"from": NAMED.ids[:-2], "to": NAMED.ids[1:-1]}).to_csv(pairs, index=False)
+    command = ["fit", data, "v ~ c", "--coords", "id", "--no-check-scales"]
+    for options, status, words in (
+        (["--lattice", pairs, "--ids", data], 0, "1 without neighbours"),
+        (["--lattice", pairs], 2, "--ids"),
+        (["--ids", data], 2, "--ids needs --lattice"),
+    ):
+        result = CliRunner().invoke(main, command + options)
+        assert result.exit_code == status and words in result.output, result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "sentence", "work"),
+    [
+        ("network", "finite elements (Lindgren, Rue and Lindström, 2011), on a network of length", "An explicit link"),
+        ("SAR", "in each row (Whittle, 1954), on a lattice of 82 areas", "On stationary processes"),
+        ("intrinsic", "an intrinsic conditional autoregression, on a lattice", "Biometrika 58"),
+    ],
+)
+def test_the_report_names_the_model_and_its_domain(name, sentence, work, tmp_path):
+    fitted(name).report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert sentence in page and work in page
+
+
+def test_no_nugget_is_assumed_where_it_is_fixed_at_zero():
+    assert "(the nugget)" not in " ".join(str(fitted("SAR")).split())
+    assert "plus independent noise (the nugget)" in " ".join(str(fitted("intrinsic")).split())
+
+
+def test_a_variogram_says_that_its_distances_do_not_follow_the_domain():
+    fitted("network").plot("variogram", ax := Figure().subplots())
+    assert ax.get_xlabel().startswith("straight-line distance")
+
+
+def test_a_raster_is_empty_off_the_domain():
+    fit, options = fitted("mesh"), {"resolution": 0.5, "constants": {"c": 0}}
+    assert fit.predict_raster(bounds=(0, 0, 2, 1), **options)["mean"].count() == 4
+    with pytest.raises(kg.InputError, match="has its centre on the domain"):
+        fit.predict_raster(bounds=(5, 5, 6, 6), **options)

@@ -113,7 +113,7 @@ class _Cells:
 
 def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
     recipe, transforms = predictor.model.observations.recipe, smoothers(predictor.model.specification.domain)
-    outlined, predicted, relatedness = 0, 0, Relatedness(predictor.model)
+    outlined, covered, predicted, relatedness = 0, 0, 0, Relatedness(predictor.model)
     with progress("mapping", "cells", total=math.prod(cells.grid.shape)) as advance, _each_warning_once():
         for rows, columns in cells.grid.tiles():
             table = cells.table((rows, columns))
@@ -121,6 +121,7 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
             outlined += len(table)
             if nodes := predictor.model.nodes:
                 table = table[nodes.covers(table[list(recipe.coords)].to_numpy(dtype=float), recipe.coords)]
+            covered += len(table)
             if table[list(recipe.new_columns)].notna().all(axis=1).any():
                 sites, (row, column) = recipe.new_sites(table, transforms), np.array(table.index.codes, dtype=int)
                 tile[:, 0, row - rows.start, column - columns.start] = predictor(sites).to_numpy().T
@@ -130,6 +131,8 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
             advance(tile[0].size)
     if not outlined:
         raise InputError("The template has no data in any cell, and only cells that have are predicted.")
+    if not covered:
+        raise InputError(f"No cell of the map, which covers {cells.grid.describe()}, has its centre on the domain.")
     if not predicted:
         for name, sampler in cells.samplers.items():
             sampler.check_overlap(name, f"the map, which covers {cells.grid.describe()}")

@@ -4,12 +4,15 @@ import platform
 from importlib import metadata
 
 from kriglet.confounding.analysis import Analysis
+from kriglet.covariances.autoregressions import CAR, SAR
 from kriglet.covariances.names import describe
 from kriglet.solvers.tapered.taper import Tapered
 from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.version import __version__
 
 _WORKS = {
+    "Besag, 1974": "Spatial interaction and the statistical analysis of lattice systems. "
+    "Journal of the Royal Statistical Society B 36, 192-225.",
     "Bolin and Wallin, 2024": "Spatial confounding under infill asymptotics. arXiv:2403.18961.",
     "Dubrule, 1983": "Cross validation of kriging in a unique neighborhood. Mathematical Geology 15, 687-699.",
     "Furrer, Genton and Nychka, 2006": "Covariance tapering for interpolation of large spatial datasets. "
@@ -20,12 +23,15 @@ _WORKS = {
     "Statistics and Computing 31, 25.",
     "Kaufman, Schervish and Nychka, 2008": "Covariance tapering for likelihood-based estimation in large spatial "
     "data sets. Journal of the American Statistical Association 103, 1545-1555.",
+    "Lindgren, Rue and Lindström, 2011": "An explicit link between Gaussian fields and Gaussian Markov random fields: "
+    "the stochastic partial differential equation approach. Journal of the Royal Statistical Society B 73, 423-498.",
     "Patterson and Thompson, 1971": "Recovery of inter-block information when block sizes are unequal. "
     "Biometrika 58, 545-554.",
     "Satterthwaite, 1946": "An approximate distribution of estimates of variance components. "
     "Biometrics Bulletin 2, 110-114.",
     "Vecchia, 1988": "Estimation and model identification for continuous spatial processes. "
     "Journal of the Royal Statistical Society B 50, 297-312.",
+    "Whittle, 1954": "On stationary processes in the plane. Biometrika 41, 434-449.",
 }
 _SOLVER_SOURCES: dict[type, str] = {
     Vecchia: "Vecchia, 1988; Guinness, 2021",
@@ -47,6 +53,8 @@ def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
         f"The spatial regression {data.recipe.formula} was fitted to {len(data.response):,} observations with kriglet.",
         f"{covariance} was estimated by {likelihood}." if process.free else f"{covariance} was fixed in advance.",
     ]
+    if model.nodes:
+        sentences.append(_on_nodes(analysis))
     if sources := _SOLVER_SOURCES.get(type(solver)):
         sentences.append(f'The likelihood was computed with the solver "{solver}" ({sources}).')
     sentences.append(
@@ -67,6 +75,21 @@ def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
             "Raftery, 2007)."
         )
     return " ".join(sentences)
+
+
+def _on_nodes(analysis: Analysis) -> str:
+    recipe, values = analysis.model.observations.recipe, analysis.estimate.process.values
+    if not recipe.areas:
+        field = "a Whittle-Matérn field by linear finite elements (Lindgren, Rue and Lindström, 2011)"
+    elif SAR.DEPENDENCE in values:
+        field = "a simultaneous autoregression with weights that sum to 1 in each row (Whittle, 1954)"
+    elif CAR.DEPENDENCE in values:
+        field = "a conditional autoregression with weights 0 or 1 (Besag, 1974)"
+    elif "variance" in values and "range" not in values:
+        field = "an intrinsic conditional autoregression"
+    else:
+        field = "the Whittle-Matérn field of the graph Laplacian"
+    return f"The error was modelled as {field}, on {analysis.model.specification.domain.describe(len(recipe.coords))}."
 
 
 def references(paragraph: str) -> list[str]:

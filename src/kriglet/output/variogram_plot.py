@@ -38,7 +38,7 @@ def draw_variogram(analysis: Analysis, table: pd.DataFrame, along: Along, ax: "A
         ax.plot(rows["lag"], rows["fitted"], color=colour, lw=1.2)
     ax.plot([], [], color=GREY if by_bearing else colour, lw=1.2, label="fitted model")
 
-    lag = f"distance ({distance_units(analysis)})"
+    lag = f"{'straight-line ' if analysis.model.nodes else ''}distance ({distance_units(analysis)})"
     if along == "time":
         lag = f"time lag ({'days' if recipe.has_dates else f'units of {recipe.time}'})"
     ax.set(xlabel=lag, ylabel="semivariance", title=f"Residuals of {recipe.response_name}")

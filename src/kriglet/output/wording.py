@@ -196,10 +196,11 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     error = "a Gaussian field" + (f", the same in every {' and '.join(alike)}," if alike else "")
     if analysis.model.nodes:
         error = "a Whittle-Matérn field on the domain" if "range" in kinds else "an autoregression among neighbours"
-    error += " plus independent noise (the nugget)"
+    if analysis.model.specification.nugget != 0:
+        error += " plus independent noise (the nugget)"
     if recipe.error_variance:
         error += f" and the known variances in {recipe.error_variance}"
-    yield f"The error is assumed to be {error}."
+    yield f"The error is assumed to be {error.removesuffix(',')}."
     if _tapering(analysis):
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if recipe.replicate:
