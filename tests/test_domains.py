@@ -259,3 +259,26 @@ def test_a_raster_is_empty_off_the_domain():
     assert fit.predict_raster(bounds=(0, 0, 2, 1), **options)["mean"].count() == 4
     with pytest.raises(kg.InputError, match="has its centre on the domain"):
         fit.predict_raster(bounds=(5, 5, 6, 6), **options)
+
+
+def test_a_medium_that_could_not_be_loaded_is_not_saved(tmp_path):
+    table, path = table_for("mesh"), tmp_path / "model"
+    options = {"coords": "x", "covariance": kg.Matern(1, 0.009, 1.5), "nugget": 0.1, "check_scales": False}
+    refined, fixed = (
+        kg.fit("v ~ blur(c, 0.1)", table, domain=kg.Medium(kg.Mesh.interval(0, 1, resolution=each), kappa=2), **options)
+        for each in (None, 0.01)
+    )
+    fixed.save(path)
+    with pytest.raises(kg.InputError, match="Give the mesh or network a resolution"):
+        refined.save(path)
+    pd.testing.assert_frame_equal(kg.load(path).predict(table), fixed.predict(table))
+
+
+@pytest.mark.parametrize(("pairs", "message"), [(GRID.adjacency, "adjacency matrix"), ([(1, 2), 3], "in row 1")])
+def test_what_is_no_list_of_pairs(pairs, message):
+    with pytest.raises(kg.InputError, match=message):
+        kg.Lattice(pairs)
+
+
+def test_no_holes_may_be_none():
+    assert kg.Mesh.polygon(nodal.SQUARE, None).size == pytest.approx(1)

@@ -130,8 +130,14 @@ def _pair_table(pairs: Any) -> pd.DataFrame:
             raise InputError(f"{pairs} needs a first line that names its columns, such as from,to.")
     elif isinstance(pairs, Mapping) or hasattr(pairs, "columns"):
         table = as_table(pairs, [], keep_others=True)
+    elif sparse.issparse(pairs):
+        raise InputError("For an adjacency matrix W, pass Lattice(np.transpose(W.nonzero()), range(W.shape[0])).")
     elif pd.api.types.is_list_like(pairs):
-        rows = pairs if isinstance(pairs, np.ndarray) and pairs.ndim == 2 else list(pairs)
+        is_table = isinstance(pairs, np.ndarray) and pairs.ndim == 2
+        rows = pairs if is_table else [list(row) if pd.api.types.is_list_like(row) else [row] for row in pairs]
+        if not is_table and len({len(row) for row in rows}) > 1:
+            uneven = [k for k, row in enumerate(rows) if len(row) != 2]
+            raise InputError(f"A pair is two ids, unlike those in {describe_rows(pd.RangeIndex(len(rows)), uneven)}.")
         table = pd.DataFrame(rows, dtype=object) if len(rows) else pd.DataFrame(columns=["from", "to"])
     else:
         raise InputError(f"The pairs must be an array, a frame or a path, not {type(pairs).__name__}.")

@@ -65,6 +65,7 @@ class Mesh(ElementDomain):
     ) -> Self:
         """The inside of `outline` without the `holes`. Each is an array of corners, shapely, GeoJSON or a file."""
         rings, is_hole = [], []
+        holes = () if holes is None else holes
         sources = [holes] if holds_features(holes) and not isinstance(holes, list | tuple) else holes
         for is_cut, source in [(False, outline), *((True, hole) for hole in sources)]:
             polygons = [[source]]
