@@ -18,7 +18,7 @@ IMAGE = Path(__file__).parents[2] / "docs" / "images" / "paper_figure_3.png"
 
 
 def covariance(smoothness: float) -> np.ndarray:
-    distances, places = np.unique(spatial.distance_matrix(GRID, GRID), return_inverse=True)
+    distances, places = np.unique(spatial.distance.cdist(GRID, GRID), return_inverse=True)
     return kg.Matern(1.3**2, 1 / 0.4, smoothness)(distances)[places].reshape(len(GRID), -1)
 
 

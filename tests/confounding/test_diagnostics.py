@@ -82,7 +82,7 @@ def test_the_infill_path_falls_to_the_full_estimate(fit):
 
 def test_the_infill_path_agrees_with_dense_algebra(confounded):
     table = confounded.sort_values(["x", "y"]).iloc[np.random.default_rng(7).permutation(300)]
-    covariance = ROUGH(spatial.distance_matrix(table[["x", "y"]], table[["x", "y"]])) + 0.1 * np.eye(300)
+    covariance = ROUGH(spatial.distance.cdist(table[["x", "y"]], table[["x", "y"]])) + 0.1 * np.eye(300)
     design, response = np.c_[np.ones(300), table["covariate"]], table["response"].to_numpy()
     weighted = np.linalg.solve(covariance[:50, :50], design[:50])
     coefficients = np.linalg.solve(weighted.T @ design[:50], weighted.T @ response[:50])

@@ -64,7 +64,7 @@ def test_covariance_power_is_the_operators_power_at_the_covariates_spread():
     table = scattered(400)
     table["u"] = kg.RandomField(table[["x", "y"]], kg.Matern(1, 1, 1)).draw(seed=1)
     own = kg.fit("u ~ 1", table, coords=("x", "y"), covariance=kg.Matern())
-    distances, nugget = spatial.distance_matrix(*[table[["x", "y"]]] * 2), own.parameters.loc["nugget", "estimate"]
+    distances, nugget = spatial.distance.cdist(*[table[["x", "y"]]] * 2), own.parameters.loc["nugget", "estimate"]
     centred = table["u"] - own.coefficients.loc["Intercept", "estimate"]
     weights = np.linalg.solve(own.covariance(distances) + nugget * np.eye(400), centred)
     # In the plane, the operator to the power 1 + q has a Matérn kernel of smoothness (1 + q) (nu + 1) - 1.

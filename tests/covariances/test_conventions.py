@@ -6,7 +6,7 @@ import naive
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.spatial import distance_matrix
+from scipy.spatial.distance import cdist
 
 import kriglet as kg
 
@@ -26,7 +26,7 @@ SITES = np.random.default_rng(0).uniform(0, 50, (30, 2))
 
 
 def matrix(covariance, nugget):
-    return covariance(distance_matrix(SITES, SITES)) + nugget * np.eye(len(SITES))
+    return covariance(cdist(SITES, SITES)) + nugget * np.eye(len(SITES))
 
 
 @pytest.mark.parametrize("package", THEIRS)
@@ -51,7 +51,7 @@ def test_against_scikit_learn():
 
 def test_against_gstools():
     model = pytest.importorskip("gstools").Matern(dim=2, **kg.matern_to("gstools", kg.Matern(3, 7, 1.2), 0.3))
-    np.testing.assert_allclose(matrix(kg.Matern(3, 7, 1.2), 0.3), model.cov_nugget(distance_matrix(SITES, SITES)))
+    np.testing.assert_allclose(matrix(kg.Matern(3, 7, 1.2), 0.3), model.cov_nugget(cdist(SITES, SITES)))
 
 
 GPBOOST = """
