@@ -64,7 +64,6 @@ def test_a_peak_rises_beyond_the_integer_type(tmp_path):
 
 @pytest.mark.parametrize("most", [1000, 300])
 def test_close_to_kriging_with_the_true_covariance(monkeypatch, most):
-    monkeypatch.setattr(gaps, "MOST_TO_CHOOSE_FROM", most // 2)
     monkeypatch.setattr(gaps, "MOST_TO_ESTIMATE_FROM", most)
     truth, covariance = field(22, 22, seed=1)
     truth += 0.3 * np.arange(22)
@@ -96,7 +95,7 @@ def test_a_stack_borrows_from_other_days_even_for_an_empty_one(tmp_path):
 
 
 def test_each_layer_has_its_own_mean(tmp_path, monkeypatch):
-    monkeypatch.setattr(gaps, "MOST_TO_CHOOSE_FROM", 120)
+    monkeypatch.setattr(gaps, "MOST_TO_ESTIMATE_FROM", 120)
     truth = field(3, 8, 8, seed=4)[0] + np.reshape([0, 50, -20], (3, 1, 1))
     stack = truth.copy()
     stack[1, 2:6, 2:6] = np.nan

@@ -17,7 +17,7 @@ from kriglet.domains.continuous import Plane, Sphere
 from kriglet.errors import InputError
 from kriglet.estimation.choice import Candidate, choose_covariance
 from kriglet.estimation.feasibility import check_feasible
-from kriglet.estimation.gls import Estimate, estimate
+from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
 from kriglet.estimation.refinement import fit_model
 from kriglet.prediction.table import Predictor
@@ -26,8 +26,7 @@ from kriglet.runtime.threads import spans
 if TYPE_CHECKING:
     from kriglet.data.rasters.grid import Grid
 
-MOST_TO_CHOOSE_FROM, MOST_TO_ESTIMATE_FROM = 20_000, 150_000
-_ENOUGH_GAIN = 0.1  # in log-likelihood
+MOST_TO_ESTIMATE_FROM = 150_000
 _PATCH_SIDES, _LONGEST_PATCH = (1, 4, 12), 4  # in pixels, and in layers
 _FEWEST_FOR_TREND, _MOST_LAYER_MEANS = 30, 24
 _GAPS_AT_ONCE = 250_000
@@ -57,19 +56,13 @@ def krige_gaps(stack: Floats, gaps: Mask, grid: "Grid", times: Floats) -> tuple[
 
 
 def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain) -> tuple[Model, Estimate]:
-    """A model of all pixels. Trying covariances is slow, so a large image does that on few, and refines on more."""
-    few = _patches(pixels, MOST_TO_CHOOSE_FROM)
-    simplest = Model(Specification(domain, Matern(), None, None, "reml"), observations.take(few))
+    """A model of all pixels. A very large image chooses and estimates its covariance on a part of them."""
+    some = _patches(pixels, MOST_TO_ESTIMATE_FROM)
+    simplest = Model(Specification(domain, Matern(), None, None, "reml"), observations.take(some))
     check_feasible(simplest)
     best, _ = choose_covariance(Candidate(*fit_model(simplest)), persistent=None)
-    if few.all():
-        return best.model, best.estimate
-    many = _patches(pixels, MOST_TO_ESTIMATE_FROM)
-    model = best.model.extended_to(observations.take(many))
-    start = best.estimate.process.values
-    fitted = estimate(model.system, model.regression, model.parameters, "reml", start=start, tolerance=_ENOUGH_GAIN)
     # Coefficients from some pixels serve for all: their own uncertainty enters the standard errors.
-    return (model if many.all() else model.extended_to(observations)), fitted
+    return (best.model if some.all() else best.model.extended_to(observations)), best.estimate
 
 
 def _with_trend(pixels: pd.DataFrame, gap_times: Floats, geographic: bool) -> Observations:
