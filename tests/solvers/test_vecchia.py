@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 import kriglet as kg
 from kriglet.covariances.process import Process
 from kriglet.solvers.seam import Detail
+from kriglet.solvers.vecchia.search import nearest
 from kriglet.solvers.vecchia.tree import SiteTree
 
 layouts = st.builds(
@@ -22,9 +23,14 @@ layouts = st.builds(
 )
 
 
+def max_min_ranks(points):
+    tree = SiteTree(points)
+    return tree.max_min.ranks[np.argsort(tree.rows)]
+
+
 @given(layouts)
 def test_each_site_in_the_order_is_the_farthest_from_those_before(points):
-    ranks = SiteTree(points).max_min_ranks()
+    ranks = max_min_ranks(points)
     assert sorted(ranks) == list(range(len(points)))
     ordered = points[np.argsort(ranks)]
     gaps = np.minimum.accumulate(cdist(ordered, ordered), axis=0)
@@ -34,8 +40,9 @@ def test_each_site_in_the_order_is_the_farthest_from_those_before(points):
 
 @given(layouts)
 def test_neighbours_are_the_nearest_earlier_sites(points):
-    ranks, found = np.random.default_rng(0).permutation(len(points)).astype(np.int32), np.empty((len(points), 7), int)
-    SiteTree(points).nearest(points, found, ranks)
+    tree = SiteTree(points).max_min
+    points, ranks = tree.points, tree.ranks
+    found = nearest(tree, points, ranks, 7)
     distances = np.c_[np.where(ranks < ranks[:, None], cdist(points, points), np.inf), np.full(found.shape, np.inf)]
     np.testing.assert_array_equal(np.take_along_axis(distances, found, axis=1), np.sort(distances)[:, :7])
 
@@ -44,7 +51,7 @@ def test_few_neighbours_give_the_product_of_conditional_densities():
     rng = np.random.default_rng(0)
     points, values = rng.random((200, 2)), rng.normal(size=200)
     covariance = naive.matern(points, points, 1, 0.1, 0.8) + 0.05 * np.eye(200)
-    order = np.argsort(SiteTree(points).max_min_ranks())
+    order = np.argsort(max_min_ranks(points))
     log_det = squares = 0
     for rank, site in enumerate(order):
         near = order[:rank][np.argsort(cdist(points[[site]], points[order[:rank]])[0])[:6]]

@@ -1,1 +1,1 @@
-"""Threads, compilation and progress."""
+"""Threads and clusters, compilation, memory and progress."""

@@ -23,8 +23,11 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_part(function: Function) -> Function:
-    """Compile a function that only kernels call; it is cached as a part of them."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    """Compile a function that only kernels call; it is cached as a part of them.
+
+    It neither makes nor returns arrays, so it need not count references to them, which costs more than a small body.
+    """
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     return numba.njit(**options)(function)
 
 

@@ -28,12 +28,17 @@ def spans(count: int, size: int) -> list[slice]:
 
 
 def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
-    """Apply `work` to each piece on NUMBA_NUM_THREADS threads. A nested call stays on its own thread."""
-    threads = min(vars(numba.config)["NUMBA_NUM_THREADS"], len(pieces))
-    if threads <= 1 or getattr(_this_thread, "is_worker", False):
+    """Apply `work` to each piece on NUMBA_NUM_THREADS threads. Nested calls share the threads that are left over."""
+    allowed = getattr(_this_thread, "allowed", vars(numba.config)["NUMBA_NUM_THREADS"])
+    if (threads := min(allowed, len(pieces))) <= 1:
         return [work(piece) for piece in pieces]
-    with ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_worker", True)) as pool:
+    with ThreadPoolExecutor(threads, initializer=allow_threads, initargs=(-(-allowed // threads),)) as pool:
         return list(pool.map(work, pieces))
+
+
+def allow_threads(count: int) -> None:
+    """Limit what `parallel_map` starts from this thread."""
+    _this_thread.allowed = count
 
 
 @contextmanager

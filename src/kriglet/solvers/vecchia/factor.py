@@ -10,58 +10,65 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from kriglet.arrays import Floats, Integers
+from kriglet.arrays import Floats
 from kriglet.solvers.seam import Factor
-from kriglet.solvers.vecchia.substitution import substitute
+from kriglet.solvers.vecchia.matrix import ShardedMatrix
 
 _MOST_ITERATIONS, _LEFT_OF_NOISE = 50, 1e-3
 
 
 @dataclass(frozen=True)
-class SparseFactor(Factor):
-    whitening: sparse.csr_array
-    order: Integers  # in which it is triangular
+class NoisyField:
+    """The better covariance: Vecchia's for the field alone, plus the noise."""
+
     noise: Floats
-    make_noise_free: "Callable[[], SparseFactor] | None"  # None where the noise does no harm
+    make_whitening: Callable[[], ShardedMatrix]
+
+    @cached_property
+    def whitening(self) -> ShardedMatrix:
+        """That of the field alone."""
+        return self.make_whitening()
+
+    def root(self, weights: Floats) -> Floats:
+        """Columns whose Gram matrix is the covariance of the weighted sums of the data."""
+        return np.vstack([self.whitening.solve(weights, transposed=True), np.sqrt(self.noise)[:, None] * weights])
+
+
+@dataclass(frozen=True)
+class SparseFactor(Factor):
+    whitening: ShardedMatrix
+    noise: Floats
+    field: NoisyField | None  # None where the noise does no harm
 
     def whiten(self, columns: Floats) -> Floats:
-        return self.whitening @ columns
+        return self.whitening.times(columns)
 
     def colour(self, columns: Floats, transposed: bool = False) -> Floats:
-        matrix, coloured = self.whitening, np.array(columns, dtype=float, order="C")
-        substitute(matrix.indptr, matrix.indices, matrix.data, self.order, transposed, coloured)
-        return coloured
+        return self.whitening.solve(columns, transposed)
 
     def solve(self, columns: Floats) -> Floats:
-        return self.whitening.T @ self.whiten(columns)
+        return self.whitening.times(self.whiten(columns), transposed=True)
 
     def inverse_diagonal(self) -> Floats:
-        return np.bincount(self.whitening.indices, self.whitening.data**2, len(self.order)).astype(float)
+        return self.whitening.column_squares()
 
     def true_root(self, white: Floats) -> Floats:
-        if self.make_noise_free is None:
-            return white
-        weights = self.whitening.T @ white
-        return np.vstack([self._noise_free.colour(weights, transposed=True), np.sqrt(self.noise)[:, None] * weights])
+        return white if self.field is None else self.field.root(self.whitening.times(white, transposed=True))
 
     def denoise(self, columns: Floats) -> Floats:
         """The field's mean at the sites given all of them, by conjugate gradients. Its error is as smooth as it is."""
+        noise_free = self.whitening if self.field is None else self.field.whitening
         field, left = np.zeros(columns.shape), np.array(columns)
         direction, before = np.zeros(columns.shape), np.ones(columns.shape[1])
         for _ in range(_MOST_ITERATIONS):
             solved = self.solve(left)
             now = (solved * left).sum(axis=0).clip(1e-300)
             direction, before = solved + now / before * direction, now
-            smooth = self._noise_free.colour(self._noise_free.colour(direction, transposed=True))
+            smooth = noise_free.solve(noise_free.solve(direction, transposed=True))
             image = smooth + self.noise[:, None] * direction
             step = now / (direction * image).sum(axis=0).clip(1e-300)
             field, left = field + step * smooth, left - step * image
             if np.square(left).sum(axis=0).max() < _LEFT_OF_NOISE * self.noise.sum():
                 break
         return field
-
-    @cached_property
-    def _noise_free(self) -> "SparseFactor":
-        return self if self.make_noise_free is None else self.make_noise_free()

@@ -1,0 +1,69 @@
+"""Where large work runs: on this process's threads, or on a cluster. The same code serves both.
+
+`keep` and `run` are like `map`. Their `work` must be picklable, and an argument may be a result of `keep` or `send`.
+"""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from kriglet.runtime.threads import parallel_map
+
+Result = TypeVar("Result")
+Held = Any  # a value that stays with a worker
+
+
+class Workers:
+    """This process."""
+
+    tasks = 1
+    """Into how many tasks to cut work whose result does not depend on the cuts."""
+
+    def __init__(self) -> None:
+        self._remembered: dict[tuple[int, ...], Any] = {}
+
+    def run(self, work: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+        return parallel_map(lambda k: work(*(each[k] for each in arguments)), range(len(arguments[0])))
+
+    def keep(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Held]:
+        """As `run`, but each result stays where it was made."""
+        return self.run(work, *arguments)
+
+    def send(self, values: Sequence[Any]) -> list[Held]:
+        """Hand out values for several tasks to use. The k-th goes where the k-th tasks run."""
+        return self.keep(_itself, values)
+
+    def stream(self, work: Callable[[Any, Any], Result], shared: Any, pieces: Iterable[Any]) -> Iterator[Result]:
+        """`work(shared, piece)` for each piece in turn, with only a few under way at once."""
+        return (work(shared, piece) for piece in pieces)
+
+    def remember(self, make: Callable[[], Result], *owners: Any) -> Result:
+        """What `make` gave first, for as long as all `owners` live. They must not change, nor be part of it."""
+        key, remembered = tuple(map(id, owners)), self._remembered
+        if key not in remembered:
+            value, references = make(), [weakref.ref(each, lambda _: remembered.pop(key, None)) for each in owners]
+            remembered[key] = value, references
+        return remembered[key][0]
+
+
+def _itself(value: Result) -> Result:
+    return value
+
+
+HERE = Workers()
+_in_use: ContextVar[Workers] = ContextVar("workers")
+
+
+def current_workers() -> Workers:
+    return _in_use.get(HERE)
+
+
+@contextmanager
+def using(workers: Workers) -> Iterator[None]:
+    token = _in_use.set(workers)
+    try:
+        yield
+    finally:
+        _in_use.reset(token)

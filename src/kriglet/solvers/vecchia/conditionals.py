@@ -1,0 +1,100 @@
+"""Each site, or each target, given its neighbours: the kernels applied to many sets, in pieces."""
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers
+from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.process import Process
+from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
+from kriglet.runtime.threads import parallel_map, spans
+from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, SingularCovariance, Sums
+from kriglet.solvers.vecchia import kernels
+from kriglet.solvers.vecchia.shards import Shard
+
+
+def shard_sums(
+    shard: Shard, points: Floats, error_variance: Floats, columns: Floats, weight: float, process: Process, detail: Detail
+) -> Sums:
+    """The arrays have a row for each member. Each set stands for `weight` sites."""
+    sites, replicates, count = columns.shape
+    directions = 0 if detail == Detail.VALUE else len(process.functions) + 1
+    inputs = kernel_sites(process, points, error_variance, columns.reshape(sites, -1))
+
+    def add_up(some: slice) -> Sums:
+        sets = shard.sets[some]
+        own_weight, whitened, moments = _whiten(inputs, sets, directions, kept_weights=1)
+        whitened = whitened.reshape(1 + directions, replicates, count, len(sets))
+        products, times = weight * (whitened @ whitened[0].transpose(0, 2, 1)).sum(axis=1), weight * replicates
+        log_det = -2 * times * np.log(own_weight).sum()
+        if not directions:
+            return Sums(log_det, products[0])
+        upper = moments[1:].sum(axis=2)
+        information = upper + np.triu(upper, 1).T - moments[0] @ moments[0].T / 2
+        gram_slopes = -products[1:] - products[1:].transpose(0, 2, 1)
+        return Sums(log_det, products[0], times * moments[0].sum(axis=1), gram_slopes, times * information)
+
+    return reduce(add, parallel_map(add_up, _pieces(shard.sets, (1 + directions) * replicates * count)))
+
+
+def shard_weights(shard: Shard, points: Floats, error_variance: Floats | None, process: Process) -> Floats:
+    """The rows of the whitening matrix."""
+    error_variance = np.zeros(len(points)) if error_variance is None else error_variance
+    inputs, sets = kernel_sites(process, points, error_variance, np.empty((len(points), 0))), shard.sets
+    weights = np.empty(sets.shape)
+
+    def fill(some: slice) -> None:
+        weights[some] = _whiten(inputs, sets[some], directions=0, kept_weights=sets.shape[1])[0].T
+
+    parallel_map(fill, _pieces(sets, sets.shape[1]))
+    return weights
+
+
+def krige(inputs: kernels.Sites, cross: PairFunctions, located: tuple[Floats, Integers]) -> tuple[Floats, Floats]:
+    (targets, sets), columns = located, inputs.columns.shape[1]
+    means, explained = np.empty((len(targets), len(cross), columns)), np.empty(len(targets))
+
+    def fill(some: slice) -> None:
+        means[some], explained[some] = _krige(inputs, _without_padding(sets[some]), targets[some], cross)
+
+    parallel_map(fill, _pieces(sets, len(cross) * columns))
+    return means, explained
+
+
+def _pieces(sets: Integers, outputs_each: int) -> list[slice]:
+    """Pieces of a few milliseconds, whose output fits in the cache."""
+    by_time, by_memory = 2 * 10**6 // sets.shape[1] ** 2, max(256, 2**17 // max(outputs_each, 1))
+    return spans(len(sets), whole_lanes(max(LANES, min(by_time, by_memory, 4096))))
+
+
+def _without_padding(sets: Integers) -> Integers:
+    return np.ascontiguousarray(sets[:, : np.count_nonzero(sets.max(axis=0) >= 0)])
+
+
+def kernel_sites(process: Process, points: Floats, error_variance: Floats, columns: Floats) -> kernels.Sites:
+    functions, noise = process.functions, (process.noise + error_variance)[:, None]
+    columns = np.require(columns, float, ["C", "W"])
+    return kernels.Sites(functions.program, functions.place(points), noise, columns, SMALLEST_PIVOT * process.variance)
+
+
+def _whiten(sites: kernels.Sites, sets: Integers, directions: int, kept_weights: int) -> tuple[Floats, Floats, Floats]:
+    count, width = len(sets), whole_lanes(len(sets))
+    weights = aligned_zeros(kept_weights, width)
+    whitened = aligned_zeros(1 + directions, sites.columns.shape[1], width)
+    moments = aligned_zeros(1 + directions, directions, width)
+    room = kernels.make_room(sets.shape[1], sites.places.shape[1], 2 + directions)
+    kernels.whiten_sets(sites, sets, room, weights, whitened, moments)
+    if not weights[-1].min() > 0:
+        raise SingularCovariance
+    return weights[:, :count], whitened[..., :count], moments[..., :count]
+
+
+def _krige(sites: kernels.Sites, sets: Integers, targets: Floats, cross: PairFunctions) -> tuple[Floats, Floats]:
+    (count, size), width = sets.shape, whole_lanes(len(sets))
+    means, explained = aligned_zeros(len(cross), sites.columns.shape[1], width), aligned_zeros(width)
+    room, pairs = kernels.make_room(size, sites.places.shape[1], 1 + len(cross)), np.array([[size] * size, range(size)])
+    places = np.require(cross.place(targets), float, ["C", "W"])
+    kernels.krige_sets(sites, sets, room, places, cross.program, pairs, means, explained)
+    return means[..., :count].transpose(2, 0, 1), explained[:count]

@@ -1,0 +1,132 @@
+"""The triangular matrix of Vecchia's weights, whose rows stay with their shards.
+
+A solve runs through the sites in order, across the shards. Only the *border* ties them together: the sites that
+another shard needs, with all that those depend on. It is solved here, and each shard's interior by its worker.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers, Mask
+from kriglet.runtime.workers import Held
+from kriglet.solvers.vecchia.shards import Parts, Shard, Shards
+from kriglet.solvers.vecchia.sparse_rows import mark_ancestors, multiply, substitute
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedMatrix:
+    shards: Shards
+    weights: list[Held]
+
+    def times(self, columns: Floats, transposed: bool = False) -> Floats:
+        shards = self.shards
+        given, made = (shards.own, shards.members) if transposed else (shards.members, shards.own)
+        work = partial(_product, transposed=transposed)
+        parts = shards.workers.run(work, shards.held, self.weights, Parts(np.asarray(columns, float), given))
+        return self._joined(parts, made)
+
+    def solve(self, columns: Floats, transposed: bool = False) -> Floats:
+        shards, border = self.shards, self._border
+        solved = np.array(columns, dtype=float, order="C")
+
+        def solve_border() -> None:
+            part = solved[border.rows]
+            substitute(border.sets, self._border_weights, border.order, transposed, part)
+            solved[border.rows] = part
+
+        if not transposed:
+            solve_border()
+        given = Parts(solved, shards.own if transposed else shards.members)
+        work = partial(_solve_interior, transposed=transposed)
+        parts = shards.workers.run(work, shards.held, border.divisions, self.weights, given)
+        solved = self._joined(parts, shards.members if transposed else shards.own, solved)
+        if transposed:
+            solve_border()
+        return solved
+
+    def diagonal(self) -> Floats:
+        return self._joined(self.shards.workers.run(_diagonal, self.weights), self.shards.own)
+
+    def column_squares(self) -> Floats:
+        shards = self.shards
+        return self._joined(shards.workers.run(_column_squares, shards.held, self.weights), shards.members)
+
+    def _joined(self, parts: list[Floats], rows: list[Integers], out: Floats | None = None) -> Floats:
+        """What shards return for sites that are not their own is added."""
+        out = np.empty((self.shards.sites, *parts[0].shape[1:])) if out is None else out
+        for part, own in zip(parts, self.shards.own, strict=True):
+            out[own] = part[: len(own)]
+        for part, own, some in zip(parts, self.shards.own, rows, strict=True):
+            out[some[len(own) :]] += part[len(own) :]
+        return out
+
+    @property
+    def _border(self) -> "_Border":
+        return self.shards.workers.remember(lambda: _find_border(self.shards), self.shards)
+
+    @cached_property
+    def _border_weights(self) -> Floats:
+        return np.concatenate(self.shards.workers.run(_border_weights, self._border.divisions, self.weights))
+
+
+class _Division(NamedTuple):
+    border: Integers
+    interior: Integers  # in order of rank
+
+
+class _Border(NamedTuple):
+    divisions: list[Held]
+    rows: Integers
+    sets: Integers  # among the border's sites
+    order: Integers
+
+
+def _find_border(shards: Shards) -> _Border:
+    is_needed, workers = np.zeros(shards.sites, dtype=bool), shards.workers
+    for members, own in zip(shards.members, shards.own, strict=True):
+        is_needed[members[len(own) :]] = True
+    divisions = workers.keep(_divide, shards.held, Parts(is_needed, shards.members))
+    sets, ranks = zip(*workers.run(_border_sets, shards.held, divisions), strict=True)
+    rows = np.concatenate([members[each[:, -1]] for members, each in zip(shards.members, sets, strict=True)])
+    numbers = np.zeros(shards.sites, dtype=np.int32)
+    numbers[rows] = np.arange(len(rows))
+    renumbered = [numbers[members].take(each) for members, each in zip(shards.members, sets, strict=True)]
+    return _Border(divisions, rows, np.concatenate(renumbered), np.argsort(np.concatenate(ranks)))
+
+
+def _divide(shard: Shard, is_needed: Mask) -> _Division:
+    order, marked = np.argsort(shard.ranks), is_needed.copy()
+    mark_ancestors(shard.sets, order, marked)
+    return _Division(np.flatnonzero(marked[: len(order)]), order[~marked[order]])
+
+
+def _border_sets(shard: Shard, division: _Division) -> tuple[Integers, Integers]:
+    return shard.sets[division.border], shard.ranks[division.border]
+
+
+def _border_weights(division: _Division, weights: Floats) -> Floats:
+    return weights[division.border]
+
+
+def _product(shard: Shard, weights: Floats, columns: Floats, transposed: bool) -> Floats:
+    out = np.zeros((len(shard.members if transposed else shard.sets), columns.shape[1]))
+    multiply(shard.sets, weights, transposed, columns, out)
+    return out
+
+
+def _solve_interior(shard: Shard, division: _Division, weights: Floats, columns: Floats, transposed: bool) -> Floats:
+    solved = np.zeros((len(shard.members), columns.shape[1]))
+    solved[: len(columns)] = columns
+    substitute(shard.sets, weights, division.interior, transposed, solved)
+    return solved if transposed else solved[: len(shard.sets)]
+
+
+def _diagonal(weights: Floats) -> Floats:
+    return weights[:, -1].copy()
+
+
+def _column_squares(shard: Shard, weights: Floats) -> Floats:
+    return _product(shard, np.square(weights), np.ones((len(weights), 1)), transposed=True)[:, 0]
