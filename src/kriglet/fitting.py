@@ -20,11 +20,14 @@ from kriglet.estimation.likelihood import Method
 from kriglet.estimation.model import Model, Specification
 from kriglet.output.saved_model import read_model
 from kriglet.result import Fit
+from kriglet.runtime.cluster import check_client, on_cluster
+from kriglet.runtime.memory import reporting_lack_of_memory
 from kriglet.runtime.threads import single_threaded_blas
 from kriglet.solvers.seam import Solver
 
 
 @single_threaded_blas()
+@reporting_lack_of_memory()
 def fit(
     formula: str,
     data: Any,
@@ -41,6 +44,7 @@ def fit(
     error_variance: str | None = None,
     check_scales: bool = True,
     effect: Effect | None = None,
+    client: Any = None,
 ) -> Fit:
     """Fit a regression whose error is a spatial field plus independent noise.
 
@@ -68,6 +72,7 @@ def fit(
         error_variance: A column of known measurement variances, which add to the nugget.
         check_scales: Whether to check that each covariate's slope is the same at all scales.
         effect: ``"broad"`` or ``"fine"``, if you know which scale carries the effects.
+        client: A `dask.distributed.Client`, whose workers then do the large steps of the fit and of its predictions.
 
     Raises:
         InputError: The data or an argument cannot be used; the message says why.
@@ -91,6 +96,7 @@ def fit(
         raise InputError(f"persistent must be True, False or an isotropic, stationary Matern; got {persistent!r}.")
     if solver is not None and (isinstance(solver, type) or not hasattr(solver, "set_up")):
         raise InputError(f"solver must be an object such as Exact() or Vecchia(neighbors=30); got {solver!r}.")
+    check_client(client)
 
     observations = read_observations(
         formula,
@@ -112,9 +118,15 @@ def fit(
         domain, first, known_nugget, solver, method, Matern() if persistent is True else persistent or None
     )
     model = Model(specification, observations)
-    return Fit(analyse(model, check_scales, effect, choose=covariance is None, try_persistent=persistent is None))
+    with on_cluster(client):
+        analysis = analyse(model, check_scales, effect, choose=covariance is None, try_persistent=persistent is None)
+    return Fit(analysis, client=client)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a model written by `Fit.save`. The file holds only numbers and text, and no code in it can run."""
-    return Fit(read_model(path), path)
+def load(path: str | os.PathLike[str], *, client: Any = None) -> Fit:
+    """Open a model written by `Fit.save`. The file holds only numbers and text, and no code in it can run.
+
+    With a Dask `client`, its workers make the model's predictions.
+    """
+    check_client(client)
+    return Fit(read_model(path), path, client)

@@ -1,7 +1,10 @@
 """Blurred copies of a covariate: krige it, then apply the heat kernel to the kriged field."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +17,8 @@ from kriglet.domains.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.estimation.gls import estimate_roughly
 from kriglet.estimation.likelihood import Regression
+from kriglet.runtime.threads import spans
+from kriglet.runtime.workers import Held, current_workers
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.seam import SiteSolver
 from kriglet.solvers.system import System
@@ -47,6 +52,7 @@ class Blurring:
     """
 
     FINEST_STEP = _FINEST_STEP
+    blurred = staticmethod(Process.blurred)
 
     def __init__(self, points: Floats, targets: Floats, times: Floats, dimension: int | None = None) -> None:
         self._points, self._times, self._targets = points, times, targets
@@ -58,7 +64,9 @@ class Blurring:
         self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).set_up(
             points, np.zeros(len(points))
         )
-        self._located = self._solver.locate(targets)
+        self._workers = current_workers(0 if dense else len(points))
+        self._held_solver = self._workers.send([self._solver])
+        self._located = self._locate(targets)
         spacing = None if dense else float(np.quantile(local_spacings(points, self._dimension), 0.1))
         if (grid := self._grid_for(spacing)) is None:
             return
@@ -67,7 +75,7 @@ class Blurring:
         if spacing and grid.step > _COARSEST_ACCURATE_STEP * spacing:
             self.first_accurate = self._direct
         if self._direct < len(times):
-            self._grid = grid, self._solver.locate(grid.nodes())
+            self._grid = grid, self._locate(grid.nodes())
 
     def _grid_for(self, spacing: float | None) -> HeatGrid | GlobeGrid | None:
         """`spacing` is that of the denser sites, or None if they are few enough to krige exactly."""
@@ -85,20 +93,26 @@ class Blurring:
         if isinstance(self._solver, VecchiaSolver) and self._is_noisy(process):
             process, values = process.without_noise, self._solver.factor(process).denoise(values)
         copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
+        held_values = self._workers.send([values])
         if self._direct:
-            cross = self._blurred(process, tuple(self._times[: self._direct]))
-            copies[:, : self._direct] = self._solver.kriging(process, values, cross)(self._located)[0]
+            copies[:, : self._direct] = self._krige(process, held_values, self._times[: self._direct], self._located)
         if self._grid is not None:
             grid, nodes = self._grid
             head_start = _KRIGED_BLUR * grid.step**2
-            on_grid = self._solver.kriging(process, values, self._blurred(process, (head_start,)))(nodes)[0]
-            rest = self._times[self._direct :] - head_start
+            on_grid = self._krige(process, held_values, np.array([head_start]), nodes)
+            rest, longer = self._times[self._direct :] - head_start, copies[:, self._direct :]
             for replicate, field in enumerate(on_grid[:, 0].T):
-                copies[:, self._direct :, replicate] = grid.blur(field, rest, self._targets)
+                grid.blur(field, rest, self._targets, longer[..., replicate])
         return copies
 
-    def _blurred(self, process: Process, times: tuple[float, ...]) -> PairFunctions:
-        return process.blurred(times)
+    def _locate(self, targets: Floats) -> list[Held]:
+        pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]
+        return self._workers.keep(_locate, self._held_solver * len(pieces), pieces)
+
+    def _krige(self, process: Process, values: list[Held], times: Floats, located: list[Held]) -> Floats:
+        work, count = partial(_krige, process=process, blurred=self.blurred, times=tuple(times)), len(located)
+        parts = self._workers.run(work, self._held_solver * count, values * count, located)
+        return parts[0] if count == 1 else np.concatenate(parts)
 
     def _is_noisy(self, process: Process) -> bool:
         """Whether kriging averages over many sites. A few neighbours then miss much, so the noise must go first."""
@@ -106,3 +120,13 @@ class Blurring:
         between = self._solver.locate((points[:-1:stride] + points[1::stride]) / 2)
         explained = self._solver.kriging(process, points[:, :0], process.functions.first)(between)[1]
         return bool(process.values["nugget"] > 2 * np.median(process.variance - explained))
+
+
+def _locate(solver: SiteSolver, targets: Floats) -> Any:
+    return solver.locate(targets)
+
+
+def _krige(
+    solver: SiteSolver, values: Floats, located: Any, process: Process, blurred: Callable[..., PairFunctions], times: tuple
+) -> Floats:
+    return solver.kriging(process, values, blurred(process, times))(located)[0]

@@ -10,7 +10,6 @@ from kriglet.arrays import Floats
 from kriglet.confounding.copies import Blurring
 from kriglet.confounding.ladder import Ladder
 from kriglet.covariances.globe_blur import blurred_on_globe
-from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous import EARTH_RADIUS
@@ -79,8 +78,7 @@ class _GlobalHeat(Heat):
 class _GlobalBlurring(Blurring):
     """Short blurs are kriged directly, and longer ones act on the spherical harmonics of the kriged field."""
 
-    def _blurred(self, process: Process, times: tuple[float, ...]) -> PairFunctions:
-        return blurred_on_globe(process, times)
+    blurred = staticmethod(blurred_on_globe)
 
     def _grid_for(self, spacing: float | None) -> GlobeGrid:
         wanted = math.pi * EARTH_RADIUS / (self.FINEST_STEP * spacing) if spacing else 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.domains.layout import extent, local_spacings
+from kriglet.runtime.threads import spans
 
 _TIME_RATIO = 1.6
 # In squared distances to the nearest neighbour. A gain that grows with frequency needs these very short blurs.
@@ -74,5 +75,6 @@ class Ladder:
 
 def into_bands(copies: Floats) -> Floats:
     """Turn blurred copies, along axis 1, into bands in place."""
-    copies[:, :-1] -= copies[:, 1:]
+    for some in spans(len(copies), 1024):  # NumPy copies what overlaps
+        copies[some, :-1] -= copies[some, 1:]
     return copies

@@ -20,10 +20,11 @@ from kriglet.estimation.likelihood import Regression
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import Persistence
 from kriglet.runtime.progress import progress
-from kriglet.runtime.threads import parallel_map
+from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.system import System, Whitening
 
 _SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
+_COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 16, 4096
 
 
 def check_scales(
@@ -42,49 +43,60 @@ def check_scales(
     if not bands:
         return {}
 
-    def few_copies(columns: Mapping[int, Floats]) -> dict[int, Floats]:
-        return {j: each[:, :-1] @ ladder.few_copies for j, each in columns.items()}
+    def few_copies(columns: Floats) -> Floats:
+        return columns[:, :-2] @ ladder.few_copies
+
+    def whiten_all(whiten: Whitening) -> tuple[Floats, Floats]:
+        return whiten(design), whiten(response[:, None])[:, 0]
 
     whiten = system.whitening(process)
-    copies, white_design, white_response = few_copies(bands), whiten(design), whiten(response[:, None])[:, 0]
+    white_design, white_response = whiten_all(whiten)
     tests, suspects = _find_suspects(
-        white_design, white_response, {j: whiten(each) for j, each in copies.items()}, whiten
+        white_design, white_response, {j: whiten(few_copies(each)) for j, each in bands.items()}, whiten
     )
     if suspects:
         # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
+        del whiten
         start = process.values if len(process.free) > len(Matern.PARAMETERS) + 1 else None
-        regression = Regression.of(_extended(design, [copies[j] for j in suspects]), response)
+        regression = Regression.of(_extended(design, [few_copies(bands[j]) for j in suspects]), response)
         whiten = system.whitening(estimate_roughly(system, regression, model.parameters, start).process)
-        white_design, white_response = whiten(design), whiten(response[:, None])[:, 0]
-    white_copies = {j: whiten(copies[j]) for j in suspects}
-    cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response, whiten.inflation)
+        del regression
+        white_design, white_response = whiten_all(whiten)
+    typical_slopes = _typical_slopes(design, {j: each[:, :-2].sum(axis=1) for j, each in bands.items()}, response)
+
+    # From here on the bands are whitened, in place.
+    for columns in bands.values():
+        for some in spans(columns.shape[1] - 1, _COLUMNS_AT_ONCE):
+            columns[:, some] = whiten(columns[:, some])
+        columns[:, -1] = white_response
+    white_copies = {j: few_copies(bands[j]) for j in suspects}
+    if suspects and (rest := [j for j in bands if j not in suspects]):
+        cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response, whiten.inflation)
+        tests |= dict(zip(rest, parallel_map(lambda j: cleared(few_copies(bands[j])), rest), strict=True))
+        del cleared
+    # All the other terms lie in the span of one basis, in whose few coordinates each covariate's are picked out.
+    basis, triangle = linalg.qr(np.hstack([white_design, *white_copies.values()]), mode="economic", check_finite=False)
+    edges = np.cumsum([design.shape[1], *(each.shape[1] for each in white_copies.values())])
+    short_design, *short_copies = np.split(triangle, edges[:-1], axis=1)
+    del white_design, white_copies
 
     def inflation(white: Floats) -> Floats:
         return whiten.inflation(white) * (persistence.inflation(white) if persistence else 1)
 
     def examine(j: int) -> Finding:
-        white_bands = whiten(bands[j])
-        test = tests[j] if j in suspects else cleared(few_copies({j: white_bands})[j])
-        nuisance = [each for other, each in white_copies.items() if other != j]
-        if first_accurate:
-            nuisance += [
-                white_bands[:, -1:],
-                np.add.reduceat(white_bands[:, :first_accurate], range(0, first_accurate, 3), 1),
-            ]
-        others = _extended(np.delete(white_design, j, axis=1), nuisance)
-        typical_slope = _typical_slope(np.delete(design, j, axis=1), copies[j][:, 0], response)
-        evidence, posterior = _weigh_gains(
-            others, np.column_stack([white_bands, white_response]), typical_slope, ladder, inflation
-        )
-        return summarise(test.p, evidence, posterior, ladder)
+        columns, nuisance = bands.pop(j), [each for k, each in zip(suspects, short_copies, strict=True) if k != j]
+        others = linalg.qr(_extended(np.delete(short_design, j, axis=1), nuisance), mode="economic")[0]
+        taken = _take_out(columns, basis, others, first_accurate)
+        evidence = GainEvidence(columns.T @ columns, len(columns) - taken - 1, typical_slopes[j])
+        return summarise(tests[j].p, *_weigh_gains(evidence, columns, ladder, inflation), ladder)
 
-    return dict(zip(bands, parallel_map(examine, list(bands)), strict=True))
+    return dict(zip(list(bands), parallel_map(examine, list(bands)), strict=True))
 
 
 def _split_covariates(
     system: System, heat: Heat, flat: Floats, design: Floats, covariates: list[int], ladder: Ladder
 ) -> tuple[dict[int, Floats], int]:
-    """Each covariate's bands and, last, its nugget: what kriging leaves of it. Also the first accurate band."""
+    """Each covariate's bands, its nugget (what kriging leaves of it) and a spare column; and the first accurate band."""
     with progress("checking scales", "covariates", total=2 * len(covariates)) as advance:
         fields = {}
         for j in covariates:
@@ -93,7 +105,7 @@ def _split_covariates(
                 fields[j] = field
             advance(1 if j in fields else 2)
 
-        bands: dict[int, Floats] = {j: np.empty((len(design), ladder.rungs + 1)) for j in fields}
+        bands: dict[int, Floats] = {j: np.empty((len(design), ladder.rungs + 2)) for j in fields}
         first_accurate = 0
         for group in system.groups if fields else ():
             sites = flat[group.rows[:, 0]]
@@ -102,13 +114,14 @@ def _split_covariates(
             for j, field in fields.items():
                 values = design[group.rows, j] - field.mean
                 copies = blurring(field.process, values)
-                bands[j][group.rows, -1] = values - copies[:, 0]
-                bands[j][group.rows, :-1] = into_bands(copies).transpose(0, 2, 1)
+                bands[j][group.rows, -2] = values - copies[:, 0]
+                bands[j][group.rows, :-2] = into_bands(copies).transpose(0, 2, 1)
+                del copies
                 advance(group.rows.size / len(design))
 
     if np.ptp(design[:, 0]):  # no intercept absorbs the mean
         for j, field in fields.items():
-            bands[j][:, -2] += field.mean
+            bands[j][:, -3] += field.mean
     return bands, first_accurate
 
 
@@ -124,7 +137,7 @@ def _find_suspects(
     suspects: list[int] = []
     while rest := [j for j in bands if j not in suspects]:
         test = test_given(suspects)
-        tests |= {j: test(bands[j]) for j in rest}
+        tests |= dict(zip(rest, parallel_map(test, [bands[j] for j in rest]), strict=True))
         worst = min(rest, key=lambda j: (tests[j].p, -tests[j].strength))
         crowded = 2 * (design.shape[1] + (len(suspects) + 1) * bands[worst].shape[1]) > len(design)
         if tests[worst].p > _SUSPECT / len(bands) or (crowded and suspects):
@@ -146,19 +159,41 @@ def _extended(design: Floats, extras: list[Floats]) -> Floats:
     return columns[:, keep]
 
 
-def _typical_slope(others: Floats, covariate: Floats, response: Floats) -> float:
-    """The ratio of the two spreads, once the other terms are taken out."""
-    triangle = linalg.qr(np.column_stack([others, covariate, response]), mode="raw", check_finite=False)[1]
-    return float(np.hypot(*triangle[-2:, -1]) / abs(triangle[-2, -2]))
+def _typical_slopes(design: Floats, kriged: Mapping[int, Floats], response: Floats) -> dict[int, float]:
+    """The ratio of the response's spread to each kriged covariate's, once the other terms are taken out."""
+    short = linalg.qr(np.column_stack([design, *kriged.values(), response]), mode="raw", check_finite=False)[1]
+    terms, slopes = design.shape[1], {}
+    for k, j in enumerate(kriged):
+        triangle = linalg.qr(short[:, np.r_[:j, j + 1 : terms, terms + k, -1]], mode="raw")[1]
+        slopes[j] = float(np.hypot(*triangle[-2:, -1]) / abs(triangle[-2, -2]))
+    return slopes
+
+
+def _take_out(columns: Floats, basis: Floats, others: Floats, first_accurate: int) -> int:
+    """Clear `columns` of `basis @ others`, and of the nugget and bands that are inaccurate. Count what was taken."""
+
+    def subtract(basis: Floats, coefficients: Floats) -> None:
+        for some in spans(len(columns), _ROWS_AT_ONCE):
+            columns[some] -= basis[some] @ coefficients
+
+    def inaccurate() -> Floats:
+        return np.hstack([columns[:, -2:-1], np.add.reduceat(columns[:, :first_accurate], range(0, first_accurate, 3), 1)])
+
+    lengths = np.linalg.norm(inaccurate(), axis=0) if first_accurate else None
+    subtract(basis, others @ (others.T @ (basis.T @ columns)))
+    if lengths is None:
+        return others.shape[1]
+    left = inaccurate()
+    adds = np.abs(linalg.qr(left, mode="raw", check_finite=False)[1].diagonal()) > NEGLIGIBLE * lengths
+    own = linalg.qr(left[:, adds], mode="economic", check_finite=False)[0]
+    subtract(own, own.T @ columns)
+    return others.shape[1] + own.shape[1]
 
 
 def _weigh_gains(
-    others: Floats, columns: Floats, typical_slope: float, ladder: Ladder, inflation: Callable[[Floats], Floats]
+    evidence: GainEvidence, columns: Floats, ladder: Ladder, inflation: Callable[[Floats], Floats]
 ) -> tuple[GainEvidence, GainPosterior]:
-    """`columns` holds the whitened bands, nugget and response."""
-    basis = linalg.qr(others, mode="economic", check_finite=False)[0]
-    columns -= basis @ (basis.T @ columns)
-    evidence = GainEvidence(columns.T @ columns, len(columns) - others.shape[1] - 1, typical_slope)
+    """`columns` are those of the evidence."""
     posterior = fit_gain(evidence, ladder)
 
     # Noise may be larger than average just where the slope is decided. An observation's pull on the slope is

@@ -29,8 +29,8 @@ class GlobeGrid:
         directions = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), height], axis=-1)
         return _CENTRE + EARTH_RADIUS * directions.reshape(-1, 3)
 
-    def blur(self, values: Floats, times: Floats, targets: Floats) -> Floats:
-        """exp(time * Laplacian) of the values at `nodes()`, as (targets, times)."""
+    def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
+        """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`."""
         degree, half = self._degree, _OVERSAMPLING * self._degree
         rings = fft.rfft(values.reshape(degree, -1), norm="forward").T * self._weights
         spectra = np.zeros((len(times), degree, half + 1), dtype=complex)
@@ -43,13 +43,11 @@ class GlobeGrid:
 
         x, y, z = (targets - _CENTRE).T
         places = np.array([np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)]) * half / np.pi
-        result = np.empty((len(targets), len(times)))
-        for column, spectrum in zip(result.T, spectra, strict=True):
+        for column, spectrum in zip(out.T, spectra, strict=True):
             field = fft.irfft(spectrum.T, 2 * half, norm="forward")
             # Going on over the pole makes the field periodic in latitude too.
             doubled = np.vstack([field, np.roll(field[-2:0:-1], half, axis=1)])
             column[:] = ndimage.map_coordinates(doubled, places, order=5, mode="grid-wrap")
-        return result
 
 
 def _legendre(degree: int, heights: Floats) -> Iterator[Floats]:

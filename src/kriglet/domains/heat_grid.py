@@ -37,11 +37,12 @@ class HeatGrid:
     def nodes(self) -> Floats:
         return np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(self.size, -1)
 
-    def blur(self, values: Floats, times: Floats, targets: Floats) -> Floats:
-        """exp(time * Laplacian) of the values at `nodes()`, as (targets, times). Times must increase."""
+    def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
+        """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`. Times must increase."""
         field = values.reshape([len(axis) for axis in self._axes])
         origin = np.array([axis[0] for axis in self._axes])
-        return np.hstack([self._blur_some(field, times[some], targets, origin) for some in spans(len(times), LANES)])
+        for some in spans(len(times), LANES):
+            out[:, some] = self._blur_some(field, times[some], targets, origin)
 
     def _blur_some(self, field: Floats, times: Floats, targets: Floats, origin: Floats) -> Floats:
         step = max(self.step, math.sqrt(2 * times[0]) / 2.5)

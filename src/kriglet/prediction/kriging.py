@@ -16,7 +16,9 @@ from kriglet.estimation.model import Model
 from kriglet.prediction.stations import StationKriging
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
+from kriglet.runtime.workers import current_workers
 from kriglet.solvers.persistent import PersistentSystem
+from kriglet.solvers.seam import Kriging
 
 _MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
 
@@ -36,22 +38,43 @@ class Kriger:
             self.at_stations = np.hstack([-effects.expected(self.columns), effects.error_root])
             """The expected persistent values, then their loadings."""
             self.columns = self._widened(self.columns) + self.at_stations[system.stations.of_row]
+        self._last_kriging: dict[int, Kriging] = {}
+
+    def __getstate__(self) -> dict:
+        return vars(self) | {"_last_kriging": {}}
 
     def __call__(self, new: NewSites | Observations) -> tuple[Floats, Floats]:
         """The mean and variance of trend plus field at each row."""
-        mean, variance = np.empty((2, len(new.design)))
-        for some, loadings, rest in self.loadings(new):
+        targets, workers = self._model.points_of(new), current_workers(len(new.design))
+        mean, variance = np.empty((2, len(targets)))
+        if not len(targets):
+            return mean, variance
+        order = self._in_order(targets, new.replicate)
+        tiles = [order[some] for some in spans(len(order), min(_MOST_TARGETS, -(-len(order) // workers.tasks)))]
+        results = workers.stream(Kriger._tile, self, ((targets[t], new.design[t], new.replicate[t]) for t in tiles))
+        with progress("predicting", "sites", total=len(targets)) as advance:
+            for tile, result in zip(tiles, results, strict=True):
+                mean[tile], variance[tile] = result
+                advance(len(tile))
+        return mean, variance
+
+    def _tile(self, rows: tuple[Floats, Floats, Integers]) -> tuple[Floats, Floats]:
+        mean, variance = np.empty((2, len(rows[0])))
+        for some, loadings, rest in self._loadings(*rows):
             mean[some], variance[some] = loadings[:, 0], np.square(loadings[:, 1:]).sum(axis=1) + rest
         return mean, variance
 
     def loadings(self, new: NewSites | Observations) -> Iterator[tuple[Integers, Floats, Floats]]:
         """In pieces: which rows; their prediction, then its error's loadings; and the rest of its error's variance."""
-        targets = self._model.points_of(new)
-        with progress("predicting", "sites", total=len(targets)) as advance:
-            for some, kriged, remaining in self.pieces(self.columns, targets, new.replicate):
-                trend, unrelated = self.trend(targets[some], new.design[some])
-                yield some, trend - kriged, unrelated + remaining
-                advance(len(some))
+        with progress("predicting", "sites", total=len(new.design)) as advance:
+            for piece in self._loadings(self._model.points_of(new), new.design, new.replicate):
+                yield piece
+                advance(len(piece[0]))
+
+    def _loadings(self, targets: Floats, design: Floats, replicate: Integers) -> Iterator[tuple[Integers, Floats, Floats]]:
+        for some, kriged, remaining in self.pieces(self.columns, targets, replicate):
+            trend, unrelated = self.trend(targets[some], design[some])
+            yield some, trend - kriged, unrelated + remaining
 
     def trend(self, targets: Floats, design: Floats) -> tuple[Floats, Floats]:
         """The expected trend and its loadings; and the persistent variance that no station's value explains."""
@@ -70,8 +93,7 @@ class Kriger:
         if not len(targets):
             return
         process, at_once = self._process, min(_MOST_TARGETS, 1 + _MOST_VALUES // columns.shape[1])
-        order = spatial_order(targets[:, : process.dimension])
-        order = order[np.argsort(replicate[order], kind="stable")]
+        order = self._in_order(targets, replicate)
         sources = {
             code: (group.solver, rows)
             for group in self._model.system.groups
@@ -85,11 +107,18 @@ class Kriger:
                     for some in parts
                 )
                 continue
-            solver, rows = sources[replicate[wanted[0]]]
-            kriging = solver.kriging(process, columns[rows], process.functions.first)
+            solver, rows = sources[code := replicate[wanted[0]]]
+            is_own = columns is self.columns  # tile after tile conditions on these
+            if not is_own or (kriging := self._last_kriging.get(code)) is None:
+                kriging = solver.kriging(process, columns[rows], process.functions.first)
+                self._last_kriging = {code: kriging} if is_own else {}
             for some in parts:
                 kriged, explained = kriging(solver.locate(targets[some], widely=True))
                 yield some, kriged[:, 0], solver.remaining(process, targets[some], explained)
+
+    def _in_order(self, targets: Floats, replicate: Integers) -> Integers:
+        order = spatial_order(targets[:, : self._process.dimension])
+        return order[np.argsort(replicate[order], kind="stable")]
 
     def _widened(self, columns: Floats) -> Floats:
         return np.pad(columns, ((0, 0), (0, len(self._model.stations.points))))

@@ -3,6 +3,7 @@
 `keep` and `run` are like `map`. Their `work` must be picklable, and an argument may be a result of `keep` or `send`.
 """
 
+import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from kriglet.runtime.threads import parallel_map
 
 Result = TypeVar("Result")
 Held = Any  # a value that stays with a worker
+
+_FEW_ROWS = 4000
 
 
 class Workers:
@@ -56,8 +59,9 @@ HERE = Workers()
 _in_use: ContextVar[Workers] = ContextVar("workers")
 
 
-def current_workers() -> Workers:
-    return _in_use.get(HERE)
+def current_workers(rows: float = math.inf) -> Workers:
+    """For work on this many rows. What takes milliseconds is not worth sending to a cluster."""
+    return _in_use.get(HERE) if rows > _FEW_ROWS else HERE
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
 from kriglet.linalg import dense
+from kriglet.runtime.workers import HERE, using
 from kriglet.solvers.seam import Detail, Sums
 from kriglet.solvers.system import System, Whitening
 
@@ -121,6 +122,7 @@ class PersistentSystem(System):
 
         return Whitening(apply, lambda white: np.ones(white.shape[1]))
 
+    @using(HERE)  # a column for each station is too much to send
     def _with_stations(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         """The plain system's sums for Z followed by the columns."""
         count, width = len(self.stations.points), split_columns[0].shape[2]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from itertools import chain
 from operator import add
 from typing import Self
 
@@ -13,6 +14,8 @@ from kriglet.covariances.on_domain import process_on
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.domains.nodal import Nodal
+from kriglet.runtime.threads import spans
+from kriglet.runtime.workers import HERE, Result, current_workers
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.on_nodes import solver_on
 from kriglet.solvers.seam import Detail, Factor, SiteSolver, Solver, Sums
@@ -118,20 +121,18 @@ class System:
 
     def sums(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         """The sums over all replicates, with derivatives in the process's free parameters."""
-        parts = (
-            group.solver.sums(process, each, detail) for group, each in zip(self.groups, split_columns, strict=True)
-        )
+        parts = self._for_each_group(partial(_group_sums, process=process, detail=detail), split_columns)
         return reduce(add, parts).along(process.chain)
 
     def spread(self, process: Process, columns: Floats) -> Sums | None:
         """The covariance of the estimating equations over all replicates, unless `sums` gives it."""
-        pairs = list(zip(self.groups, self.split(columns), strict=True))
-        parts = [group.solver.spread(process, each) for group, each in pairs]
+        split_columns = self.split(columns)
+        parts = self._for_each_group(partial(_group_spread, process=process), split_columns)
         if not any(parts):
             return None
         plain = (
             part or group.solver.sums(process, each, Detail.VALUE)
-            for part, (group, each) in zip(parts, pairs, strict=True)
+            for part, group, each in zip(parts, self.groups, split_columns, strict=True)
         )
         return reduce(add, plain).along(process.chain)
 
@@ -142,6 +143,28 @@ class System:
     def whitening(self, process: Process) -> "Whitening":
         factor = self.factor(process)
         return Whitening(factor.whiten, factor.inflation)
+
+    def _for_each_group(self, work: Callable[[SiteSolver, Floats], Result], split_columns: list[Floats]) -> list[Result]:
+        """A cluster gets whole groups, unless one has most of the rows: its solver then shares out the sites."""
+        solvers, sizes = [group.solver for group in self.groups], [group.rows.size for group in self.groups]
+        if (workers := current_workers()) is HERE or self.nodes or 2 * max(sizes) > sum(sizes):
+            return _apply(work, solvers, split_columns)
+        batches = spans(len(solvers), -(-len(solvers) // workers.tasks))
+        held = workers.remember(lambda: workers.send([solvers[some] for some in batches]), self)
+        columns = workers.remember(lambda: workers.send([split_columns[some] for some in batches]), split_columns[0])
+        return list(chain.from_iterable(workers.run(partial(_apply, work), held, columns)))
+
+
+def _apply(work: Callable[[SiteSolver, Floats], Result], solvers: list[SiteSolver], columns: list[Floats]) -> list[Result]:
+    return list(map(work, solvers, columns))
+
+
+def _group_sums(solver: SiteSolver, columns: Floats, process: Process, detail: Detail) -> Sums:
+    return solver.sums(process, columns, detail)
+
+
+def _group_spread(solver: SiteSolver, columns: Floats, process: Process) -> Sums | None:
+    return solver.spread(process, columns)
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,8 @@ class VecchiaSolver(SiteSolver):
 
     @property
     def _shards(self) -> Shards:
-        """Prediction does not need them. What takes milliseconds is not worth sending to a cluster."""
-        workers = HERE if self._sample or len(self._points) <= _QUICK_SITES else current_workers()
+        """Prediction does not need them."""
+        workers = HERE if self._sample else current_workers(len(self._points))
         positions = [each for each, _ in self._sample] if self._sample else shard_positions(len(self._points))
         return workers.remember(lambda: Shards(workers, self._tree, positions, self._neighbors), self)
 
