@@ -30,5 +30,6 @@ from .solvers.exact import Exact as Exact
 from .solvers.markov.solver import Markov as Markov
 from .solvers.tapered.taper import Tapered as Tapered
 from .solvers.vecchia.solver import Vecchia as Vecchia
+from .studies import study as study
 
 __version__: str

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -19,6 +20,7 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.data.gridded import in_form_of
 from kriglet.data.observations import NewSites
+from kriglet.output.partitions import is_folder_to_folder, predict_partitions
 from kriglet.output.plots import plot
 from kriglet.output.prediction_files import sites_to_write, write_predictions
 from kriglet.output.report import notebook_html, write_report
@@ -28,9 +30,11 @@ from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
 from kriglet.prediction.simulation import simulations, tell_unseen_apart
-from kriglet.prediction.table import Predictor, Scale, Target, exceedance, predictions
+from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
+from kriglet.runtime.cluster import is_open, on_cluster
+from kriglet.runtime.memory import reporting_lack_of_memory
 from kriglet.runtime.threads import single_threaded_blas
 
 if TYPE_CHECKING:
@@ -44,7 +48,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 def _computing(method: _Method) -> _Method:
     @wraps(method)
     def guarded(self: "Fit", *arguments: Any, **options: Any) -> Any:
-        with single_threaded_blas(), blaming_file(self._file):
+        with single_threaded_blas(), blaming_file(self._file), reporting_lack_of_memory():
             return method(self, *arguments, **options)
 
     return cast(_Method, guarded)
@@ -53,8 +57,8 @@ def _computing(method: _Method) -> _Method:
 class Fit:
     """A fitted model, from `kriglet.fit` or `kriglet.load`. Print it for the summary."""
 
-    def __init__(self, analysis: Analysis, file: str | os.PathLike[str] | None = None) -> None:
-        self._analysis, self._file = analysis, file
+    def __init__(self, analysis: Analysis, file: str | os.PathLike[str] | None = None, client: Any = None) -> None:
+        self._analysis, self._file, self._client = analysis, file, client
         self._model, self._estimate = analysis.model, analysis.estimate
 
     @property
@@ -108,7 +112,9 @@ class Fit:
         target: Target = "observation",
         *,
         scale: Scale = "model",
+        threshold: float | None = None,
         output: str | os.PathLike[str] | None = None,
+        client: Any = None,
     ) -> Any:
         """Universal kriging: `mean`, `se` and the 95% limits `lower` and `upper`, on the index of `new`.
 
@@ -117,10 +123,18 @@ class Fit:
                 For an xarray object, the result is a dataset with its dimensions.
             target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
-            output: A file that also gets the result, beside the columns and geometry of `new`.
+            threshold: Adds `exceedance`, the probability of a value above this one on `scale`.
+            output: A file that also gets the result, beside the columns and geometry of `new`. If `new` is a folder
+                of Parquet files, this may be a new folder; only the number of predictions is then returned.
+            client: A Dask client. The default is that of the fit, while it is open.
         """
-        table = new if output is None else sites_to_write(self._model, new, output)
-        predicted = predictions(self._model, self._estimate, self._sites(table), target, scale)
+        if threshold is not None:
+            check_threshold(threshold)
+        with self._on_cluster(client):
+            if output is not None and is_folder_to_folder(new, output):
+                return predict_partitions(Predictor(self._model, self._estimate, target, scale), new, output, threshold)
+            table = new if output is None else sites_to_write(self._model, new, output)
+            predicted = predictions(self._model, self._estimate, self._sites(table), target, scale, threshold)
         if output is not None:
             write_predictions(self._model, table, predicted, output)
         return in_form_of(new, predicted)
@@ -138,6 +152,7 @@ class Fit:
         output: str | os.PathLike[str] | None = None,
         target: Target = "observation",
         scale: Scale = "model",
+        client: Any = None,
     ) -> "Dataset | None":
         """`predict` at the centres of a raster's cells: an xarray dataset, or nothing if it goes to `output`.
 
@@ -150,17 +165,22 @@ class Fit:
             covariates: A raster for each covariate, as in ``{"elevation": "dem.tif"}``, on any grid.
             constants: Values that hold in every cell, as in ``{"year": 1995}``.
             output: A GeoTIFF or NetCDF file, written a tile at a time.
+            client: As for `predict`.
         """
         from kriglet.output.maps import predict_raster
 
         predictor = Predictor(self._model, self._estimate, target, scale)
         covariates, constants = ({} if each is None else each for each in (covariates, constants))
-        return predict_raster(predictor, template, resolution, bounds, crs, covariates, constants, output)
+        with self._on_cluster(client):
+            return predict_raster(predictor, template, resolution, bounds, crs, covariates, constants, output)
 
     @_computing
     def exceedance(self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model") -> Any:
         """The probability at each row of a value above `threshold`, which is on `scale`. See `predict`."""
-        return in_form_of(new, exceedance(self._model, self._estimate, self._sites(new), threshold, target, scale))
+        check_threshold(threshold)
+        with self._on_cluster(None):
+            predicted = predictions(self._model, self._estimate, self._sites(new), target, scale, threshold)
+        return in_form_of(new, predicted["exceedance"])
 
     @_computing
     def simulate(
@@ -310,6 +330,12 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return notebook_html(self._analysis)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_client": None}
+
+    def _on_cluster(self, client: Any) -> AbstractContextManager[None]:
+        return on_cluster(self._client if client is None and is_open(self._client) else client)
 
     def _sites(self, new: Any) -> NewSites:
         return self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))

@@ -11,7 +11,7 @@ import click
 import kriglet as kg
 from kriglet.cli.domain import take_domain
 from kriglet.cli.files import show_table
-from kriglet.cli.options import choice, output_option
+from kriglet.cli.options import choice, output_option, scheduler_option
 from kriglet.cli.results import check_outputs, deliver, result_options
 
 
@@ -71,6 +71,7 @@ def _nugget(text: str) -> float | str:
 @click.option("--likelihood", type=choice("two-taper", "one-taper"), help="That of tapering. Default: two-taper.")
 @click.option("--check-scales/--no-check-scales", default=True, help="Check each slope across scales.")
 @click.option("--effect", type=choice("broad", "fine"), help="The scale that you hold to carry the effects.")
+@scheduler_option
 @result_options
 def fit(
     data: str,
@@ -83,7 +84,7 @@ def fit(
 ) -> None:
     """Fit FORMULA to the table DATA, and print the coefficients.
 
-    DATA is CSV, xlsx, Parquet, GeoJSON, GeoPackage or a shapefile; FILE:NAME chooses a sheet or layer.
+    DATA is CSV, xlsx, Parquet (a file or a folder), GeoJSON, GeoPackage or a shapefile; FILE:NAME chooses a sheet or layer.
 
     \b
     Examples:
@@ -92,11 +93,14 @@ def fit(
       kriglet fit survey.gpkg:wells "nitrate ~ depth"
       kriglet fit areas.csv "crime ~ inc" --coords id --lattice adjacency.csv --autoregression sar
     """
+    from kriglet.runtime.cluster import connected
+
     check_outputs(data, save, report)
     options["domain"] = take_domain(options, coords)
     covariance = _covariance(options)
     solver = _solver(options)
-    result = kg.fit(formula, data, coords=coords or None, covariance=covariance, solver=solver, **options)
+    with connected(options.pop("scheduler")) as options["client"]:
+        result = kg.fit(formula, data, coords=coords or None, covariance=covariance, solver=solver, **options)
     deliver(result, as_json, save, report)
 
 

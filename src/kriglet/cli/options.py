@@ -70,6 +70,7 @@ prediction_options = together(
     ),
 )
 threshold_option = click.option("--threshold", type=float, help="Add `exceedance`, the probability of a higher value.")
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")
 seed_option = click.option("--seed", type=int, help="Decides what is random.")
 fold_options = together(
     click.option("--folds", type=int, help="How many. Default: one for each row, or 10 of stations or blocks."),

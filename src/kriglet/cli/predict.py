@@ -6,7 +6,7 @@ import click
 
 import kriglet as kg
 from kriglet.cli.files import check_output, read_sites
-from kriglet.cli.options import output_option, prediction_options, threshold_option
+from kriglet.cli.options import output_option, prediction_options, scheduler_option, threshold_option
 
 
 @click.command()
@@ -17,6 +17,7 @@ from kriglet.cli.options import output_option, prediction_options, threshold_opt
 @click.option("--bounds", type=float, nargs=4, metavar="W S E N", help="The area to map, with --resolution.")
 @prediction_options
 @threshold_option
+@scheduler_option
 def predict(model: str, new_sites: str | None, output: str, threshold: float | None, **options: Any) -> None:
     """Predict from a MODEL saved by `kriglet fit`, at the rows of a table or the cells of a raster, NEW_SITES.
 
@@ -24,41 +25,49 @@ def predict(model: str, new_sites: str | None, output: str, threshold: float | N
     Examples:
       kriglet predict zinc.kriglet grid.csv --output zinc.csv --scale original --threshold 500
       kriglet predict zinc.kriglet parcels.shp --output parcels.gpkg
+      kriglet predict sst.kriglet pixels/ --output predicted/ --scheduler tcp://127.0.0.1:8786
       kriglet predict zinc.kriglet --resolution 40 --covariate dist=dist.tif --output zinc.tif
       kriglet predict tmax.kriglet dem.tif --covariate elev=dem.tif --constant year=1995 --output tmax.nc
     """
     from kriglet.data.gridded import names_raster
+    from kriglet.runtime.cluster import connected
 
-    if new_sites is None or names_raster(new_sites):
-        if threshold is not None:
-            raise kg.InputError("--threshold needs a table of new sites, not a raster.")
-        kg.load(model).predict_raster(new_sites, output=output, **options)
-        click.echo(f"Wrote mean, se, lower and upper to {output}.", err=True)
-    elif any(options.pop(name) is not None for name in ("resolution", "bounds")) or names_raster(output):
+    is_map = new_sites is None or names_raster(new_sites)
+    if is_map and threshold is not None:
+        raise kg.InputError("--threshold needs a table of new sites, not a raster.")
+    if not is_map and (any(options.pop(name) is not None for name in ("resolution", "bounds")) or names_raster(output)):
         raise kg.InputError(f"{new_sites} is a table. For a map, give a raster in its place, or --resolution alone.")
-    else:
-        _predict_table(model, new_sites, output, threshold, **options)
+    with connected(options.pop("scheduler")) as options["client"]:
+        if new_sites is None or is_map:
+            kg.load(model).predict_raster(new_sites, output=output, **options)
+            click.echo(f"Wrote mean, se, lower and upper to {output}.", err=True)
+        else:
+            _predict_table(model, new_sites, output, threshold=threshold, **options)
 
 
 def _predict_table(
     model: str,
     new_sites: str,
     output: str,
-    threshold: float | None,
     covariates: dict,
     constants: dict,
     crs: str | None,
     **options: Any,
 ) -> None:
     from kriglet.data.geometry import has_polygons
+    from kriglet.output.partitions import is_folder_to_folder
     from kriglet.output.prediction_files import write_predictions
 
+    if is_folder_to_folder(new_sites, output):
+        if covariates or constants or crs:
+            raise kg.InputError("A folder of new sites takes no --covariate, --constant or --crs. Put them in its files.")
+        count = kg.load(model).predict(new_sites, output=output, **options)
+        click.echo(f"Wrote {count:,} predictions to the folder {output}.", err=True)
+        return
     check_output(output, model, new_sites, is_table=True)
     fit = kg.load(model)
     table = read_sites(fit, new_sites, covariates, constants, crs)
     predicted = fit.predict(table, **options)
-    if threshold is not None:
-        predicted["exceedance"] = fit.exceedance(table, threshold, **options).to_numpy()
     write_predictions(fit._model, table, predicted, output, crs)
 
     missing = int(predicted["mean"].isna().sum())

@@ -42,6 +42,12 @@ def reasons_not_to_check(observations: Observations, system: System) -> dict[int
     return reasons
 
 
+def candidate_count(observations: Observations) -> int:
+    """At most how many columns are checked, as far as the formula tells."""
+    terms, coords = observations.recipe.terms, set(observations.recipe.coords)
+    return sum(term.kind not in _NOT_A_COVARIATE and not term.variables <= coords for term in terms)
+
+
 def _is_trend(values: Floats, observations: Observations) -> bool:
     """A coordinate under another name or in other units."""
     some = slice(None, None, 1 + len(values) // 5000)

@@ -13,6 +13,9 @@ from kriglet.data.file_names import LAYERS, PARQUET, choose_member
 from kriglet.data.naming import listing
 from kriglet.errors import InputError
 from kriglet.extras import require_extra
+from kriglet.runtime.memory import check_memory
+
+_BYTES_PER_CELL = 16  # as Arrow has it, and as pandas does
 
 
 def require_libraries(suffix: str) -> None:
@@ -29,10 +32,16 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
     path.stat()  # for a plain message if it is not there
     try:
-        is_spatial = b"geo" in (pq.ParquetDataset(path).schema.metadata or {})
+        parts = pq.ParquetDataset(path)
+        if not parts.files:
+            raise InputError("The folder has no Parquet files.")
+        rows, columns = sum(each.count_rows() for each in parts.fragments), len(parts.schema)
+        check_memory(_BYTES_PER_CELL * rows * columns, f"Its {rows:,} rows of {columns} columns", "Keep fewer of them.")
+        is_spatial = b"geo" in (parts.schema.metadata or {})
         frame = (_geopandas() if is_spatial else pd).read_parquet(path)
     except pa.ArrowException as error:
-        raise InputError(f"It is damaged, or is not a Parquet file ({error}).") from error
+        what = "A folder must hold Parquet files, and only those" if path.is_dir() else "It is damaged, or is not a Parquet file"
+        raise InputError(f"{what} ({error}).") from error
     # An index that pandas stored is a column like any other.
     return frame.reset_index(drop=not all(name and name not in frame for name in frame.index.names))
 

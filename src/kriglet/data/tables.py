@@ -26,8 +26,8 @@ def open_source(source: Any) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
     path, layer = split_member(source)
-    with _reported(path):
-        if path.suffix.lower() in PARQUET:
+    with reported_reading(path):
+        if path.suffix.lower() in PARQUET or path.is_dir():
             return read_parquet(path)
         return read_layer(path, layer) if path.suffix.lower() in LAYERS else source
 
@@ -77,7 +77,7 @@ def _read_file(
 ) -> pd.DataFrame:
     if names_raster(path):
         raise InputError(f"{path} is a raster, not a table. In Python, open it with kriglet.read_raster.")
-    with _reported(path):
+    with reported_reading(path):
         if path.suffix.lower() in WORKBOOKS:
             return read_workbook(path, sheet, columns, optional, labels, keep_others)
         if text_suffix(path) in _TEXT:
@@ -86,7 +86,7 @@ def _read_file(
 
 
 @contextmanager
-def _reported(path: Path) -> Iterator[None]:
+def reported_reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

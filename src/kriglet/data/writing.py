@@ -58,7 +58,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield target
             return
         target = Path(os.path.realpath(target))
-        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
+        draft = _draft_of(target)
         try:
             draft.touch(exist_ok=False)
             with suppress(OSError):  # There may be no earlier file, or no permissions on this file system.
@@ -69,6 +69,28 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft folder that becomes `path` only once the block has finished. It never replaces files."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    with reported(path):
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"Cannot write a folder {path}: it exists. Remove it, or choose another name.")
+        draft = _draft_of(target)
+        draft.mkdir()
+        try:
+            yield draft
+            if target.exists():
+                target.rmdir()
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
 
 
 @contextmanager

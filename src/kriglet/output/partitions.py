@@ -29,9 +29,9 @@ class _Written(NamedTuple):
     warnings: list[Any]
 
 
-def is_folder_to_folder(new: Any, output: str | os.PathLike[str] | None) -> bool:
+def is_folder_to_folder(new: Any, output: str | os.PathLike[str]) -> bool:
     is_folder = isinstance(new, str | os.PathLike) and Path(new).expanduser().is_dir()
-    return is_folder and output is not None and Path(output).suffix.lower() in ("", *PARQUET)
+    return is_folder and Path(output).suffix.lower() in ("", *PARQUET)
 
 
 def predict_partitions(

@@ -31,13 +31,17 @@ class Predictor:
         self._estimate, self._target, self._logarithm = estimate, target, logarithm_to_undo(model, scale)
         self._kriger = Kriger(model, estimate)
 
-    def __call__(self, new: NewSites) -> pd.DataFrame:
-        columns = with_limits(*self.mean_and_se(new))
+    def __call__(self, new: NewSites, threshold: float | None = None) -> pd.DataFrame:
+        """With a threshold, on the same scale, the table also has its `exceedance`."""
+        mean, se = self.mean_and_se(new)
+        columns = with_limits(mean, se)
         if self._logarithm:
             columns = _undo_logarithm(columns, *self._logarithm)
-        values = np.full((len(new.index), len(COLUMNS)), np.nan)
+        if threshold is not None:
+            columns += (chance_above(self._on_model_scale(threshold), mean, se),)
+        values = np.full((len(new.index), len(columns)), np.nan)
         values[new.complete] = np.column_stack(columns)
-        table = pd.DataFrame(values, index=new.index, columns=COLUMNS)
+        table = pd.DataFrame(values, index=new.index, columns=[*COLUMNS, "exceedance"][: len(columns)], copy=False)
         table.attrs["scale"] = self.quantity
         return table
 
@@ -46,25 +50,19 @@ class Predictor:
         mean, variance = self._kriger(new)
         return mean, np.sqrt(variance + noise_variance(self._estimate, new, self._target))
 
+    def _on_model_scale(self, value: float) -> float:
+        if not self._logarithm:
+            return value
+        factor, shift = self._logarithm
+        return math.log(value + shift) / factor if value + shift > 0 else -math.inf
 
-def predictions(model: Model, estimate: Estimate, new: NewSites, target: Target, scale: Scale) -> pd.DataFrame:
+
+def predictions(
+    model: Model, estimate: Estimate, new: NewSites, target: Target, scale: Scale, threshold: float | None = None
+) -> pd.DataFrame:
     predictor = Predictor(model, estimate, target, scale)
     warn_if_unrelated(model, new)
-    return predictor(new)
-
-
-def exceedance(
-    model: Model, estimate: Estimate, new: NewSites, threshold: float, target: Target, scale: Scale
-) -> pd.Series:
-    predictor = Predictor(model, estimate, target, scale)
-    check_threshold(threshold)
-    warn_if_unrelated(model, new)
-    if logarithm := logarithm_to_undo(model, scale):
-        factor, shift = logarithm
-        threshold = math.log(threshold + shift) / factor if threshold + shift > 0 else -math.inf
-    chances = np.full(len(new.index), np.nan)
-    chances[new.complete] = chance_above(threshold, *predictor.mean_and_se(new))
-    return pd.Series(chances, new.index, name="exceedance")
+    return predictor(new, threshold)
 
 
 def check_request(model: Model, target: Target, scale: Scale) -> None:

@@ -48,6 +48,10 @@ def check_client(client: Any) -> None:
         raise InputError(f"client must be a dask.distributed.Client; got {client!r}.")
 
 
+def is_open(client: Any) -> bool:
+    return client is not None and client.status == "running"
+
+
 @contextmanager
 def on_cluster(client: Any) -> Iterator[None]:
     """Within the block, large work goes to the client's workers. Afterwards they hold nothing of it."""
@@ -58,7 +62,7 @@ def on_cluster(client: Any) -> Iterator[None]:
     from distributed import KilledWorker
     from distributed.comm import CommClosedError
 
-    if client.status != "running":
+    if not is_open(client):
         raise InputError(f"The Dask client is {client.status}. Pass one that is connected to a scheduler.")
     try:
         with using(cluster := Cluster(client)), warnings.catch_warnings():
