@@ -1,18 +1,21 @@
 """What meshes and networks share: their options, the choice of an edge length, and the treatment of stray sites."""
 
+import copy
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.domains.continuous import Sphere, choose_domain
+from kriglet.data.axes import names_degrees
+from kriglet.data.naming import listing
 from kriglet.domains.elements import DescribeRows, Elements, Located
+from kriglet.domains.features import Features
 from kriglet.domains.space import Space, could_be_degrees
 from kriglet.errors import InputError, check_choice
 
@@ -58,7 +61,7 @@ class Options:
 
 
 class ElementDomain(ABC):
-    def __init__(self, shape: Shape, options: Options) -> None:
+    def __init__(self, shape: Shape, options: Options, presumes_degrees: bool = False) -> None:
         if options.boundary == "dirichlet" and not shape.has_boundary:
             raise InputError("boundary='dirichlet' needs a boundary, and this domain has none.")
         self._shape, self._options = shape, options
@@ -66,6 +69,8 @@ class ElementDomain(ABC):
         self.tolerance = options.tolerance or shape.tolerance
         self.dimension, self.size, self.repairs = shape.dimension, shape.size, shape.repairs
         self.geographic = bool(shape.space.geographic)
+        self.presumes_degrees = presumes_degrees
+        """Whether the sites have yet to confirm that it is geographic."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.describe()}>"
@@ -77,18 +82,30 @@ class ElementDomain(ABC):
         )
 
     def for_sites(self, names: Sequence[str], geographic: bool | None = None) -> Self:
-        """This domain, read as longitude and latitude if the sites are and its own source did not say."""
-        space = self._shape.space
-        if space.geographic is None and could_be_degrees(space.vertices):
-            in_degrees = isinstance(choose_domain(None, names, geographic), Sphere)
-            return self.from_state(self.to_state() | {"geographic": True}) if in_degrees else self
+        """This domain, in the sites' kind of coordinates unless its own source or the user said which it has.
+
+        `geographic` is what the sites' reference system says, if they have one.
+        """
+        space, in_degrees = self._shape.space, names_degrees(names) if geographic is None else geographic
+        if self.presumes_degrees and in_degrees:
+            confirmed = copy.copy(self)
+            confirmed.presumes_degrees = False
+            return confirmed
+        if self.presumes_degrees and geographic is None:
+            raise InputError(
+                "The domain is GeoJSON without a reference system, which should mean longitude and latitude, but the "
+                f"sites' {listing(map(repr, names))} are not named so. If both are in degrees, give the domain "
+                "geographic=True (--geographic); if they are planar, geographic=False (--no-geographic)."
+            )
+        if self.presumes_degrees or (space.geographic is None and in_degrees and could_be_degrees(space.vertices)):
+            return self.from_state(self.to_state() | {"geographic": in_degrees})
         return self
 
     def elements(self, resolution: float | None = None, finer: int = 0) -> Elements:
         """Elements with edges of about the user's resolution, or else this one, halved `finer` times."""
         default, coarsest = ((self.size / count) ** (1 / self.dimension) for count in (_DEFAULT_NODES, _FEWEST_NODES))
         edge = (self.resolution or min(resolution or default, coarsest)) / 2**finer
-        check_node_count(self.size / edge if self.dimension == 1 else self.size / edge**2 / math.sin(math.pi / 3))
+        check_node_count(self.size / edge if self.dimension == 1 else self.size / edge / edge / math.sin(math.pi / 3))
         return self._shape.elements(edge)
 
     def to_space(self, coordinates: Floats, names: Sequence[str]) -> Floats:
@@ -119,9 +136,9 @@ class ElementDomain(ABC):
             return cls._of(cls._shape_from_state(state), options)
 
     @classmethod
-    def _of(cls, shape: Shape, options: Options) -> Self:
+    def _of(cls, shape: Shape, options: Options, presumes_degrees: bool = False) -> Self:
         domain = cls.__new__(cls)
-        ElementDomain.__init__(domain, shape, options)
+        ElementDomain.__init__(domain, shape, options, presumes_degrees)
         return domain
 
     @staticmethod
@@ -133,10 +150,24 @@ class ElementDomain(ABC):
         return 1e-14 * float(np.abs(elements.nodes).max())
 
 
+def shape_as_stated(
+    build: Callable[[bool | None], Shape], geographic: bool | None, source: Features | None
+) -> tuple[Shape, bool]:
+    """The shape in the coordinates that the user or else its source states, and whether degrees are only presumed."""
+    if geographic is not None or source is None:
+        return build(geographic), False
+    if not source.is_presumed:
+        return build(source.geographic), False
+    with suppress(InputError):  # a planar shape need not make sense on the globe
+        return build(True), True
+    return build(None), False
+
+
 def check_node_count(count: float) -> None:
     if count > MOST_NODES:
+        needed = f"about {count:,.0f}" if count < 1e15 else "countless"
         raise InputError(
-            f"This resolution needs about {count:,.0f} nodes, and the limit is {MOST_NODES:,}. "
+            f"This resolution needs {needed} nodes, and the limit is {MOST_NODES:,}. "
             "Give the domain a larger resolution, which is the length of an edge."
         )
 

@@ -28,6 +28,8 @@ class Features:
     properties: pd.DataFrame
     geographic: bool | None
     """None where the source does not say."""
+    is_presumed: bool = False
+    """Whether only GeoJSON's standard speaks for degrees."""
 
     def lines(self) -> list[Floats]:
         return [_points(line, number) for number, line in self._parts("LineString")]
@@ -105,7 +107,8 @@ def _from_geojson(document: Any) -> Features:
         case {"crs": {"properties": {"name": str(name)}}}:
             return Features(geometries, properties, bool(_DEGREE_SYSTEMS.search(name)) or None)
     # The standard prescribes degrees, but projected coordinates are common.
-    return Features(geometries, properties, _within_degrees(geometries))
+    in_degrees = _within_degrees(geometries)
+    return Features(geometries, properties, in_degrees, is_presumed=in_degrees)
 
 
 def _within_degrees(nested: Any) -> bool:

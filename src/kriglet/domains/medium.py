@@ -33,7 +33,7 @@ class Medium:
     def __post_init__(self) -> None:
         if not isinstance(self.domain, ElementDomain):
             raise InputError(f"A Medium is made from a Mesh or a Network; got {self.domain!r}.")
-        if self.domain.geographic and not self.is_uniform:
+        if self.domain.geographic and not (self.is_uniform or self.domain.presumes_degrees):
             raise InputError("kappa and diffusion need projected coordinates, not longitude and latitude.")
 
     @property

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 from kriglet.domains.continuous import EARTH_RADIUS
-from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape
+from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape, shape_as_stated
 from kriglet.domains.elements import Elements
 from kriglet.domains.features import holds_features, read_features
 from kriglet.domains.polylines import Polylines
@@ -64,7 +65,7 @@ class Mesh(ElementDomain):
         geographic: bool | None = None,
     ) -> Self:
         """The inside of `outline` without the `holes`. Each is an array of corners, shapely, GeoJSON or a file."""
-        rings, is_hole = [], []
+        rings, is_hole, stating = [], [], None
         holes = () if holes is None else holes
         sources = [holes] if holds_features(holes) and not isinstance(holes, list | tuple) else holes
         for is_cut, source in [(False, outline), *((True, hole) for hole in sources)]:
@@ -72,11 +73,12 @@ class Mesh(ElementDomain):
             if holds_features(source):
                 features = read_features(source)
                 polygons = [polygon for _, polygon in features.polygons()]
-                geographic = features.geographic if geographic is None and not is_cut else geographic
+                stating = stating if is_cut else features
             for polygon in polygons:
                 rings += polygon
                 is_hole += [is_cut] + [not is_cut] * (len(polygon) - 1)
-        return cls._of(Region(rings, is_hole, geographic), Options(boundary, resolution, tolerance))
+        region, presumes_degrees = shape_as_stated(partial(Region, rings, is_hole), geographic, stating)
+        return cls._of(region, Options(boundary, resolution, tolerance), presumes_degrees)
 
     @classmethod
     def sphere(cls, *, resolution: float | None = None) -> Self:

@@ -1,12 +1,13 @@
 """Roads, rivers and other metric graphs."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kriglet.domains.course import Course
-from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape
+from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape, shape_as_stated
 from kriglet.domains.elements import Elements
 from kriglet.domains.features import holds_features, read_features
 from kriglet.domains.layout import extent
@@ -37,10 +38,10 @@ class Network(ElementDomain):
         tolerance: float | None = None,
         geographic: bool | None = None,
     ) -> None:
-        if holds_features(lines):
-            features = read_features(lines)
-            lines, geographic = features.lines(), features.geographic if geographic is None else geographic
-        super().__init__(_Lines(lines, geographic), Options(boundary, resolution, tolerance))
+        features = read_features(lines) if holds_features(lines) else None
+        build = partial(_Lines, features.lines() if features else lines)
+        shape, presumes_degrees = shape_as_stated(build, geographic, features)
+        super().__init__(shape, Options(boundary, resolution, tolerance), presumes_degrees)
 
     @staticmethod
     def _shape_from_state(state: Mapping[str, Any]) -> Shape:

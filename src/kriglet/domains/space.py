@@ -31,6 +31,8 @@ class Space:
     """None if nobody has said; the coordinates are then taken as they are."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.geographic, bool | np.bool_ | None):
+            raise InputError(f"geographic must be True or False; got {self.geographic!r}.")
         if self.geographic and not could_be_degrees(self.vertices):
             raise InputError("The domain's coordinates are not longitude and latitude. Pass geographic=False.")
 

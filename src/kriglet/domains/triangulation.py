@@ -43,7 +43,7 @@ class Triangulation:
         self.tolerance = max(EDGE_TOLERANCE * width, off_surface)
 
     def elements(self, edge: float) -> Elements:
-        halvings = max(0, math.ceil(math.log2(self.given.typical_edge / edge) - 1e-9))
+        halvings = max(0, math.ceil(math.log2(min(self.given.typical_edge / edge, 1e100)) - 1e-9))
         if halvings:
             check_node_count(len(self.given.cells) / 2 * 4.0**halvings)
         elements = self.given
