@@ -261,17 +261,16 @@ def test_a_raster_is_empty_off_the_domain():
         fit.predict_raster(bounds=(5, 5, 6, 6), **options)
 
 
-def test_a_medium_that_could_not_be_loaded_is_not_saved(tmp_path):
+def test_a_medium_with_a_smoother_on_other_nodes_is_saved(tmp_path):
     table, path = table_for("mesh"), tmp_path / "model"
+    medium = kg.Medium(kg.Mesh.interval(0, 1), kappa=lambda points: 2 + np.sin(9 * points[:, 0]))
     options = {"coords": "x", "covariance": kg.Matern(1, 0.009, 1.5), "nugget": 0.1, "check_scales": False}
-    refined, fixed = (
-        kg.fit("v ~ blur(c, 0.1)", table, domain=kg.Medium(kg.Mesh.interval(0, 1, resolution=each), kappa=2), **options)
-        for each in (None, 0.01)
-    )
-    fixed.save(path)
-    with pytest.raises(kg.InputError, match="Give the mesh or network a resolution"):
-        refined.save(path)
-    pd.testing.assert_frame_equal(kg.load(path).predict(table), fixed.predict(table))
+    fit = kg.fit("v ~ blur(c, 0.1)", table, domain=medium, **options)
+    assert fit._model.nodes.size > 1100
+    fit.save(path)
+    copy = pickle.loads(pickle.dumps(kg.load(path)))
+    pd.testing.assert_frame_equal(copy.predict(table), fit.predict(table), rtol=1e-10)
+    assert copy._model.nodes.for_count(500).extent == pytest.approx(3, rel=1e-3)  # on cells that were never seen
 
 
 @pytest.mark.parametrize(("pairs", "message"), [(GRID.adjacency, "adjacency matrix"), ([(1, 2), 3], "in row 1")])

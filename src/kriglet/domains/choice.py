@@ -1,7 +1,6 @@
 """From the argument `domain=` to the domain that a model works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from kriglet.domains.area_graph import AreaGraph
@@ -23,7 +22,7 @@ def domain_for(given: GivenDomain, names: Sequence[str], geographic: bool | None
         return AreaGraph(given)
     if isinstance(given, ElementDomain | Medium):
         medium = given if isinstance(given, Medium) else Medium(given)
-        return Discretised.first(replace(medium, domain=medium.domain.for_sites(names, geographic)), sites)
+        return Discretised.first(medium.for_sites(names, geographic), sites)
     return choose_domain(given, names, geographic)
 
 

@@ -97,7 +97,9 @@ class Discretised(Nodal):
     @classmethod
     def first(cls, medium: Medium, sites: int) -> Self:
         nodes = min(max(_FIRST_NODES, _FIRST_NODES_PER_SITE * sites), max(MOST_DEFAULT_NODES, sites))
-        return cls(medium, _edge_for(medium, nodes))
+        first = cls(medium, edge := _edge_for(medium, nodes))
+        medium.keep(edge, first.elements)  # smoothers stay on these nodes when the fit goes on to finer ones
+        return first
 
     def for_count(self, sites: int) -> Self:
         return self.first(self._medium, sites)
@@ -119,15 +121,13 @@ class Discretised(Nodal):
         return _error(self.edge / range_, smoothness, self.dimension)
 
     def to_state(self) -> dict[str, Any]:
-        """Functions are saved as their values on the cells."""
-        varying = {} if self._medium.is_uniform else {"kappa": self._kappa, "diffusion": self._diffusion}
         geometry = {"kind": type(self._geometry).__name__, "geometry": self._geometry.to_state()}
-        return {**geometry, "asked": self._asked, "medium": varying}
+        return {**geometry, "asked": self._asked, "medium": self._medium.to_state(self.elements)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         kind: Any = {"Mesh": Mesh, "Network": Network}[state["kind"]]
-        return cls(Medium(kind.from_state(state["geometry"]), **state["medium"]), state["asked"])
+        return cls(Medium.from_state(kind.from_state(state["geometry"]), state["asked"], state["medium"]), state["asked"])
 
     @cached_property
     def _reflecting(self) -> Self:

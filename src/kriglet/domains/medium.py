@@ -1,7 +1,8 @@
 """A mesh or network over which the range and the direction of dependence vary."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from kriglet.arrays import Floats
 from kriglet.domains.element_domain import ElementDomain
 from kriglet.domains.elements import Elements
+from kriglet.domains.tabulated import Tabulated
 from kriglet.errors import InputError
 
 Coefficient = Callable[[Floats], ArrayLike] | ArrayLike | None
@@ -29,6 +31,8 @@ class Medium:
     domain: ElementDomain
     kappa: Coefficient = None
     diffusion: Coefficient = None
+    _kept: dict[float | None, tuple[Floats, ...]] = field(default_factory=dict, init=False, repr=False)
+    """By resolution, cells' centres with the values there. They are saved in place of the functions."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.domain, ElementDomain):
@@ -40,9 +44,38 @@ class Medium:
     def is_uniform(self) -> bool:
         return self.kappa is None and self.diffusion is None
 
+    def for_sites(self, names: Sequence[str], geographic: bool | None) -> Self:
+        """See `ElementDomain.for_sites`."""
+        medium = replace(self, domain=self.domain.for_sites(names, geographic))
+        object.__setattr__(medium, "_kept", self._kept)
+        return medium
+
+    def keep(self, edge: float, elements: Elements) -> None:
+        """Have a saved model know the values on these cells too, and not only on those that it was fitted on."""
+        if not self.is_uniform:
+            self._kept[edge] = (_centres(elements), *self.on_cells(elements))
+
+    def to_state(self, elements: Elements) -> dict[str, Any]:
+        if self.is_uniform:
+            return {}
+        tables = zip((_centres(elements), *self.on_cells(elements)), *self._kept.values(), strict=True)
+        points, kappa, diffusion = map(np.concatenate, tables)
+        distinct = np.unique(points, axis=0, return_index=True)[1]
+        return {"points": points[distinct], "kappa": kappa[distinct], "diffusion": diffusion[distinct]}
+
+    @classmethod
+    def from_state(cls, domain: ElementDomain, edge: float | None, state: Mapping[str, Any]) -> Self:
+        """A state without points holds the values on the cells for `edge`."""
+        if not state:
+            return cls(domain)
+        points = state["points"] if "points" in state else _centres(domain.elements(edge))
+        medium = cls(domain, Tabulated(points, state["kappa"]), Tabulated(points, state["diffusion"]))
+        medium._kept[None] = points, state["kappa"], state["diffusion"]
+        return medium
+
     def on_cells(self, elements: Elements) -> tuple[Floats, Floats]:
         """kappa and the diffusion in the middle of each cell."""
-        centres = elements.nodes[elements.cells].mean(axis=1)
+        centres = _centres(elements)
         count, axes = centres.shape
         kappa, diffusion = (_evaluated(name, getattr(self, name), centres) for name in ("kappa", "diffusion"))
         if kappa.shape not in ((), (count,)) or diffusion.shape not in ((), (count,), (axes,) * 2, (count, axes, axes)):
@@ -60,6 +93,10 @@ class Medium:
             if (values <= 0).any():
                 raise InputError(f"{name} must be {wanted}, but is not at {centres[values.argmin()].tolist()}.")
         return kappa, diffusion
+
+
+def _centres(elements: Elements) -> Floats:
+    return elements.nodes[elements.cells].mean(axis=1)
 
 
 def _evaluated(name: str, given: Coefficient, points: Floats) -> Floats:

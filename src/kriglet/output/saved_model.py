@@ -44,7 +44,6 @@ _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "er
 
 
 def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
-    _check_smoothers_reload(analysis)
     model, estimate, observations = analysis.model, analysis.estimate, analysis.model.observations
     specification, process = replace(model.specification, solver=model.system.solver), estimate.process
     recipe, arrays = observations.recipe.to_state()
@@ -135,19 +134,6 @@ def _check_consistent(model: Model, estimate: Estimate) -> None:
         model.metric.shape == estimate.process.metric.shape and np.isfinite(model.metric).all()
     ):
         raise ValueError("its metric does not fit its sites")
-
-
-def _check_smoothers_reload(analysis: Analysis) -> None:
-    """A medium is saved as its values on the fitted cells, and a smoother may need it on others."""
-    nodes, observations = analysis.model.nodes, analysis.model.observations
-    if nodes and any(term.kind == "smoothed" for term in observations.recipe.terms):
-        try:
-            nodal_from_state(nodes.to_state()).for_count(len(observations.response))
-        except InputError as error:
-            raise InputError(
-                "This model cannot be saved, because its covariates were smoothed on other nodes of the Medium than "
-                "it was fitted on. Give the mesh or network a resolution, and fit again."
-            ) from error
 
 
 def _choice(value: Any) -> Any:
