@@ -7,37 +7,59 @@ from typing import Any
 import kriglet as kg
 
 _POLYGON_FILES = (".geojson", ".json", ".gpkg", ".shp", ".fgb")
+_KINDS = ("domain", "mesh", "polygon", "interval", "globe", "network", "lattice")
+_TAKEN_BY = {
+    "resolution": ("mesh", "polygon", "interval", "globe", "network"),
+    "boundary": ("mesh", "polygon", "interval", "network"),
+    "tolerance": ("mesh", "polygon", "interval", "network"),
+    "geographic": ("mesh", "polygon", "network"),
+    "ids": ("lattice",),
+    "positions": ("lattice",),
+    "rule": ("lattice",),
+}
 
 
 def take_domain(options: dict[str, Any], coords: Sequence[str]) -> Any:
     """Take these options out, and return `fit`'s argument."""
-    kinds = ("domain", "mesh", "polygon", "network", "lattice")
-    given = {kind: value for kind in kinds if (value := options.pop(kind)) is not None}
-    settings = {name: value for name in ("resolution", "boundary") if (value := options.pop(name)) is not None}
+    given = {kind: value for kind in _KINDS if (value := options.pop(kind)) is not None}
+    settings = {name: value for name in _TAKEN_BY if (value := options.pop(name)) is not None}
     if len(given) > 1:
         raise kg.InputError(f"There is one domain, so give only one of {' and '.join('--' + kind for kind in given)}.")
     kind, source = next(iter(given.items()), ("domain", None))
-    if settings and kind in ("domain", "lattice"):
-        raise kg.InputError(f"--{next(iter(settings))} needs --mesh, --polygon or --network.")
-    ids = options.pop("ids")
-    if ids is not None and (kind != "lattice" or Path(str(source)).suffix.lower() in _POLYGON_FILES or not coords):
-        raise kg.InputError("--ids needs --lattice with pairs of neighbours, and --coords to name the column of ids.")
+    for name in settings:
+        if kind not in _TAKEN_BY[name]:
+            raise kg.InputError(f"--{name} needs {' or '.join('--' + each for each in _TAKEN_BY[name])}.")
     match kind, source:
         case "mesh", str(path):
             return kg.Mesh.read(path, **settings)
         case "polygon", str(path):
             return kg.Mesh.polygon(path, **settings)
+        case "interval", (start, end):
+            return kg.Mesh.interval(start, end, **settings)
+        case "globe", _:
+            return kg.Mesh.sphere(**settings)
         case "network", str(path):
             return kg.Network(path, **settings)
-        case "lattice", str(path) if Path(path).suffix.lower() in _POLYGON_FILES:
-            return kg.Lattice.from_polygons(path, coords[0] if coords else None)
         case "lattice", str(path):
-            return kg.Lattice(path, None if ids is None else _read_ids(ids, coords[0]))
+            return _lattice(path, coords[0] if coords else None, **settings)
     return source
 
 
-def _read_ids(path: str, column: str) -> Any:
-    """The table may be the data, in which an area can have many rows."""
+def _lattice(
+    path: str, column: str | None, ids: str | None = None, positions: Sequence[str] = (), rule: Any = None
+) -> Any:
     from kriglet.data.tables import as_table
 
-    return as_table(path, [column], labels=[column])[column].dropna().unique()
+    if Path(path).suffix.lower() in _POLYGON_FILES:
+        if ids or positions:
+            raise kg.InputError("--ids and --positions go with pairs of neighbours. Polygons have their own.")
+        return kg.Lattice.from_polygons(path, column, rule or "queen")
+    if rule:
+        raise kg.InputError("--rule needs --lattice with polygons, not with pairs of neighbours.")
+    if not ids and not positions:
+        return kg.Lattice(path)
+    if not ids or not column:
+        raise kg.InputError("Give the table of all areas with --ids, and name its column of ids with --coords.")
+    # The table may be the data, in which an area can have many rows.
+    areas = as_table(ids, [column, *positions], labels=[column]).dropna(subset=column).drop_duplicates(column)
+    return kg.Lattice(path, areas[column], positions=areas[list(positions)] if positions else None)

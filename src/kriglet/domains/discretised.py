@@ -10,6 +10,7 @@ from scipy import optimize, sparse, special
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.continuous import Embedding
+from kriglet.domains.element_domain import ElementDomain
 from kriglet.domains.elements import DescribeRows
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.domains.medium import Medium
@@ -87,9 +88,12 @@ class Discretised(Nodal):
             )
         return [*self._geometry.repairs, *remarks]
 
-    def covers(self, coordinates: Floats, names: Sequence[str]) -> Mask:
-        points = self._geometry.to_space(coordinates, names)
-        return self.elements.locate(points, _describe_sites).moved <= self._geometry.tolerance
+    @property
+    def geometry(self) -> ElementDomain:
+        return self._geometry
+
+    def covers(self, coordinates: Floats, names: Sequence[str], corners: Floats | None = None) -> Mask:
+        return self._geometry.covers(self.elements, coordinates, names, corners)
 
     def for_covariates(self) -> Self:
         return self._reflecting if self._is_held.any() else self
@@ -127,7 +131,9 @@ class Discretised(Nodal):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         kind: Any = {"Mesh": Mesh, "Network": Network}[state["kind"]]
-        return cls(Medium.from_state(kind.from_state(state["geometry"]), state["asked"], state["medium"]), state["asked"])
+        return cls(
+            Medium.from_state(kind.from_state(state["geometry"]), state["asked"], state["medium"]), state["asked"]
+        )
 
     @cached_property
     def _reflecting(self) -> Self:

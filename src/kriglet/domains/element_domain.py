@@ -11,9 +11,10 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Mask
 from kriglet.data.axes import names_degrees
 from kriglet.data.naming import listing
+from kriglet.domains.continuous import longitude_first
 from kriglet.domains.elements import DescribeRows, Elements, Located
 from kriglet.domains.features import Features
 from kriglet.domains.space import Space, could_be_degrees
@@ -38,6 +39,9 @@ class Shape(Protocol):
     repairs: tuple[str, ...]
 
     def elements(self, edge: float) -> Elements: ...
+
+    def outline(self) -> Floats:
+        """The border of an area, or else the lines themselves: (segments, 2, axes), in its own coordinates."""
 
     def describe(self) -> str: ...
 
@@ -107,6 +111,24 @@ class ElementDomain(ABC):
         edge = (self.resolution or min(resolution or default, coarsest)) / 2**finer
         check_node_count(self.size / edge if self.dimension == 1 else self.size / edge / edge / math.sin(math.pi / 3))
         return self._shape.elements(edge)
+
+    def outline(self, names: Sequence[str]) -> Floats:
+        """The border of a mesh, or the lines of a network, as (segments, 2, axes) in the sites' coordinates."""
+        segments = self._shape.outline()
+        if not self.geographic:
+            return segments
+        segments[:, 1, 0] -= 360 * np.round((segments[:, 1, 0] - segments[:, 0, 0]) / 360)
+        return segments[:, :, longitude_first(names)]
+
+    def covers(self, elements: Elements, coordinates: Floats, names: Sequence[str], corners: Floats | None) -> Mask:
+        """Which sites lie on the domain. Next to none would lie on lines or on a surface in space, so there it is
+        enough to be within the tolerance, and no further off than the site's corner if it is the centre of a cell."""
+        points, reach = self.to_space(coordinates, names), np.array(self.tolerance)
+        if self.dimension == len(names):
+            reach = np.array(self._slack(elements))
+        elif corners is not None and len(names) == 2:
+            reach = np.linalg.norm(self.to_space(corners, names) - points, axis=1).clip(max=self.tolerance)
+        return elements.locate(points, lambda some: f"{len(some):,} cells").moved <= reach
 
     def to_space(self, coordinates: Floats, names: Sequence[str]) -> Floats:
         return self._shape.space.place(coordinates, names)

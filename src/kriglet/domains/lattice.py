@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
+from kriglet.data.axes import east_and_north, names_degrees
 from kriglet.data.cells import is_number
 from kriglet.data.levels import level_codes
 from kriglet.data.naming import describe_rows, folded, listing
@@ -30,9 +31,17 @@ class Lattice:
     """Areas with neighbours. `pairs` is two columns of ids, as an array, a frame or the path of a table.
 
     A pair may be listed once or in both directions. `ids` lists every area, and is needed when some have no neighbour.
+    `positions` has two coordinates for each of `ids`, which maps and blocks for cross-validation need.
     """
 
-    def __init__(self, pairs: Any, ids: Any = None) -> None:
+    positions: Floats | None = None
+    polygons: Areas | None = None
+    geographic = False
+    """Whether the positions are longitude and latitude."""
+
+    def __init__(self, pairs: Any, ids: Any = None, *, positions: Any = None) -> None:
+        if positions is not None and ids is None:
+            raise InputError("positions needs ids, to say which area each row is.")
         table = _pair_table(pairs)
         if (blank := table.isna().any(axis=1).to_numpy()).any():
             raise InputError(f"The pairs lack an id in {describe_rows(table.index, blank)}.")
@@ -40,8 +49,8 @@ class Lattice:
         if ids is None:
             ids = sorted(set(map(_plain_id, listed.unique())), key=lambda id: (isinstance(id, str), id))
         self.ids = _checked_ids(ids)
-        self.positions: Floats | None = None
-        """The centroids, if the areas came as polygons."""
+        if positions is not None:
+            self.positions, self.geographic = _checked_positions(positions, len(self.ids))
         ends = self.index_of(listed, lambda some: f"{describe_rows(table.index, np.unique(some // 2))} of the pairs")
         self.adjacency, self.repairs = _adjacency(ends.reshape(-1, 2), self.ids)
 
@@ -53,12 +62,14 @@ class Lattice:
         """
         check_choice("rule", rule, Rule)
         features = read_features(source)
-        areas = Areas(features.polygons())
+        areas = Areas.of(features.polygons())
         if id is None and not ("id" in features.properties and features.properties["id"].notna().any()):
             ids: Any = range(len(features.geometries))
         else:
             ids = as_table(features.properties, [id or "id"], labels=[id or "id"]).iloc[:, 0]
-        return cls._of(ids, areas.touching(rule), areas.centroids())
+        lattice = cls._of(ids, areas.touching(rule), areas.centroids())
+        lattice.polygons, lattice.geographic = areas, bool(features.geographic)
+        return lattice
 
     def __repr__(self) -> str:
         return f"<Lattice: {self.describe()}>"
@@ -83,7 +94,8 @@ class Lattice:
     def to_state(self) -> dict[str, Any]:
         """A flat mapping of JSON values and arrays."""
         pairs = np.column_stack(sparse.triu(self.adjacency).nonzero())
-        return {"ids": list(self.ids), "pairs": pairs, "positions": self.positions, "repairs": list(self.repairs)}
+        state = {"ids": list(self.ids), "pairs": pairs, "positions": self.positions, "repairs": list(self.repairs)}
+        return state | {"geographic": self.geographic} | (self.polygons.to_state() if self.polygons else {})
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -93,6 +105,8 @@ class Lattice:
                 positions = as_points(positions, "The positions", (2,)).reshape(len(state["ids"]), 2)
             lattice = cls._of(state["ids"], pairs, positions)
             lattice.repairs = tuple(map(str, state["repairs"]))
+            lattice.geographic = bool(state.get("geographic"))
+            lattice.polygons = Areas.from_state(state, len(lattice.ids)) if "points" in state else None
             return lattice
 
     @classmethod
@@ -112,7 +126,20 @@ def _plain_id(value: Any) -> Id:
     return float(value) if isinstance(value, float) else text
 
 
+def _checked_positions(positions: Any, count: int) -> tuple[Floats, bool]:
+    """East and north, and whether a frame names them as degrees."""
+    points = as_points(positions, "The positions", (2,))
+    if len(points) != count:
+        raise InputError(f"There are {count:,} ids, but {len(points):,} positions.")
+    names = list(map(str, getattr(positions, "columns", "xy")))
+    return points if east_and_north(names)[0] == names[0] else points[:, ::-1], names_degrees(names)
+
+
 def _checked_ids(ids: Any) -> tuple[Id, ...]:
+    if hasattr(ids, "columns") or (isinstance(ids, np.ndarray) and ids.ndim > 1):
+        if ids.shape[1:] != (1,):
+            raise InputError(f"ids must be one column, such as table['id']; got the shape {ids.shape}.")
+        ids = np.asarray(ids, dtype=object).ravel()
     if not pd.api.types.is_list_like(ids) or not len(given := pd.Series(list(ids), dtype=object)):
         raise InputError("A lattice needs areas: pairs of neighbours, and optionally a list of all ids.")
     if (missing := given.isna().to_numpy()).any():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kriglet.arrays import Floats
 from kriglet.domains.course import Course
 from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape, shape_as_stated
 from kriglet.domains.elements import Elements
@@ -57,7 +58,7 @@ class _Lines:
             raise InputError("A network needs lines: a list of arrays of points, GeoJSON, a GeoDataFrame or a path.")
         self._lines = Polylines.of([as_points(line, f"Line {i}", (2, 3)) for i, line in enumerate(lines)])
         self.space = Space(self._lines.points, geographic)
-        drawn = self._lines.densified(_STEP_DEGREES) if geographic else self._lines
+        self._drawn = drawn = self._lines.densified(_STEP_DEGREES) if geographic else self._lines
         points = self.space.place(drawn.points)
         self.tolerance = _TOLERANCE * extent(points)
 
@@ -81,6 +82,9 @@ class _Lines:
 
     def elements(self, edge: float) -> Elements:
         return self._course.elements(edge)
+
+    def outline(self) -> Floats:
+        return self._drawn.points[self._drawn.segments()[0]]
 
     def describe(self) -> str:
         apart = f" in {self._pieces:,} pieces" if self._pieces > 1 else ""

@@ -56,8 +56,8 @@ class Nodal(ABC):
     @abstractmethod
     def to_state(self) -> dict[str, Any]: ...
 
-    def covers(self, coordinates: Floats, names: Sequence[str]) -> Mask:
-        """Which of these sites lie on the domain, or near enough to be moved onto it."""
+    def covers(self, coordinates: Floats, names: Sequence[str], corners: Floats | None = None) -> Mask:
+        """Which of these sites lie on the domain. If they are the centres of cells, give a corner of each."""
         return np.ones(len(coordinates), dtype=bool)
 
     def error(self, range_: float, smoothness: float) -> float:

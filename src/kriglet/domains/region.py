@@ -38,6 +38,7 @@ class Region:
 
         self._closeness = _SAME_VERTEX * extent(self._flat)
         self._vertices, vertex_of = weld(self._flat, self._closeness)
+        self._point_of = np.unique(vertex_of, return_index=True)[1]
         segments, ring = self._drawn.segments()
         empty = np.equal(*vertex_of[segments.T])
         edges, source = split_where_touched(self._vertices, vertex_of[segments[~empty]], self._closeness / 2)
@@ -65,6 +66,9 @@ class Region:
         except UnresolvedBorder as error:
             raise InputError(f"The polygon is too intricate to mesh near {self._near(error.place)}.") from error
         return Elements(self._chart.restore(nodes), cells, boundary_nodes(cells, len(nodes)))
+
+    def outline(self) -> Floats:
+        return self._drawn.points[self._point_of[self._border]]
 
     def describe(self) -> str:
         outlines, holes = np.bincount(self._is_hole, minlength=2)

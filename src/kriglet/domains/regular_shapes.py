@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import constants, spatial
 
+from kriglet.arrays import Floats
 from kriglet.domains.continuous import EARTH_RADIUS
 from kriglet.domains.elements import Elements
 from kriglet.domains.polylines import as_points
@@ -35,6 +36,9 @@ class Interval:
         count = max(2, math.ceil(self.size / edge - 1e-9))
         nodes = np.linspace(self._start, self._end, count + 1)[:, None]
         return Elements(nodes, np.arange(count)[:, None] + [0, 1], np.arange(count + 1) % count == 0)
+
+    def outline(self) -> Floats:
+        return self.space.vertices[None]
 
     def describe(self) -> str:
         return f"the interval from {self._start:g} to {self._end:g}"
@@ -65,6 +69,9 @@ class Globe:
             elements = elements.refined()
             elements = replace(elements, nodes=onto_globe(elements.nodes))
         return elements
+
+    def outline(self) -> Floats:
+        return np.empty((0, 2, 2))
 
     def describe(self) -> str:
         return "a mesh of the globe"

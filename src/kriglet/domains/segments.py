@@ -43,6 +43,17 @@ def projections(points: Floats, starts: Floats, ends: Floats) -> Floats:
     return np.vecdot(points - starts, ends - starts) / np.vecdot(ends - starts, ends - starts)
 
 
+def spread_along(segments: Floats, count: int) -> tuple[Floats, Floats]:
+    """Points at even distances along the segments, which may have any number of axes, and the direction at each."""
+    steps = segments[:, 1] - segments[:, 0]
+    lengths = np.linalg.norm(steps, axis=1)
+    ends = np.cumsum(lengths)
+    wanted = (np.arange(count) + 0.5) * ends[-1] / count
+    segment = np.searchsorted(ends, wanted)
+    directions = steps[segment] / lengths[segment, None]
+    return segments[segment, 1] - (ends[segment] - wanted)[:, None] * directions, directions
+
+
 def split_where_touched(vertices: Floats, edges: Integers, tolerance: float) -> tuple[Integers, Integers]:
     """Cut the edges where one ends in the middle of another. Also returns the edge that each part came from."""
     used = np.unique(edges)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import spatial
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.element_domain import check_node_count
@@ -50,6 +51,11 @@ class Triangulation:
         for _ in range(halvings):
             elements = elements.refined()
         return replace(elements, nodes=onto_globe(elements.nodes)) if halvings and self.space.geographic else elements
+
+    def outline(self) -> Floats:
+        edges, _, uses = distinct_edges(sides(self.given.cells))
+        ends = self.given.nodes[edges[(uses == 1) & self.given.boundary[edges].all(axis=1)]]
+        return self.space.vertices[spatial.KDTree(self.space.place(self.space.vertices)).query(ends)[1]]
 
     def describe(self) -> str:
         return f"a mesh of {len(self.given.nodes):,} vertices and {len(self.given.cells):,} triangles"

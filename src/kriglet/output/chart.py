@@ -1,5 +1,6 @@
 """Where sites go on a page, and a grid that covers them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,8 @@ from scipy import spatial, special
 
 from kriglet.arrays import Floats, Integers
 from kriglet.data.axes import east_and_north, names_degrees, wrapped
-from kriglet.domains.continuous import Plane, Sphere
+from kriglet.data.naming import listing
 from kriglet.domains.layout import extent
-from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 
 _GRID_CELLS, _LINE_CELLS = 14_000, 600
@@ -27,8 +27,6 @@ class Chart:
     @classmethod
     def of(cls, model: Model) -> "Chart":
         coords = model.observations.recipe.coords
-        if model.observations.recipe.areas:
-            raise InputError(f"A map needs the sites' positions, and this model knows them only by {coords[0]}.")
         varying = [name for name, axis in zip(coords, model.observations.coordinates.T, strict=True) if np.ptp(axis)]
         return cls(model, east_and_north(varying[:2]) if len(varying) > 1 else ((varying or coords)[0],))
 
@@ -41,38 +39,39 @@ class Chart:
     def aspect(self, places: Floats) -> float | None:
         """The length on the page of a unit north, in units east; None if the map should fill its frame."""
         width, height = np.ptp(places, axis=0)
-        in_degrees = self._wraps or self.model.observations.geographic or names_degrees(self.names)
         middle = places[:, 1].min() + height / 2
-        aspect = 1 / max(special.cosdg(middle), 0.1) if in_degrees else 1.0
+        aspect = 1 / max(special.cosdg(middle), 0.1) if self._in_degrees else 1.0
         return aspect if width / _LONGEST_SHAPE < aspect * height < width * _LONGEST_SHAPE else None
 
     @property
     def has_room_between_sites(self) -> bool:
-        """Whether any point of the page is a site. It is not in a volume, or on a mesh, network or lattice."""
-        is_open = isinstance(self.model.specification.domain, Plane | Sphere)
-        return is_open and len(self.names) == len(self.model.observations.recipe.coords)
+        """Whether `grid` can cover the page with sites. In a volume it cannot."""
+        return not self.unseen
+
+    @property
+    def unseen(self) -> list[str]:
+        return [name for name in self.model.observations.recipe.coords if name not in self.names]
+
+    @property
+    def omission(self) -> str:
+        """The end of a caption."""
+        return f" All values of {listing(self.unseen)} are drawn together." if self.unseen else ""
+
+    def columns_of(self, coordinates: Floats) -> dict[str, np.ndarray]:
+        """As a table of new sites has them."""
+        return dict(zip(self.model.observations.recipe.coords, coordinates.T, strict=True))
 
     def grid(self) -> Floats:
         """The coordinates of a regular grid's cells, except those far from every site."""
-        data = self.model.observations.coordinates
-        places = self.places(data)
-        counts = [_LINE_CELLS]
-        if len(self.names) == 2:
-            width, height = np.ptp(places, axis=0)
-            shape = (self.aspect(places) or width / height) * height / width
-            counts = [round((_GRID_CELLS / shape) ** 0.5), round((_GRID_CELLS * shape) ** 0.5)]
+        places = self.places(self.model.observations.coordinates)
+        counts = self._counts(places)
         # On gridded data keep to their own lines, or the errors would beat against them in stripes.
         own = grid_counts(places)
         lines = counts if own is None else np.maximum(own, counts)
-        ticks = (
+        cells = self._cells(
             np.linspace(axis.min(), axis.max(), fine)[:: round(fine / wanted)]
             for axis, fine, wanted in zip(places.T, lines, counts, strict=True)
         )
-        cells = np.column_stack([axis.ravel() for axis in np.meshgrid(*ticks)])
-        if self._wraps:  # a trend tells -170 from 190 degrees, so write longitudes as the data's are
-            longitudes = data[:, self._columns[0]]
-            cells[:, 0] = wrapped(cells[:, 0], (longitudes.min() + longitudes.max()) / 2 - 180)
-        cells = cells[:, np.argsort(self._columns)]
         if len(self.names) == 1:
             return cells
 
@@ -82,13 +81,36 @@ class Chart:
         reach = max(_REACH * extent(stations), 3 * spacing)
         return cells[np.isfinite(tree.query(self.model.embedding(cells), distance_upper_bound=reach)[0])]
 
+    def _counts(self, places: Floats) -> list[int]:
+        """The columns and rows of a grid over these places whose cells look square."""
+        if len(self.names) == 1:
+            return [_LINE_CELLS]
+        width, height = np.ptp(places, axis=0)
+        shape = (self.aspect(places) or width / height) * height / width
+        return [round((_GRID_CELLS / shape) ** 0.5), round((_GRID_CELLS * shape) ** 0.5)]
+
+    def _cells(self, ticks: Iterable[Floats]) -> Floats:
+        cells = np.column_stack([axis.ravel() for axis in np.meshgrid(*ticks)])
+        return self._like_data(cells[:, np.argsort(self._columns)])
+
+    def _like_data(self, coordinates: Floats) -> Floats:
+        """A trend tells -170 from 190 degrees, so write longitudes as the data's are."""
+        if self._wraps:
+            longitudes = self.model.observations.coordinates[:, east := self._columns[0]]
+            coordinates[:, east] = wrapped(coordinates[:, east], (longitudes.min() + longitudes.max()) / 2 - 180)
+        return coordinates
+
     @property
     def _columns(self) -> list[int]:
         return [self.model.observations.recipe.coords.index(name) for name in self.names]
 
     @property
+    def _in_degrees(self) -> bool:
+        return bool(self._wraps or self.model.observations.geographic or names_degrees(self.names))
+
+    @property
     def _wraps(self) -> bool:
-        return isinstance(self.model.specification.domain, Sphere) and len(self.names) == 2
+        return self.model.specification.domain.geographic and len(self.names) == 2
 
     def _western_edge(self) -> float:
         """Cut the globe where the data's longitudes do, unless that parts a region."""

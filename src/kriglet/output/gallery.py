@@ -14,6 +14,7 @@ from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.scenarios import seeded_generator
 from kriglet.errors import InputError
 from kriglet.output.coefficient_plots import plot_slope_by_scale
+from kriglet.output.domain_charts import can_be_charted
 from kriglet.output.map_layers import data_layer, error_layer, prediction_layer, residual_layer
 from kriglet.output.map_plots import draw_layer
 from kriglet.output.validation_plots import draw_held_out, draw_quantiles
@@ -38,7 +39,7 @@ class Gallery:
     def __init__(self, analysis: Analysis, new: Any) -> None:
         self._analysis = analysis
         # A fault in the user's own sites is an error, never a reason to leave a part out.
-        self._given = None if new is None else prediction_layer(analysis, new)
+        self._given = prediction_layer(analysis, new) if new is not None and can_be_charted(analysis.model) else None
 
     def slopes(self) -> list[Picture]:
         """The terms with the clearest sign of a mismatch come first."""
@@ -49,7 +50,9 @@ class Gallery:
 
     def maps(self) -> list[Picture]:
         prediction = self._given or prediction_layer(self._analysis, None)
-        layers = data_layer(self._analysis), residual_layer(self._analysis), prediction, error_layer(prediction)
+        layers = [data_layer(self._analysis), residual_layer(self._analysis)]
+        if self._given or not self._is_all_known():
+            layers += [prediction, error_layer(prediction)]
         return [Picture(partial(draw_layer, layer), layer.caption) for layer in layers]
 
     def variogram(self, along: Along = "space") -> list[Picture]:
@@ -79,3 +82,9 @@ class Gallery:
             with suppress(InputError):
                 pictures += part()[:most]
         return pictures
+
+    def _is_all_known(self) -> bool:
+        """With data for every area of a lattice, and no noise in them, a prediction would only repeat them."""
+        model, data = self._analysis.model, self._analysis.model.observations
+        is_exact = not self._analysis.estimate.process.values["nugget"] and not data.error_variance.any()
+        return bool(data.recipe.areas and model.nodes and is_exact and len(model.stations.points) == model.nodes.size)

@@ -15,6 +15,7 @@ from kriglet.data.recipe import Recipe
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.output.chart import Chart
+from kriglet.output.domain_charts import chart_of
 from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.table import Predictor, Target
 
@@ -49,7 +50,7 @@ def residual_layer(analysis: Analysis) -> Layer:
 def prediction_layer(analysis: Analysis, new: Any) -> Layer:
     """At the new sites, or else the most that the model can say without them."""
     model, data, recipe = analysis.model, analysis.model.observations, analysis.model.observations.recipe
-    chart, name = Chart.of(model), recipe.response_name
+    chart, name = chart_of(model), recipe.response_name
     unknown = [each for each in recipe.new_columns if each not in (*recipe.coords, recipe.replicate, recipe.time)]
     title, transforms = f"Predicted {name}", smoothers(model.specification.domain)
     target: Target = "observation"
@@ -70,8 +71,8 @@ def prediction_layer(analysis: Analysis, new: Any) -> Layer:
             f"needs new sites with {listing(unknown)}."
         )
     else:
-        sites = recipe.new_sites(_grid_table(chart), transforms)
-        caption = f"Kriging of {name} on a grid around the sites."
+        sites = recipe.new_sites(_grid_table(chart, chart.grid()), transforms)
+        caption = f"Kriging of {name} {'all over the domain' if model.nodes else 'on a grid around the sites'}."
 
     mean, se = Predictor(model, analysis.estimate, target, "model").mean_and_se(sites)
     shown = _snapshot(recipe, sites)
@@ -89,7 +90,7 @@ def error_layer(prediction: Layer) -> Layer:
 
 
 def _at_sites(kind: Kind, model: Model, values: Floats, title: str, caption: str) -> Layer:
-    data, chart = model.observations, Chart.of(model)
+    data, chart = model.observations, chart_of(model)
     shown = _snapshot(data.recipe, data)
     title, caption = title + _moment(data.recipe, data, shown), caption + _omissions(chart, shown)
     return Layer(kind, chart, data.coordinates[shown], values[shown], title, caption)
@@ -132,9 +133,8 @@ def _spelt_time(recipe: Recipe, time: float) -> str:
 
 
 def _omissions(chart: Chart, shown: Mask) -> str:
-    hidden = [name for name in chart.model.observations.recipe.coords if name not in chart.names]
     some = "" if shown.all() else f" Shown are {shown.sum():,} of the {len(shown):,} rows."
-    return some + (f" All values of {listing(hidden)} are drawn together." if hidden else "")
+    return some + chart.omission
 
 
 def _middle_row(data: Observations) -> int:
@@ -143,20 +143,21 @@ def _middle_row(data: Observations) -> int:
     return int(shown[np.argsort(data.features[shown, 0])[len(shown) // 2]] if data.recipe.time else shown[0])
 
 
-def _grid_table(chart: Chart) -> pd.DataFrame:
-    data, cells = chart.model.observations, chart.grid()
+def _grid_table(chart: Chart, cells: Floats) -> pd.DataFrame:
+    data = chart.model.observations
     table = data.table[list(data.recipe.new_columns)].iloc[np.full(len(cells), _middle_row(data))]
-    return table.reset_index(drop=True).assign(**dict(zip(data.recipe.coords, cells.T, strict=True)))
+    return table.reset_index(drop=True).assign(**chart.columns_of(cells))
 
 
 def _grid_with_mean_terms(chart: Chart) -> NewSites:
-    data, table = chart.model.observations, _grid_table(chart)
+    data, cells = chart.model.observations, chart.grid()
+    table = _grid_table(chart, cells)
     means = data.design[_snapshot(data.recipe, data)].mean(axis=0)
     return NewSites(
         index=table.index,
         complete=np.ones(len(table), dtype=bool),
         design=np.tile(means, (len(table), 1)),
-        coordinates=table[list(data.recipe.coords)].to_numpy(),
+        coordinates=cells,
         features=data.recipe.features(table),
         replicate=np.full(len(table), data.replicate[_middle_row(data)]),
         error_variance=None,

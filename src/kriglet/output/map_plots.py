@@ -1,4 +1,4 @@
-"""Drawing a layer: as a curve along a line, and otherwise as points or, if they are many or regular, as cells."""
+"""Drawing a layer: as a curve, on areas or a surface, or else as points or, if they are many or regular, as cells."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.output.chart import grid_counts
+from kriglet.output.domain_charts import ElementChart, LatticeChart, SurfaceChart
+from kriglet.output.domain_plots import draw_areas, draw_lines, draw_surface
 from kriglet.output.drawing import BLUE, GREY, finished
 from kriglet.output.map_layers import Layer
 from kriglet.prediction.table import with_limits
@@ -27,10 +29,10 @@ def draw_layer(layer: Layer, ax: "Axes") -> "Figure":
         _draw_along_line(ax, places[:, 0], layer)
     else:
         colours, beyond = _colour_scale(layer)
-        picture = _draw_on_plane(ax, places, layer.values, colours)
+        picture = _draw_on_domain(ax, layer, places, colours)
         bar = ax.figure.colorbar(picture, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend=beyond)
         bar.outline.set_visible(False)
-        ax.set(ylabel=chart.names[1], aspect=chart.aspect(places) or "auto")
+        ax.set(ylabel=chart.names[1], aspect=chart.aspect(ax.dataLim.get_points()) or "auto")
         ax.locator_params(nbins=4)
         ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))
     ax.set(xlabel=chart.names[0], title=layer.title)
@@ -64,6 +66,21 @@ def _colour_scale(layer: Layer) -> tuple[dict[str, Any], str]:
         low, high = -max(-low, high), max(-low, high)
     beyond = ("neither", "min", "max", "both")[int(layer.values.min() < low) + 2 * int(layer.values.max() > high)]
     return {"cmap": _COLOURS[layer.kind], "vmin": low, "vmax": high}, beyond
+
+
+def _draw_on_domain(ax: "Axes", layer: Layer, places: Floats, colours: dict[str, Any]) -> "ScalarMappable":
+    match layer.chart:
+        case SurfaceChart() as chart:
+            return draw_surface(ax, chart, layer.coordinates, layer.values, colours)
+        case LatticeChart(lattice=lattice) if lattice.polygons:
+            return draw_areas(ax, lattice.polygons, layer.coordinates[:, 0], layer.values, colours)
+        case ElementChart() as chart if len(lines := chart.lines()):
+            draw_lines(ax, lines, is_border=chart.nodes.dimension == 2)
+            picture = _draw_on_plane(ax, places, layer.values, colours)
+            ax.use_sticky_edges = False
+            ax.autoscale()  # an image narrows the view to itself
+            return picture
+    return _draw_on_plane(ax, places, layer.values, colours)
 
 
 def _draw_on_plane(ax: "Axes", places: Floats, values: Floats, colours: dict[str, Any]) -> "ScalarMappable":

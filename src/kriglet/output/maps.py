@@ -23,7 +23,10 @@ from kriglet.data.rasters.grid import Grid, Window
 from kriglet.data.rasters.raster import Layout, Raster, Tiles
 from kriglet.data.rasters.sampling import Sampler, crs_of_sites, open_named
 from kriglet.data.recipe import Recipe
+from kriglet.domains.discretised import Discretised
+from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
+from kriglet.estimation.model import Model
 from kriglet.prediction.relatedness import Relatedness
 from kriglet.prediction.table import COLUMNS, Predictor
 from kriglet.runtime.progress import progress
@@ -69,8 +72,8 @@ def predict_raster(
             outline = source.pick(next(iter(offered or source), None))
         _check_supplied(recipe, list(rasters), constants)
         crs = crs_of_sites(recipe.crs, crs, on_sphere, [*filter(None, [outline]), *rasters.values()])
-        x, y = (observations.coordinates[:, recipe.coords.index(name)] for name in axes)
-        grid = outline.grid if outline else grid_around(x, y, resolution, bounds, crs)
+        x = observations.coordinates[:, recipe.coords.index(axes[0])]
+        grid = outline.grid if outline else grid_around(*_to_cover(predictor.model, axes), resolution, bounds, crs)
         grid = replace(grid, crs=grid.crs or crs)
 
         samplers = {name: Sampler(raster, grid.crs, otherwise=crs) for name, raster in rasters.items()}
@@ -110,6 +113,21 @@ class _Cells:
         cells = pd.MultiIndex([range(size) for size in self.grid.shape], [rows, columns])
         return pd.DataFrame({**values, **self.constants}, index=cells)
 
+    def on_domain(self, table: pd.DataFrame, nodes: Nodal, coords: Sequence[str]) -> pd.DataFrame:
+        rows, columns = np.array(table.index.codes, dtype=int)
+        corner = dict(zip(self.axes, self.to_data(self.grid.x.edges[columns], self.grid.y.edges[rows]), strict=True))
+        centres, corners = (each[list(coords)].to_numpy(dtype=float) for each in (table, table.assign(**corner)))
+        known = np.isfinite(centres + corners).all(axis=1)
+        return table[known][nodes.covers(centres[known], coords, corners[known])]
+
+
+def _to_cover(model: Model, axes: tuple[str, str]) -> tuple[Floats, Floats]:
+    """East and north of the data, or of the domain's outline if it has one."""
+    coords, places = model.observations.recipe.coords, model.observations.coordinates
+    if isinstance(model.nodes, Discretised) and len(outline := model.nodes.geometry.outline(coords)):
+        places = outline.reshape(-1, len(coords))
+    return places[:, coords.index(axes[0])], places[:, coords.index(axes[1])]
+
 
 def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
     recipe, transforms = predictor.model.observations.recipe, smoothers(predictor.model.specification.domain)
@@ -120,7 +138,7 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
             tile = np.full((len(COLUMNS), 1, rows.stop - rows.start, columns.stop - columns.start), np.nan)
             outlined += len(table)
             if nodes := predictor.model.nodes:
-                table = table[nodes.covers(table[list(recipe.coords)].to_numpy(dtype=float), recipe.coords)]
+                table = cells.on_domain(table, nodes, recipe.coords)
             covered += len(table)
             if table[list(recipe.new_columns)].notna().all(axis=1).any():
                 sites, (row, column) = recipe.new_sites(table, transforms), np.array(table.index.codes, dtype=int)

@@ -1,4 +1,4 @@
-"""Polygons to average over: reading them, finding the sites inside, and filling them with points."""
+"""Polygons to average over: reading them, finding the sites inside, and making sites that cover them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from kriglet.arrays import Floats, Integers
 from kriglet.data.naming import listing
@@ -30,6 +29,8 @@ class Polygons:
     @classmethod
     def read(cls, source: Any, model: Model) -> "Polygons":
         recipe, on_sphere = model.observations.recipe, model.specification.domain.geographic
+        if recipe.areas:
+            raise InputError("On a lattice, average over areas: give them as `new`, and group them with `by`.")
         if len(recipe.coords) != 2:
             raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(recipe.coords)}.")
         source = open_source(source)
@@ -63,7 +64,9 @@ class Polygons:
         return np.repeat(np.arange(len(inside)), list(map(len, inside))), np.concatenate(inside)
 
     def fill(self, model: Model) -> tuple[pd.DataFrame, Integers, Floats]:
-        """New sites that cover the polygons and inherit their attributes; each one's polygon; and its area."""
+        """New sites that cover the polygons and inherit their attributes; each one's polygon; and its weight."""
+        from kriglet.prediction.polygon_points import PolygonPoints  # it needs shapely
+
         recipe = model.observations.recipe
         try:
             attributes = as_table(
@@ -77,17 +80,16 @@ class Polygons:
             ) from error
         stations = model.observations.coordinates[np.unique(model.stations.of_row, return_index=True)[1]]
         inside = np.bincount(self.members(stations)[0], minlength=len(self.shapes))
-        cells = [
-            np.vstack([_cells(part, np.sqrt(shape.area / count)) for part in _shapely().get_parts(shape)])
-            for shape, count in zip(self.shapes, np.maximum(_FEWEST_POINTS, _POINTS_PER_STATION * inside), strict=True)
-        ]
-        polygon, (x, y, area) = np.repeat(np.arange(len(cells)), list(map(len, cells))), np.vstack(cells).T
+        cells = list(map(PolygonPoints(model), self.shapes, np.maximum(_FEWEST_POINTS, _POINTS_PER_STATION * inside)))
+        polygon, (x, y, weight) = np.repeat(np.arange(len(cells)), list(map(len, cells))), np.vstack(cells).T
+        if not len(polygon):
+            raise InputError("No polygon overlaps the domain. Are they in the same coordinates?")
         places = {recipe.coords[axis]: values for axis, values in zip(self.axes, (x, y), strict=True)}
-        return attributes.iloc[polygon].assign(**places), polygon, area * special.cosdg(y) if self.on_sphere else area
+        return attributes.iloc[polygon].assign(**places), polygon, weight
 
 
 def _shapely() -> Any:
-    require_extra("polygons", "shapely")
+    require_extra("geo", "shapely")
     import shapely
 
     return shapely
@@ -126,17 +128,3 @@ def _polygon(geometry: Any, name: object) -> Any:
         raise InputError(f"Polygon {name!r} is invalid: {shapely.is_valid_reason(shape)}. Try shapely.make_valid.")
     shapely.prepare(shape)
     return shape
-
-
-def _cells(part: Any, step: float) -> Floats:
-    """x, y and area of cells about `step` wide. They are cut from lines across the part, so a sliver gets its share."""
-    shapely, (west, south, east, north) = _shapely(), part.bounds
-    lines = int(np.ceil((north - south) / step))
-    heights = south + (np.arange(lines) + 0.5) * (north - south) / lines
-    crossings = shapely.intersection(part, shapely.linestrings([west, east], np.column_stack([heights, heights])))
-    left, y, right, _ = shapely.bounds(shapely.get_parts(crossings)).T
-    counts = np.ceil((right - left) / step).astype(np.intp)
-    segment = np.repeat(np.arange(len(counts)), counts)
-    widths = (right - left)[segment] / counts[segment]
-    place = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment] + 0.5
-    return np.column_stack([left[segment] + place * widths, y[segment], widths * part.area / widths.sum()])

@@ -1,13 +1,18 @@
-"""Warnings for new sites that the data say little about."""
+"""Warnings for new sites that the data say little about, or that had to be moved onto the domain."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
+from kriglet.data.naming import describe_rows
 from kriglet.data.observations import NewSites
+from kriglet.domains.discretised import Discretised
 from kriglet.domains.layout import extent
 from kriglet.errors import KrigletWarning
 from kriglet.estimation.model import Model
+
+_NOTABLE_MOVE = 0.1  # of an edge; less than that is lost in the elements' own error
 
 
 class Relatedness:
@@ -20,7 +25,6 @@ class Relatedness:
     def add(self, new: NewSites) -> None:
         self._unseen += int(np.count_nonzero(new.replicate < 0))
         if self._model.nodes:  # a bounded domain refuses what lies outside
-            self._model.remarks(new.coordinates, new.index[new.complete])
             return
         targets = self._model.embedding(new.coordinates)
         outside = np.linalg.norm(targets - targets.clip(*self._box), axis=1)
@@ -46,6 +50,21 @@ class Relatedness:
 
 
 def warn_if_unrelated(model: Model, new: NewSites) -> None:
+    if isinstance(model.nodes, Discretised):
+        _warn_if_moved(model.nodes, new, model.observations.recipe.coords)
     relatedness = Relatedness(model)
     relatedness.add(new)
     relatedness.warn()
+
+
+def _warn_if_moved(nodes: Discretised, new: NewSites, names: tuple[str, ...]) -> None:
+    describe, unit = partial(describe_rows, new.index[new.complete]), " km" * nodes.geographic
+    moved = nodes.geometry.locate(nodes.elements, new.coordinates, names, describe).moved
+    if (notable := moved > _NOTABLE_MOVE * nodes.elements.typical_edge).any():
+        warnings.warn(
+            f"{np.count_nonzero(notable):,} of the {len(moved):,} new sites lay off the domain, and stand for its "
+            f"nearest points: {np.median(moved[notable]):.2g}{unit} away in the median, and at most "
+            f"{moved.max():.2g}{unit} ({describe(np.array([moved.argmax()]))}).",
+            KrigletWarning,
+            stacklevel=6,
+        )
