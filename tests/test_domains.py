@@ -9,9 +9,11 @@ import nodal
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from click.testing import CliRunner
+from matplotlib import colormaps
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import spatial, stats
 
 import kriglet as kg
 from kriglet.cli.main import main
@@ -195,7 +197,7 @@ def test_a_new_site_off_the_domain_is_named():
 def test_the_command_line(kind, tmp_path):
     data, domain, model, output = (str(tmp_path / name) for name in ("data.csv", "domain.geojson", "model", "out.csv"))
     table_for({"polygon": "mesh"}.get(kind, kind)).to_csv(data, index=False)
-    options = ["--coords", "x", "y", "--resolution", "10"]  # GeoJSON is in degrees, so this is in km
+    options = ["--coords", "x", "y", "--resolution", "0.1", "--no-geographic", "--tolerance", "0.01"]
     if kind == "lattice":
         domain, options = (
             str(tmp_path / "pairs.csv"),
@@ -222,7 +224,7 @@ def test_the_command_line_takes_areas_without_neighbours(tmp_path):
     pd.DataFrame({"from": NAMED.ids[:-2], "to": NAMED.ids[1:-1]}).to_csv(pairs, index=False)
     command = ["fit", data, "v ~ c", "--coords", "id", "--no-check-scales"]
     for options, status, words in (
-        (["--lattice", pairs, "--ids", data], 0, "1 without neighbours"),
+        (["--lattice", pairs, "--ids", data, "--positions", "x", "y"], 0, "1 without neighbours"),
         (["--lattice", pairs], 2, "--ids"),
         (["--ids", data], 2, "--ids needs --lattice"),
     ):
@@ -239,7 +241,7 @@ def test_the_command_line_takes_areas_without_neighbours(tmp_path):
     ],
 )
 def test_the_report_names_the_model_and_its_domain(name, sentence, work, tmp_path):
-    fitted(name).report(tmp_path / "page.html")
+    fitted(name).report(tmp_path / "page.html", table_for(name)[70:])
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert sentence in page and work in page
 
@@ -281,3 +283,121 @@ def test_what_is_no_list_of_pairs(pairs, message):
 
 def test_no_holes_may_be_none():
     assert kg.Mesh.polygon(nodal.SQUARE, None).size == pytest.approx(1)
+
+
+def test_the_sites_decide_whether_geojson_is_in_degrees():
+    roads = kg.Network({"type": "MultiLineString", "coordinates": STAR})
+    assert roads.for_sites(("lon", "lat")).geographic
+    assert roads.for_sites(("x", "y"), geographic=True).geographic
+    assert roads.for_sites(("x", "y"), geographic=False).size == pytest.approx(kg.Network(STAR).size)
+    with pytest.raises(kg.InputError, match=r"'x' and 'y' are not named so.*geographic=False"):
+        fit_on("network", domain=kg.Medium(roads, kappa=2))
+    with pytest.raises(kg.InputError, match="need projected coordinates"):
+        kg.Medium(roads, kappa=2).for_sites(("lon", "lat"), None)
+    too_wide = {"type": "Polygon", "coordinates": [[[0, -80], [170, -80], [340, -80], [340, 85], [170, 85], [0, 85]]]}
+    assert kg.Mesh.polygon(too_wide).for_sites(("x", "y")).size == pytest.approx(340 * 165)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: kg.Network(STAR, geographic="no"), "True or False"),
+        (lambda: kg.Mesh.polygon(nodal.SQUARE, 3), "list of polygons"),
+        (lambda: kg.Mesh.polygon(nodal.SQUARE, resolution=1e-320).elements(), "countless nodes"),
+        (lambda: kg.Mesh(nodal.SQUARE, [[0, 1, 2]], resolution=1e-320).elements(), "countless nodes"),
+        (lambda: kg.Lattice([(1, 2)], pd.DataFrame({"id": [1, 2], "x": 0})), "one column"),
+        (lambda: kg.Lattice([(1, 2)], positions=np.eye(2)), "needs ids"),
+        (lambda: kg.Lattice([(1, 2)], [1, 2, 3], positions=np.eye(2)), "3 ids, but 2 positions"),
+        (lambda: fitted("mesh").predict_raster(resolution=1e-320, constants={"c": 0}), "finer than"),
+        (lambda: fitted("mesh").variogram(10**11), "at most"),
+        (lambda: fitted("mesh").variogram(directions=10**11), "exceed"),
+        (lambda: fitted("mesh").variogram([[1], [2, 3]]), "increasing order"),
+        (lambda: fitted("mesh").average(table_for("mesh")[:2], by=[[1], [2, 3]]), "a value for each"),
+        (lambda: fitted("mesh").cross_validate([[1, 2]] + [[1]] * 69), "a label for each"),
+        (lambda: fitted("SAR").plot("data"), "where the areas lie"),
+    ],
+)
+def test_absurd_arguments_are_named(make, message):
+    with pytest.raises(kg.InputError, match=message):
+        make()
+
+
+def test_ids_and_positions_may_be_frames():
+    areas = pd.DataFrame({"id": [2, 1], "lat": [50, 51], "lon": [7, 8]})
+    lattice = kg.Lattice([(1, 2)], areas[["id"]], positions=areas[["lat", "lon"]])
+    assert (lattice.ids, lattice.positions.tolist(), lattice.geographic) == ((2, 1), [[7, 50], [8, 51]], True)
+
+
+def test_the_command_line_has_an_interval_and_the_globe(tmp_path):
+    table_for("mesh").to_csv(data := tmp_path / "data.csv", index=False)
+    command = ["fit", str(data), "v ~ 1", "--range", "0.2", "--smoothness", "1.5", "--coords", "x"]
+    for options, words in (
+        (["--interval", "-1", "1", "--boundary", "dirichlet", "--resolution", "0.05"], "from -1 to 1, the field held"),
+        (["--globe"], "must match the domain's coordinates, longitude and latitude"),
+        (["--globe", "--tolerance", "1"], "--tolerance needs --mesh or"),
+    ):
+        assert words in " ".join(CliRunner().invoke(main, command + options).output.split())
+
+
+def test_new_sites_that_are_moved_onto_a_network_are_told_of():
+    new = pd.DataFrame({"x": 0.5, "y": [0, 0.03], "c": 0}, ["on", "off"])
+    with pytest.warns(kg.KrigletWarning, match=r"1 of the 2 new sites .* at most 0.03 \(row off\)"):
+        predicted = fitted("network").predict(new)
+    np.testing.assert_allclose(predicted.loc["off"], predicted.loc["on"])
+
+
+def test_a_raster_of_a_network_is_as_thin_as_its_cells():
+    cells = fitted("network").predict_raster(resolution=0.02, bounds=(0.4, -0.11, 0.6, 0.11), constants={"c": 0})
+    assert cells["mean"].count("y").values.tolist() == [1] * 10
+
+
+def known_fit(domain, table, coords=("x", "y"), covariance=None):
+    return kg.fit(
+        "v ~ 1", table, coords=coords, domain=domain, covariance=covariance or kg.Matern(1, 0.3, 1), nugget=0.1
+    )
+
+
+def test_averages_over_polygons_keep_to_the_domain():
+    square, hole, table = shapely.box(0, 0, 1, 1), shapely.box(0.6, 0.2, 0.9, 0.8), table_for("mesh")
+    fit = known_fit(kg.Mesh.polygon(square - hole, resolution=0.15), table[table["x"] < 0.6])
+    within, across = fit.average(over=[square - hole, square.buffer(1)]).itertuples()
+    assert abs(across.mean - within.mean) < 0.1 * within.se
+    with pytest.raises(kg.InputError, match="No polygon overlaps"):
+        fit.average(over=hole.buffer(-0.01))
+
+    fit = known_fit(MODELS["network"]["domain"], table_for("network"))
+    along = pd.DataFrame({"x": np.linspace(0.2, 0.8, 601)[1::2], "y": 0})
+    found, expected = fit.average(over=shapely.box(0.2, -1, 0.8, 1)), fit.average(along, target="field")
+    np.testing.assert_allclose(found[["mean", "se"]], expected[["mean", "se"]], rtol=1e-3)
+
+
+def test_maps_show_a_mesh_and_a_network():
+    fitted("mesh").plot("prediction", ax := Figure().subplots())
+    assert ax.images[0].get_extent() == pytest.approx((0, 1, 0, 1))
+    assert np.isfinite(ax.lines[0].get_xdata()).sum() == 2 * 4
+    fitted("network").plot("error", ax := Figure().subplots())
+    dots = shapely.points(ax.collections[0].get_offsets())
+    assert len(dots) > 1000 and shapely.distance(dots, shapely.MultiLineString(STAR)).max() < 1e-12
+
+
+def test_a_map_shows_the_near_side_of_a_surface():
+    corners = np.vstack([np.diag([2, 2, 1]), -np.diag([2, 2, 1])])
+    table = pd.DataFrame(corners, columns=["x", "y", "z"]).assign(v=corners[:, 2])
+    fit = known_fit(kg.Mesh(corners, spatial.ConvexHull(corners).simplices), table, ("x", "y", "z"))
+    fit.plot("data", ax := Figure().subplots())
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "y")
+    np.testing.assert_allclose(ax.collections[0].get_facecolor()[-1], colormaps["viridis"](1.0))
+
+
+def test_a_saved_lattice_is_mapped_on_its_polygons(tmp_path):
+    enclave = shapely.box(0.2, 0.2, 0.6, 0.6)
+    shapes = [shapely.box(0, 0, 1, 1) - enclave, enclave, *(shapely.box(k, 0, k + 1, 1) for k in (1, 2, 3))]
+    table = pd.DataFrame({"id": [3, 0, 1, 2, 2], "v": [4.0, 1, 2, 2, 4]})
+    known_fit(kg.Lattice.from_polygons(shapes), table, "id", kg.CAR(1, 0.2)).save(tmp_path / "model")
+    fit = kg.load(tmp_path / "model")
+    fit.plot("prediction", ax := Figure().subplots())
+    np.testing.assert_allclose(ax.collections[0].get_array(), fit.predict({"id": range(5)})["mean"])
+    fit.plot("data", ax := Figure().subplots())
+    assert ax.collections[0].get_array().tolist() == [1, 2, 3, 4, None]
+    outline, hole = map(shapely.LinearRing, ax.collections[0].get_paths()[0].to_polygons())
+    assert outline.is_ccw and not hole.is_ccw

@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -22,11 +20,11 @@ def read_raster(source: str | os.PathLike[str]) -> "xr.DataArray":
 
 def sample_rasters(
     sites: Any, rasters: Mapping[str, Any], *, coords: Sequence[str] | None = None, crs: Any = None
-) -> pd.DataFrame:
+) -> Any:
     """The table with a new column for each raster: the value of the cell that holds the site, or NaN.
 
     Args:
-        sites: A frame, a GeoDataFrame or a path.
+        sites: A frame, a GeoDataFrame or a path. An xarray object comes back as a dataset with new variables.
         rasters: A path or an xarray object for each new column, as in ``{"elevation": "dem.tif"}``.
         coords: The two coordinate columns. A GeoDataFrame's points are the default.
         crs: The reference system of those columns. The default is the geometry's, WGS 84 for columns named as

@@ -145,7 +145,7 @@ class Fit:
             template: A raster whose grid the map takes. Its cells without data stay empty, and its variables or
                 bands serve as the covariates of the same names.
             resolution: Instead of a template, the side of a cell in the units of the coordinates.
-            bounds: West, south, east and north, with `resolution`. By default the map covers the data.
+            bounds: West, south, east and north, with `resolution`. By default the data's, or the domain's.
             crs: The reference system of the data's coordinates, if the fit does not know it.
             covariates: A raster for each covariate, as in ``{"elevation": "dem.tif"}``, on any grid.
             constants: Values that hold in every cell, as in ``{"year": 1995}``.

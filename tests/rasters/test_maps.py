@@ -206,3 +206,12 @@ def test_commands_sample_rasters_at_the_rows_of_a_table(fit, data, tmp_path):
     fit.save(tmp_path / "model")
     run("predict", tmp_path / "model", sites, *covariate, "--constant", "soil=3", "-o", output)
     np.testing.assert_allclose(pd.read_csv(output)["mean"], fit.predict(truth)["mean"])
+
+
+def test_sampling_at_a_grid_keeps_its_variables():
+    axes = {"y": [0.5, 1.5], "x": [0.5, 1.5, 2.5]}
+    raster = xr.DataArray(np.arange(6.0).reshape(2, 3), axes, name="w")
+    sites = xr.Dataset({"v": (("year", "x", "y"), np.ones((4, 3, 2)))}, axes)
+    xr.testing.assert_equal(kg.sample_rasters(sites, {"w": raster}).transpose(..., "x", "y"), sites.assign(w=raster.T))
+    with pytest.raises(kg.InputError, match="already has"):
+        kg.sample_rasters(sites, {"v": raster})

@@ -84,6 +84,12 @@ def interpret_text(column: pd.Series, marks: frozenset[str] = frozenset({""}), d
     return clean_labels(column, marks)
 
 
+def is_flat(values: object) -> bool:
+    """Whether these are one value to a row, and not a table or lists of uneven length."""
+    array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    return array.ndim == 1 and (array.dtype != object or all(map(pd.api.types.is_hashable, array)))
+
+
 def is_text(column: pd.Series) -> bool:
     return column.dtype == object or (column.dtype != "category" and pd.api.types.is_string_dtype(column.dtype))
 

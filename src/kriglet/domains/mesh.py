@@ -1,7 +1,7 @@
 """Bounded regions and surfaces."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from kriglet.domains.polylines import Polylines
 from kriglet.domains.region import Region
 from kriglet.domains.regular_shapes import Globe, Interval
 from kriglet.domains.triangulation import Triangulation, read_triangles
+from kriglet.errors import InputError
 
 
 class Mesh(ElementDomain):
@@ -68,6 +69,8 @@ class Mesh(ElementDomain):
         rings, is_hole, stating = [], [], None
         holes = () if holes is None else holes
         sources = [holes] if holds_features(holes) and not isinstance(holes, list | tuple) else holes
+        if not isinstance(sources, Iterable):
+            raise InputError(f"holes must be a list of polygons; got {holes!r}.")
         for is_cut, source in [(False, outline), *((True, hole) for hole in sources)]:
             polygons = [[source]]
             if holds_features(source):

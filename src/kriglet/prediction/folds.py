@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Integers
+from kriglet.data.cells import is_flat
 from kriglet.data.naming import describe_rows
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
@@ -40,7 +41,7 @@ def given_folds(model: Model, labels: Any) -> pd.Series:
         if not labels.index.is_unique:
             raise InputError("The folds' index has repeated labels, so it cannot be matched to the rows used.")
         labels = labels.reindex(rows)
-    if np.ndim(labels) != 1 or len(labels) != len(rows):
+    if not is_flat(labels) or len(labels) != len(rows):
         raise InputError(f"folds must be a whole number, or hold a label for each of the {len(rows):,} rows used.")
     folds = pd.Series(labels, rows)
     if (missing := folds.isna().to_numpy()).any():
@@ -58,7 +59,7 @@ def _blocks(model: Model, size: float | None, wanted: int) -> Integers:
     if size is not None:
         if not isinstance(size, numbers.Real) or not 0 < size < math.inf:
             raise InputError(f"block_size must be a positive distance; got {size!r}.")
-        return Stations.among(places // size).of_row
+        return Stations.among(places // max(size, 1e-12 * places.max())).of_row
     for side in places.max() * _SHRINKING ** np.arange(1, _MOST_SHRINKINGS):
         blocks = Stations.among(places // side)
         if len(blocks.points) >= min(wanted, len(places)):

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.cells import as_numbers
+from kriglet.data.cells import as_numbers, is_flat
 from kriglet.data.functions import Transforms
 from kriglet.data.naming import describe_rows
 from kriglet.data.observations import NewSites
@@ -56,7 +56,7 @@ def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: A
 def _column(option: str, given: Any, new: Any, sites: NewSites) -> pd.Series:
     if isinstance(given, str):
         return as_table(new, [given], labels=[given] if option == "by" else [])[given]
-    if np.ndim(given) != 1 or len(given) != len(sites.index):
+    if not is_flat(given) or len(given) != len(sites.index):
         raise InputError(f"{option} must name a column, or hold a value for each of the {len(sites.index):,} new rows.")
     if isinstance(given, pd.Series) and not given.index.equals(sites.index):
         raise InputError(f"{option} has another index than the new rows. Align it, or pass its values alone.")

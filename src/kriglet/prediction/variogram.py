@@ -12,6 +12,7 @@ import pandas as pd
 
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
+from kriglet.data.cells import is_flat
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
@@ -23,6 +24,7 @@ Along = Literal["space", "time"]
 _ALL_PAIRS_UP_TO = 2000  # rows
 _SAMPLE_SIZE, _MOST_SAMPLES, _WIDENING = 128, 200, 4
 _MOST_SOLVED, _DRAWS = 1000, 200
+_MOST_BINS = 100_000
 _CLOSE = 0.5  # of a range
 
 
@@ -43,6 +45,8 @@ def variogram(
     if directions is None:
         directions = 4 if chart is not None and any(name.startswith("stretch") for name in model.parameters) else 1
     check_count("directions", directions, least=1)
+    if directions * (len(edges) - 1) > _MOST_BINS:
+        raise InputError(f"{directions:,} directions with {len(edges) - 1:,} bins each exceed {_MOST_BINS:,} in all.")
     if directions > 1 and chart is None:
         raise InputError("Directions need lags in space, on a plane or a region of the globe.")
 
@@ -87,10 +91,12 @@ def _positions_and_strata(model: Model, process: Process, along: Along) -> tuple
 
 
 def _edges(bins: int | Sequence[float], longest: float) -> Floats:
-    if np.ndim(bins) == 0:
-        return np.linspace(0, longest, check_count("bins", bins, least=1) + 1)
-    edges = np.asarray(bins)
-    if edges.dtype.kind not in "iuf" or edges.ndim > 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+    if not pd.api.types.is_list_like(bins):
+        if (count := check_count("bins", bins, least=1)) > _MOST_BINS:
+            raise InputError(f"bins can be at most {_MOST_BINS:,}; got {count:,}.")
+        return np.linspace(0, longest, count + 1)
+    edges = np.asarray(bins if is_flat(bins) else [])
+    if edges.dtype.kind not in "iuf" or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise InputError(f"bins must be a number of bins, or their edges in increasing order; got {bins!r}.")
     return edges
 

@@ -12,6 +12,7 @@ from kriglet.data.axes import wrapped
 from kriglet.data.rasters.grid import Grid
 from kriglet.errors import InputError
 
+_FINEST = 1e-15  # of the largest coordinate
 _NEGLIGIBLE_GAP = 30  # degrees: data that circle the globe keep their own longitudes
 
 
@@ -19,6 +20,8 @@ def grid_around(x: Floats, y: Floats, resolution: object, bounds: Sequence[float
     """Without bounds, the cells hold all the points, and their edges are multiples of the resolution."""
     if not isinstance(resolution, numbers.Real) or not 0 < (step := float(resolution)) < math.inf:
         raise InputError(f"resolution must be a positive number, in the units of the coordinates; got {resolution!r}.")
+    if step < _FINEST * np.abs(np.r_[x, y] if bounds is None else _checked(bounds)).max():
+        raise InputError(f"A resolution of {step:g} is finer than the coordinates have digits for.")
     if bounds is not None:
         return Grid.covering(_checked(bounds), step, crs)
     geographic = crs is not None and crs.is_geographic

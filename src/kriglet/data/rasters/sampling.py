@@ -13,8 +13,10 @@ from kriglet.arrays import Floats
 from kriglet.data.axes import east_and_north, names_degrees
 from kriglet.data.cells import as_numbers
 from kriglet.data.geometry import reference_system
+from kriglet.data.gridded import grid_crs, in_form_of, is_xarray
 from kriglet.data.naming import describe_rows
 from kriglet.data.observations import coordinate_names
+from kriglet.data.rasters.cf import decoded
 from kriglet.data.rasters.crs import LONGITUDE_LATITUDE, differ, parse_crs, projection
 from kriglet.data.rasters.files import Source
 from kriglet.data.rasters.grid import TILE
@@ -79,7 +81,7 @@ def crs_of_sites(known: Any, stated: Any, in_degrees: bool, rasters: Sequence[Ra
     return placed[0][1] if placed else None
 
 
-def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str] | None, crs: Any) -> pd.DataFrame:
+def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str] | None, crs: Any) -> Any:
     sites = open_source(sites)
     names = east_and_north(coordinate_names(coords, sites))
     table = as_table(sites, names, keep_others=True)
@@ -88,10 +90,10 @@ def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str]
         table = sites.copy()
     with ExitStack() as files:
         opened = open_named(rasters, files)
-        known = reference_system(sites, names)
+        known = reference_system(sites, names) or grid_crs(sites, names)
         crs = crs_of_sites(known, crs, names_degrees(names), list(opened.values()))
         for name, raster in opened.items():
-            if name in table:
+            if name in table or (is_xarray(sites) and name in decoded(sites)):
                 raise InputError(f"The table already has a column {name!r}. Give the raster another name.")
             sampler = Sampler(raster, crs)
             table[name] = sampler(x, y)
@@ -99,7 +101,7 @@ def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str]
             if (empty := table[name].isna().to_numpy()).any():
                 message = f"The raster for {name!r} has no value at {describe_rows(table.index, empty)}."
                 warnings.warn(message, KrigletWarning, stacklevel=3)
-    return table
+    return decoded(sites).assign(in_form_of(sites, table[list(opened)])) if is_xarray(sites) else table
 
 
 def _span(values: Floats) -> str:
