@@ -294,8 +294,8 @@ def test_the_sites_decide_whether_geojson_is_in_degrees():
         fit_on("network", domain=kg.Medium(roads, kappa=2))
     with pytest.raises(kg.InputError, match="need projected coordinates"):
         kg.Medium(roads, kappa=2).for_sites(("lon", "lat"), None)
-    too_wide = {"type": "Polygon", "coordinates": [[[0, -80], [170, -80], [340, -80], [340, 85], [170, 85], [0, 85]]]}
-    assert kg.Mesh.polygon(too_wide).for_sites(("x", "y")).size == pytest.approx(340 * 165)
+    too_wide = {"type": "Polygon", "coordinates": [[[0, 0], [360, 0], [360, 50], [0, 50]]]}
+    assert kg.Mesh.polygon(too_wide).for_sites(("x", "y")).size == pytest.approx(360 * 50)
 
 
 @pytest.mark.parametrize(
