@@ -166,5 +166,5 @@ def test_bad_groups(log_fit, options, cause):
 def test_missing_shapely_is_explained(log_fit, monkeypatch):
     over = TRIANGLE.__geo_interface__
     monkeypatch.setitem(sys.modules, "shapely", None)
-    with pytest.raises(kg.InputError, match=r"pip install .*\[polygons\]"):
+    with pytest.raises(kg.InputError, match=r"pip install .*\[geo\]"):
         log_fit[0].average(over=over)
