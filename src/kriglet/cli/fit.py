@@ -90,7 +90,8 @@ def fit(
 ) -> None:
     """Fit FORMULA to the table DATA, and print the coefficients.
 
-    DATA is CSV, xlsx, Parquet (a file or a folder), GeoJSON, GeoPackage or a shapefile; FILE:NAME chooses a sheet or layer.
+    DATA is CSV, xlsx, Parquet (a file or a folder), GeoJSON, GeoPackage or a shapefile.
+    FILE:NAME chooses a sheet or layer.
 
     \b
     Examples:

@@ -60,7 +60,7 @@ def _predict_table(
 
     if is_folder_to_folder(new_sites, output):
         if covariates or constants or crs:
-            raise kg.InputError("A folder of new sites takes no --covariate, --constant or --crs. Put them in its files.")
+            raise kg.InputError("A folder of new sites takes no --covariate, --constant or --crs.")
         count = kg.load(model).predict(new_sites, output=output, **options)
         click.echo(f"Wrote {count:,} predictions to the folder {output}.", err=True)
         return

@@ -52,7 +52,7 @@ class Blurring:
     """
 
     FINEST_STEP = _FINEST_STEP
-    blurred = staticmethod(Process.blurred)
+    blurred: Callable[..., PairFunctions] = staticmethod(Process.blurred)
 
     def __init__(self, points: Floats, targets: Floats, times: Floats, dimension: int | None = None) -> None:
         self._points, self._times, self._targets = points, times, targets
@@ -127,6 +127,11 @@ def _locate(solver: SiteSolver, targets: Floats) -> Any:
 
 
 def _krige(
-    solver: SiteSolver, values: Floats, located: Any, process: Process, blurred: Callable[..., PairFunctions], times: tuple
+    solver: SiteSolver,
+    values: Floats,
+    located: Any,
+    process: Process,
+    blurred: Callable[..., PairFunctions],
+    times: tuple,
 ) -> Floats:
     return solver.kriging(process, values, blurred(process, times))(located)[0]

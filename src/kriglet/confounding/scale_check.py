@@ -7,24 +7,24 @@ import numpy as np
 from scipy import linalg
 
 from kriglet.arrays import Floats
-from kriglet.confounding.copies import CovariateField
+from kriglet.confounding.bands import split_covariates
 from kriglet.confounding.finding import Finding, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, fit_gain
-from kriglet.confounding.heat import Heat, heat_on
-from kriglet.confounding.ladder import Ladder, into_bands
-from kriglet.confounding.one_slope import NEGLIGIBLE, OneSlopeTest, SlopeTest
+from kriglet.confounding.heat import heat_on
+from kriglet.confounding.ladder import Ladder
+from kriglet.confounding.one_slope import OneSlopeTest, SlopeTest
+from kriglet.confounding.other_terms import extended, take_out, typical_slopes
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, estimate_roughly
+from kriglet.estimation.gls import estimate_roughly
 from kriglet.estimation.likelihood import Regression
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import Persistence
-from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.system import System, Whitening
 
 _SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
-_COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 16, 4096
+_COLUMNS_AT_ONCE = 16
 
 
 def check_scales(
@@ -39,7 +39,7 @@ def check_scales(
     heat = heat_on(model.specification.domain, model.sites)
     flat = heat.chart(model.sites)
     ladder = heat.ladder(flat[max(snapshots.groups, key=lambda group: len(group.rows)).rows[:, 0]])
-    bands, first_accurate = _split_covariates(heat.for_covariates(snapshots), heat, flat, design, covariates, ladder)
+    bands, first_accurate = split_covariates(heat.for_covariates(snapshots), heat, flat, design, covariates, ladder)
     if not bands:
         return {}
 
@@ -58,11 +58,11 @@ def check_scales(
         # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
         del whiten
         start = process.values if len(process.free) > len(Matern.PARAMETERS) + 1 else None
-        regression = Regression.of(_extended(design, [few_copies(bands[j]) for j in suspects]), response)
+        regression = Regression.of(extended(design, [few_copies(bands[j]) for j in suspects]), response)
         whiten = system.whitening(estimate_roughly(system, regression, model.parameters, start).process)
         del regression
         white_design, white_response = whiten_all(whiten)
-    typical_slopes = _typical_slopes(design, {j: each[:, :-2].sum(axis=1) for j, each in bands.items()}, response)
+    slopes = typical_slopes(design, {j: each[:, :-2].sum(axis=1) for j, each in bands.items()}, response)
 
     # From here on the bands are whitened, in place.
     for columns in bands.values():
@@ -71,7 +71,7 @@ def check_scales(
         columns[:, -1] = white_response
     white_copies = {j: few_copies(bands[j]) for j in suspects}
     if suspects and (rest := [j for j in bands if j not in suspects]):
-        cleared = OneSlopeTest(_extended(white_design, list(white_copies.values())), white_response, whiten.inflation)
+        cleared = OneSlopeTest(extended(white_design, list(white_copies.values())), white_response, whiten.inflation)
         tests |= dict(zip(rest, parallel_map(lambda j: cleared(few_copies(bands[j])), rest), strict=True))
         del cleared
     # All the other terms lie in the span of one basis, in whose few coordinates each covariate's are picked out.
@@ -85,44 +85,12 @@ def check_scales(
 
     def examine(j: int) -> Finding:
         columns, nuisance = bands.pop(j), [each for k, each in zip(suspects, short_copies, strict=True) if k != j]
-        others = linalg.qr(_extended(np.delete(short_design, j, axis=1), nuisance), mode="economic")[0]
-        taken = _take_out(columns, basis, others, first_accurate)
-        evidence = GainEvidence(columns.T @ columns, len(columns) - taken - 1, typical_slopes[j])
+        others = linalg.qr(extended(np.delete(short_design, j, axis=1), nuisance), mode="economic")[0]
+        taken = take_out(columns, basis, others, first_accurate)
+        evidence = GainEvidence(columns.T @ columns, len(columns) - taken - 1, slopes[j])
         return summarise(tests[j].p, *_weigh_gains(evidence, columns, ladder, inflation), ladder)
 
     return dict(zip(list(bands), parallel_map(examine, list(bands)), strict=True))
-
-
-def _split_covariates(
-    system: System, heat: Heat, flat: Floats, design: Floats, covariates: list[int], ladder: Ladder
-) -> tuple[dict[int, Floats], int]:
-    """Each covariate's bands, its nugget (what kriging leaves of it) and a spare column; and the first accurate band."""
-    with progress("checking scales", "covariates", total=2 * len(covariates)) as advance:
-        fields = {}
-        for j in covariates:
-            field = CovariateField.fit(system, design[:, j], flat.shape[1])
-            if field.evidence > LEAST_SPATIAL_GAIN:
-                fields[j] = field
-            advance(1 if j in fields else 2)
-
-        bands: dict[int, Floats] = {j: np.empty((len(design), ladder.rungs + 2)) for j in fields}
-        first_accurate = 0
-        for group in system.groups if fields else ():
-            sites = flat[group.rows[:, 0]]
-            blurring = heat.blurring(sites, sites, ladder.times)
-            first_accurate = max(first_accurate, blurring.first_accurate)
-            for j, field in fields.items():
-                values = design[group.rows, j] - field.mean
-                copies = blurring(field.process, values)
-                bands[j][group.rows, -2] = values - copies[:, 0]
-                bands[j][group.rows, :-2] = into_bands(copies).transpose(0, 2, 1)
-                del copies
-                advance(group.rows.size / len(design))
-
-    if np.ptp(design[:, 0]):  # no intercept absorbs the mean
-        for j, field in fields.items():
-            bands[j][:, -3] += field.mean
-    return bands, first_accurate
 
 
 def _find_suspects(
@@ -131,7 +99,7 @@ def _find_suspects(
     """Take the worst mismatch first: a covariate that is merely correlated with it then passes."""
 
     def test_given(taken: Iterable[int]) -> OneSlopeTest:
-        return OneSlopeTest(_extended(design, [bands[j] for j in taken]), response, whiten.inflation)
+        return OneSlopeTest(extended(design, [bands[j] for j in taken]), response, whiten.inflation)
 
     tests: dict[int, SlopeTest] = {}
     suspects: list[int] = []
@@ -146,48 +114,6 @@ def _find_suspects(
     for j in suspects[:-1]:
         tests[j] = test_given(other for other in suspects if other != j)(bands[j])
     return tests, suspects
-
-
-def _extended(design: Floats, extras: list[Floats]) -> Floats:
-    """The design with those of the extra columns that add something to it."""
-    if not extras:
-        return design
-    columns = np.hstack([design, *extras])
-    left = np.abs(linalg.qr(columns, mode="raw", check_finite=False)[1].diagonal())
-    keep = left > NEGLIGIBLE * np.linalg.norm(columns, axis=0)
-    keep[: design.shape[1]] = True
-    return columns[:, keep]
-
-
-def _typical_slopes(design: Floats, kriged: Mapping[int, Floats], response: Floats) -> dict[int, float]:
-    """The ratio of the response's spread to each kriged covariate's, once the other terms are taken out."""
-    short = linalg.qr(np.column_stack([design, *kriged.values(), response]), mode="raw", check_finite=False)[1]
-    terms, slopes = design.shape[1], {}
-    for k, j in enumerate(kriged):
-        triangle = linalg.qr(short[:, np.r_[:j, j + 1 : terms, terms + k, -1]], mode="raw")[1]
-        slopes[j] = float(np.hypot(*triangle[-2:, -1]) / abs(triangle[-2, -2]))
-    return slopes
-
-
-def _take_out(columns: Floats, basis: Floats, others: Floats, first_accurate: int) -> int:
-    """Clear `columns` of `basis @ others`, and of the nugget and bands that are inaccurate. Count what was taken."""
-
-    def subtract(basis: Floats, coefficients: Floats) -> None:
-        for some in spans(len(columns), _ROWS_AT_ONCE):
-            columns[some] -= basis[some] @ coefficients
-
-    def inaccurate() -> Floats:
-        return np.hstack([columns[:, -2:-1], np.add.reduceat(columns[:, :first_accurate], range(0, first_accurate, 3), 1)])
-
-    lengths = np.linalg.norm(inaccurate(), axis=0) if first_accurate else None
-    subtract(basis, others @ (others.T @ (basis.T @ columns)))
-    if lengths is None:
-        return others.shape[1]
-    left = inaccurate()
-    adds = np.abs(linalg.qr(left, mode="raw", check_finite=False)[1].diagonal()) > NEGLIGIBLE * lengths
-    own = linalg.qr(left[:, adds], mode="economic", check_finite=False)[0]
-    subtract(own, own.T @ columns)
-    return others.shape[1] + own.shape[1]
 
 
 def _weigh_gains(

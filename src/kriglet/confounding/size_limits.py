@@ -24,7 +24,10 @@ def check_size(model: Model, check_scales: bool) -> None:
     neighbors = min(solver.neighbors, sites) if isinstance(solver, Vecchia) else 0
     is_alone = current_workers() is HERE
     held = sites * neighbors * _EACH_NEIGHBOR * (1 if is_alone else _SHARE_ON_BORDERS)
-    needed, what = _AT_START + rows * (_EACH_ROW + terms * _EACH_TERM) + held, f"A fit of {terms} terms to {rows:,} rows"
+    needed, what = (
+        _AT_START + rows * (_EACH_ROW + terms * _EACH_TERM) + held,
+        f"A fit of {terms} terms to {rows:,} rows",
+    )
     remedy = "Use fewer rows or neighbours" + ", or a cluster" * is_alone + "."
     check_memory(needed, what + (f" with {neighbors:,.0f} neighbours" if neighbors else ""), remedy)
     if check_scales and (covariates := candidate_count(observations)):

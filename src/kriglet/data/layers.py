@@ -40,7 +40,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
         is_spatial = b"geo" in (parts.schema.metadata or {})
         frame = (_geopandas() if is_spatial else pd).read_parquet(path)
     except pa.ArrowException as error:
-        what = "A folder must hold Parquet files, and only those" if path.is_dir() else "It is damaged, or is not a Parquet file"
+        what = "It must hold only whole Parquet files" if path.is_dir() else "It is damaged, or is not a Parquet file"
         raise InputError(f"{what} ({error}).") from error
     # An index that pandas stored is a column like any other.
     return frame.reset_index(drop=not all(name and name not in frame for name in frame.index.names))

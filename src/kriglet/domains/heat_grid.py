@@ -38,7 +38,10 @@ class HeatGrid:
         return np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(self.size, -1)
 
     def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
-        """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`. Times must increase."""
+        """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`.
+
+        Times must increase.
+        """
         field = values.reshape([len(axis) for axis in self._axes])
         origin = np.array([axis[0] for axis in self._axes])
         for some in spans(len(times), LANES):

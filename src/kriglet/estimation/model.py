@@ -84,6 +84,11 @@ class Model:
         return self.embedding(self.observations.coordinates)
 
     @cached_property
+    def box(self) -> Floats:
+        """The lowest and the highest corner of the sites."""
+        return np.array([(axis.min(), axis.max()) for axis in self.sites.T]).T
+
+    @cached_property
     def points(self) -> Floats:
         """The rows as a `Process` sees them."""
         return self.points_of(self.observations) if self.observations.features.size else self.sites

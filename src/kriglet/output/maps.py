@@ -2,9 +2,8 @@
 
 import math
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Floats
-from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.data.axes import east_and_north, wrapped
 from kriglet.data.naming import listing
 from kriglet.data.rasters.cf import as_dataset
@@ -27,9 +25,10 @@ from kriglet.domains.discretised import Discretised
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
-from kriglet.prediction.relatedness import Relatedness
+from kriglet.output.in_parts import Tally, predict_part
 from kriglet.prediction.table import COLUMNS, Predictor
 from kriglet.runtime.progress import progress
+from kriglet.runtime.workers import current_workers
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -130,41 +129,44 @@ def _to_cover(model: Model, axes: tuple[str, str]) -> tuple[Floats, Floats]:
 
 
 def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
-    recipe, transforms = predictor.model.observations.recipe, smoothers(predictor.model.specification.domain)
-    outlined, covered, predicted, relatedness = 0, 0, 0, Relatedness(predictor.model)
-    with progress("mapping", "cells", total=math.prod(cells.grid.shape)) as advance, _each_warning_once():
-        for rows, columns in cells.grid.tiles():
-            table = cells.table((rows, columns))
-            tile = np.full((len(COLUMNS), 1, rows.stop - rows.start, columns.stop - columns.start), np.nan)
+    model, recipe = predictor.model, predictor.model.observations.recipe
+    outlined, covered, tally = 0, 0, Tally()
+
+    def tables() -> Iterator[tuple[Window, pd.DataFrame]]:
+        nonlocal outlined, covered
+        for window in cells.grid.tiles():
+            table = cells.table(window)
             outlined += len(table)
-            if nodes := predictor.model.nodes:
-                table = cells.on_domain(table, nodes, recipe.coords)
+            if model.nodes:
+                table = cells.on_domain(table, model.nodes, recipe.coords)
             covered += len(table)
-            if table[list(recipe.new_columns)].notna().all(axis=1).any():
-                sites, (row, column) = recipe.new_sites(table, transforms), np.array(table.index.codes, dtype=int)
-                tile[:, 0, row - rows.start, column - columns.start] = predictor(sites).to_numpy().T
-                relatedness.add(sites)
-                predicted += len(sites.design)
-            yield (rows, columns), tile
+            yield window, table
+
+    count = math.prod(cells.grid.shape)
+    with progress("mapping", "cells", total=count) as advance:
+        for window, tile, more in current_workers(count).stream(_predict_tile, predictor, tables()):
+            yield window, tile
+            tally += more
             advance(tile[0].size)
     if not outlined:
         raise InputError("The template has no data in any cell, and only cells that have are predicted.")
     if not covered:
         raise InputError(f"No cell of the map, which covers {cells.grid.describe()}, has its centre on the domain.")
-    if not predicted:
+    if not tally.predicted:
         for name, sampler in cells.samplers.items():
             sampler.check_overlap(name, f"the map, which covers {cells.grid.describe()}")
         raise InputError(f"No cell of the map has values for all of {listing(map(repr, recipe.new_columns), 12)}.")
-    relatedness.warn()
+    tally.warn(model)
 
 
-@contextmanager
-def _each_warning_once() -> Iterator[None]:
-    """What one tile warns of, such as an extrapolated spline, most others would repeat."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        yield
-    for each in {(each.filename, each.lineno): each for each in reversed(caught or [])}.values():
-        warnings.warn(each.message, stacklevel=2)
+def _predict_tile(predictor: Predictor, cells: tuple[Window, pd.DataFrame]) -> tuple[Window, Floats, Tally]:
+    (rows, columns), table = cells
+    tile, tally = np.full((len(COLUMNS), 1, rows.stop - rows.start, columns.stop - columns.start), np.nan), Tally()
+    if table[list(predictor.model.observations.recipe.new_columns)].notna().all(axis=1).any():
+        predicted, tally = predict_part(predictor, table, are_cells=True)
+        row, column = np.array(table.index.codes, dtype=int)
+        tile[:, 0, row - rows.start, column - columns.start] = predicted.to_numpy().T
+    return (rows, columns), tile, tally
 
 
 def _to_data(source: "CRS | None", crs: "CRS | None", data_x: Floats) -> Projection:

@@ -1,17 +1,15 @@
 """Predictions from a folder of Parquet files into another. Each file is read, predicted and written by one worker."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.data.file_names import PARQUET
 from kriglet.data.partitions import Partition, list_partitions
-from kriglet.data.writing import atomic_folder, reported
+from kriglet.data.writing import atomic_folder
 from kriglet.errors import InputError
+from kriglet.output.in_parts import Tally, predict_part
 from kriglet.output.prediction_files import write_predictions
-from kriglet.prediction.relatedness import Relatedness
 from kriglet.prediction.table import Predictor
 from kriglet.runtime.progress import progress
 from kriglet.runtime.workers import current_workers
@@ -23,12 +21,6 @@ class _Job(NamedTuple):
     threshold: float | None
 
 
-class _Written(NamedTuple):
-    predicted: int
-    relatedness: Relatedness
-    warnings: list[Any]
-
-
 def is_folder_to_folder(new: Any, output: str | os.PathLike[str]) -> bool:
     is_folder = isinstance(new, str | os.PathLike) and Path(new).expanduser().is_dir()
     return is_folder and Path(output).suffix.lower() in ("", *PARQUET)
@@ -38,7 +30,7 @@ def predict_partitions(
     predictor: Predictor, new: str | os.PathLike[str], output: str | os.PathLike[str], threshold: float | None = None
 ) -> int:
     """Return how many rows got a prediction. With `threshold`, the files also have its `exceedance`."""
-    sources, whole, predicted, said = list_partitions(new), Relatedness(), 0, {}
+    sources, tally = list_partitions(new), Tally()
     if Path(output).expanduser().resolve().is_relative_to(sources[0].folder):
         raise InputError(f"{output} lies within the new sites' folder. Choose another place for the output.")
     with atomic_folder(output) as draft, progress("predicting", "files", total=len(sources)) as advance:
@@ -48,25 +40,18 @@ def predict_partitions(
         for job, written in zip(jobs, current_workers().stream(_predict_file, predictor, jobs), strict=True):
             if not job.output.exists():
                 raise InputError(f"What a worker wrote to {output} is not there. All must share one file system.")
-            whole, predicted = whole + written.relatedness, predicted + written.predicted
-            said |= {place: message for place, message in written.warnings if place not in said}
+            tally += written
             advance(1)
-    for message in said.values():
-        warnings.warn(message, stacklevel=4)
-    whole.warn(predictor.model)
-    return predicted
+    tally.warn(predictor.model)
+    return tally.predicted
 
 
-def _predict_file(predictor: Predictor, job: _Job) -> _Written:
-    model = predictor.model
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        table = job.source.read()
-        try:
-            sites = model.observations.recipe.new_sites(table, smoothers(model.specification.domain))
-            relatedness, predicted = Relatedness.of(model, sites), predictor(sites, job.threshold)
-        except InputError as error:
-            raise InputError(f"{job.source.path}: {error}") from error
-    # The folder's name still holds the keys, and readers refuse to find them twice.
-    with reported(job.output):
-        write_predictions(model, table.drop(columns=list(job.source.keys)), predicted, job.output)
-    return _Written(len(sites.design), relatedness, [((each.filename, each.lineno), each.message) for each in caught or []])
+def _predict_file(predictor: Predictor, job: _Job) -> Tally:
+    table = job.source.read()
+    try:
+        predicted, tally = predict_part(predictor, table, job.threshold)
+    except InputError as error:
+        raise InputError(f"{job.source.path}: {error}") from error
+    # The path still spells the keys, and readers refuse to find them twice.
+    write_predictions(predictor.model, table.drop(columns=list(job.source.keys)), predicted, job.output)
+    return tally

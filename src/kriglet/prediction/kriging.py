@@ -71,7 +71,9 @@ class Kriger:
                 yield piece
                 advance(len(piece[0]))
 
-    def _loadings(self, targets: Floats, design: Floats, replicate: Integers) -> Iterator[tuple[Integers, Floats, Floats]]:
+    def _loadings(
+        self, targets: Floats, design: Floats, replicate: Integers
+    ) -> Iterator[tuple[Integers, Floats, Floats]]:
         for some, kriged, remaining in self.pieces(self.columns, targets, replicate):
             trend, unrelated = self.trend(targets[some], design[some])
             yield some, trend - kriged, unrelated + remaining

@@ -144,7 +144,9 @@ class System:
         factor = self.factor(process)
         return Whitening(factor.whiten, factor.inflation)
 
-    def _for_each_group(self, work: Callable[[SiteSolver, Floats], Result], split_columns: list[Floats]) -> list[Result]:
+    def _for_each_group(
+        self, work: Callable[[SiteSolver, Floats], Result], split_columns: list[Floats]
+    ) -> list[Result]:
         """A cluster gets whole groups, unless one has most of the rows: its solver then shares out the sites."""
         solvers, sizes = [group.solver for group in self.groups], [group.rows.size for group in self.groups]
         if (workers := current_workers()) is HERE or self.nodes or 2 * max(sizes) > sum(sizes):
@@ -155,7 +157,9 @@ class System:
         return list(chain.from_iterable(workers.run(partial(_apply, work), held, columns)))
 
 
-def _apply(work: Callable[[SiteSolver, Floats], Result], solvers: list[SiteSolver], columns: list[Floats]) -> list[Result]:
+def _apply(
+    work: Callable[[SiteSolver, Floats], Result], solvers: list[SiteSolver], columns: list[Floats]
+) -> list[Result]:
     return list(map(work, solvers, columns))
 
 

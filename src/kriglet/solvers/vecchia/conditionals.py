@@ -16,7 +16,13 @@ from kriglet.solvers.vecchia.shards import Shard
 
 
 def shard_sums(
-    shard: Shard, points: Floats, error_variance: Floats, columns: Floats, weight: float, process: Process, detail: Detail
+    shard: Shard,
+    points: Floats,
+    error_variance: Floats,
+    columns: Floats,
+    weight: float,
+    process: Process,
+    detail: Detail,
 ) -> Sums:
     """The arrays have a row for each member. Each set stands for `weight` sites."""
     sites, replicates, count = columns.shape

@@ -14,7 +14,7 @@ from kriglet.runtime.compilation import compiled, compiled_part
 @compiled_part
 def _collect(sets: Integers, weights: Floats, row: int, entries: int, columns: Floats, out: Floats, at: int) -> None:
     """Put the row's first entries times the columns in `out[at]`."""
-    width, row = columns.shape[1], np.uint64(row)
+    width = columns.shape[1]
     for k in range(0, width - LANES + 1, LANES):
         totals = filled(0.0)
         for entry in range(np.uint64(entries)):
@@ -30,7 +30,7 @@ def _collect(sets: Integers, weights: Floats, row: int, entries: int, columns: F
 @compiled_part
 def _deal(sets: Integers, weights: Floats, row: int, entries: int, values: Floats, at: int, out: Floats) -> None:
     """Add the row's first entries times `values[at]` to their rows of `out`."""
-    width, row = out.shape[1], np.uint64(row)
+    width = out.shape[1]
     for k in range(0, width - LANES + 1, LANES):
         some = load(values, at, k)
         for entry in range(np.uint64(entries)):

@@ -40,7 +40,9 @@ class SiteTree:
 
     @cached_property
     def _unranked(self) -> Tree:
-        return Tree(self._points, self._edges, self._boxes, *(np.zeros(len(a), np.int32) for a in (self.rows, self._boxes)))
+        return Tree(
+            self._points, self._edges, self._boxes, *(np.zeros(len(a), np.int32) for a in (self.rows, self._boxes))
+        )
 
     def nearest(self, targets: Floats, count: int) -> Integers:
         """Each target's nearest sites, nearest first, padded with -1."""

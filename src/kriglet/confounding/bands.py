@@ -1,0 +1,43 @@
+"""Covariates split into bands of scale, which add up to them."""
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.confounding.copies import CovariateField
+from kriglet.confounding.heat import Heat
+from kriglet.confounding.ladder import Ladder, into_bands
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.runtime.progress import progress
+from kriglet.solvers.system import System
+
+
+def split_covariates(
+    system: System, heat: Heat, flat: Floats, design: Floats, covariates: list[int], ladder: Ladder
+) -> tuple[dict[int, Floats], int]:
+    """Each covariate's bands, its nugget (what kriging leaves of it) and a spare column; the first accurate band."""
+    with progress("checking scales", "covariates", total=2 * len(covariates)) as advance:
+        fields = {}
+        for j in covariates:
+            field = CovariateField.fit(system, design[:, j], flat.shape[1])
+            if field.evidence > LEAST_SPATIAL_GAIN:
+                fields[j] = field
+            advance(1 if j in fields else 2)
+
+        bands: dict[int, Floats] = {j: np.empty((len(design), ladder.rungs + 2)) for j in fields}
+        first_accurate = 0
+        for group in system.groups if fields else ():
+            sites = flat[group.rows[:, 0]]
+            blurring = heat.blurring(sites, sites, ladder.times)
+            first_accurate = max(first_accurate, blurring.first_accurate)
+            for j, field in fields.items():
+                values = design[group.rows, j] - field.mean
+                copies = blurring(field.process, values)
+                bands[j][group.rows, -2] = values - copies[:, 0]
+                bands[j][group.rows, :-2] = into_bands(copies).transpose(0, 2, 1)
+                del copies
+                advance(group.rows.size / len(design))
+
+    if np.ptp(design[:, 0]):  # no intercept absorbs the mean
+        for j, field in fields.items():
+            bands[j][:, -3] += field.mean
+    return bands, first_accurate

@@ -1,0 +1,155 @@
+"""Worker processes on loopback give the results of one process."""
+
+import os
+import pickle
+import signal
+import socket
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+from distributed import Client, LocalCluster, get_task_stream
+
+import kriglet as kg
+from kriglet.cli.main import main
+from kriglet.runtime import cluster
+
+XY = ("x", "y")
+PLAIN = {"coords": XY, "covariance": kg.Matern(), "check_scales": False}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with LocalCluster(n_workers=2, **options) as workers, Client(workers, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def alone(pixels):
+    return kg.fit("z ~ w", pixels, **PLAIN)
+
+
+def assert_same_fit(found, expected):
+    assert found.loglik == pytest.approx(expected.loglik, rel=1e-12)
+    for table in ("coefficients", "parameters"):
+        pd.testing.assert_frame_equal(getattr(found, table), getattr(expected, table), rtol=1e-10, atol=0)
+
+
+def busy_workers(stream):
+    return {task["worker"] for task in stream.data}
+
+
+def test_the_default_fit_and_its_predictions(client, pixels):
+    expected = kg.fit("z ~ w", pixels, coords=XY)
+    assert expected.coefficients.loc["w", "verdict"] == "depends on scale"
+    with get_task_stream(client) as fitting:
+        found = kg.fit("z ~ w", pixels, coords=XY, client=client)
+    assert_same_fit(found, expected)
+
+    new = pixels + 0.003
+    with get_task_stream(client) as predicting:
+        predicted = found.predict(new)
+    pd.testing.assert_frame_equal(predicted, expected.predict(new), rtol=1e-10)
+    assert len(busy_workers(fitting)) == 2
+    assert busy_workers(predicting)
+    assert_same_fit(pickle.loads(pickle.dumps(found)), expected)
+
+    deadline = time.monotonic() + 10
+    while any(client.has_what().values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(client.has_what().values())
+
+
+def test_a_step_moves_only_parameters_and_sums(client, pixels, monkeypatch):
+    moved, run = [], cluster.Cluster.run
+
+    def weighed(self, work, *arguments):
+        results = run(self, work, *arguments)
+        if getattr(getattr(work, "func", None), "__name__", "") == "shard_sums":
+            values = [each for each in arguments if not hasattr(each[0], "key")]
+            moved.append(len(pickle.dumps((work, values, results))))
+        return results
+
+    monkeypatch.setattr(cluster.Cluster, "run", weighed)
+    kg.fit("z ~ w", pixels, client=client, **PLAIN)
+    assert len(moved) > 1
+    assert max(moved) < len(pixels)  # bytes
+
+
+@pytest.mark.parametrize("solver", [kg.Vecchia(10), kg.Exact(), kg.Tapered(entries=15)], ids=str)
+def test_replicates_at_different_sites(client, pixels, solver):
+    options = PLAIN | {"replicate": "year", "solver": solver, "covariance": kg.Matern(smoothness=1)}
+    with get_task_stream(client) as stream:
+        found = kg.fit("z ~ w", pixels[:600], client=client, **options)
+    assert busy_workers(stream)
+    assert_same_fit(found, kg.fit("z ~ w", pixels[:600], **options))
+
+
+def test_a_map(client, alone):
+    options = {"resolution": 1 / 15, "bounds": (0, 0, 20, 0.95), "constants": {"w": 0.5}}
+    xr.testing.assert_allclose(alone.predict_raster(client=client, **options), alone.predict_raster(**options), 1e-10)
+
+
+def test_a_study(client, pixels):
+    scenario = kg.Scenario(pixels[["x", "y"]][:60], kg.Matern(1, 0.2, 1), kg.Matern(1, 0.2, 2))
+    found = kg.study(scenario, 3, client=client, check_scales=False)
+    pd.testing.assert_frame_equal(found, kg.study(scenario, 3, check_scales=False), rtol=1e-8)
+
+
+def test_the_command_line_from_folder_to_folder(client, alone, pixels, tmp_path):
+    pixels.to_parquet(data := tmp_path / "pixels", partition_cols=["year"])
+    model, output, scheduler = tmp_path / "m.kriglet", tmp_path / "out", ["--scheduler", client.scheduler.address]
+    for command in (
+        ["fit", data, "z ~ w", "--coords", *XY, "--components", 1, "--no-check-scales", "--save", model],
+        ["predict", model, data, "--output", output],
+    ):
+        result = CliRunner().invoke(main, [*map(str, command), *scheduler])
+        assert result.exit_code == 0, result.output
+    written = pd.read_parquet(output)
+    assert len(written) == len(pixels)
+    np.testing.assert_allclose(written[["mean", "se"]], alone.predict(written)[["mean", "se"]], rtol=1e-8)
+
+
+def test_a_worker_that_dies_changes_nothing(client, alone, pixels, monkeypatch):
+    victim, calls, keep = next(iter(client.run(os.getpid).values())), [], cluster.Cluster.keep
+
+    def killing(self, work, *arguments):
+        held = keep(self, work, *arguments)
+        calls.append(getattr(getattr(work, "func", None), "__name__", ""))
+        if calls[-1] == "shard_sums" and calls.count("shard_sums") == 2:
+            os.kill(victim, signal.SIGKILL)
+        return held
+
+    monkeypatch.setattr(cluster.Cluster, "keep", killing)
+    assert_same_fit(kg.fit("z ~ w", pixels, client=client, **PLAIN), alone)
+    client.wait_for_workers(2, timeout=30)
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_a_fit_outlives_its_client(client, alone, pixels, tmp_path):
+    alone.save(tmp_path / "m.kriglet")
+    with Client(client.scheduler.address, set_as_default=False) as other:
+        fit = kg.load(tmp_path / "m.kriglet", client=other)
+    pd.testing.assert_frame_equal(fit.predict(pixels), alone.predict(pixels))
+    with pytest.raises(kg.InputError, match="client is closed"):
+        fit.predict(pixels, client=other)
+
+
+def test_an_unreachable_scheduler(pixels, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.3)
+    pixels.to_parquet(tmp_path / "pixels.parquet")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        result = CliRunner().invoke(main, ["fit", str(tmp_path / "pixels.parquet"), "z ~ w", "--scheduler", address])
+    assert result.exit_code == 2
+    assert f"Cannot reach a Dask scheduler at '{address}'" in result.output
+
+
+def test_an_address_is_not_a_client(pixels):
+    with pytest.raises(kg.InputError, match=r"client must be a dask\.distributed\.Client"):
+        kg.fit("z ~ w", pixels, coords=XY, client="tcp://127.0.0.1:8786")

@@ -1,0 +1,64 @@
+import pandas as pd
+import pytest
+
+import kriglet as kg
+
+OPTIONS = {"coords": ("x", "y"), "replicate": "year", "covariance": kg.Matern(smoothness=1), "check_scales": False}
+
+
+@pytest.fixture(scope="module")
+def table(pixels):
+    return pixels[:240]
+
+
+@pytest.fixture(scope="module")
+def fit(table):
+    return kg.fit("z ~ w", table, **OPTIONS)
+
+
+@pytest.fixture
+def folder(table, tmp_path):
+    table.to_parquet(tmp_path / "sites", partition_cols=["year"], index=False)
+    (tmp_path / "sites" / "_SUCCESS").touch()
+    return tmp_path / "sites"
+
+
+def test_a_folder_is_one_table(fit, folder):
+    pd.testing.assert_frame_equal(kg.fit("z ~ w", folder, **OPTIONS).coefficients, fit.coefficients, rtol=1e-6)
+
+
+def test_each_file_gets_a_namesake(fit, folder, tmp_path):
+    assert fit.predict(folder, threshold=1, output=tmp_path / "out") == 240
+    names = [{each.relative_to(root) for each in root.rglob("*.parquet")} for root in (folder, tmp_path / "out")]
+    assert names[0] == names[1]
+    written, sites = pd.read_parquet(tmp_path / "out"), pd.read_parquet(folder)
+    expected = pd.concat([sites, fit.predict(sites), fit.exceedance(sites, 1)], axis=1)
+    pd.testing.assert_frame_equal(written, expected, check_like=True)
+
+
+def test_a_warning_is_given_once_for_all_files(fit, table, tmp_path):
+    table.assign(year=table["year"] + 4).to_parquet(tmp_path / "sites", partition_cols=["year"])
+    with pytest.warns(kg.KrigletWarning, match="160 new rows") as caught:
+        fit.predict(tmp_path / "sites", output=tmp_path / "out")
+    assert len(caught) == 1
+
+
+def test_a_bad_file_is_named_and_nothing_is_left(fit, table, folder, tmp_path):
+    table.drop(columns=["w", "year"]).to_parquet(folder / "year=1993" / "short.parquet")
+    with pytest.raises(kg.InputError, match=r"short\.parquet.*'w'"):
+        fit.predict(folder, output=tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_no_folder_is_replaced(fit, folder, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "thesis.txt").write_text("mine")
+    for output, cause in ((tmp_path / "out", "it exists"), (folder, "within"), (folder / "out", "within")):
+        with pytest.raises(kg.InputError, match=cause):
+            fit.predict(folder, output=output)
+    assert (tmp_path / "out" / "thesis.txt").read_text() == "mine"
+
+
+def test_an_empty_folder(fit, tmp_path):
+    with pytest.raises(kg.InputError, match="no Parquet files"):
+        fit.predict(tmp_path)
