@@ -1,7 +1,7 @@
 """A mesh or network at one resolution, with the finite-element Laplacian (Lindgren, Rue and Lindström 2011)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -45,9 +45,8 @@ class Discretised(Nodal):
     @cached_property
     def laplacian(self) -> Operator:
         # kappa stretches the domain: it scales lengths, areas and gradients alike, and so keeps the variance.
-        elements, corners, free = self.elements, self.dimension + 1, ~self._is_held
-        shares = elements.sizes * self._kappa**self.dimension / corners
-        mass = np.bincount(elements.cells.ravel(), np.repeat(shares, corners), len(free))
+        elements, free = self.elements, ~self._is_held
+        mass = elements.mass(self._kappa**self.dimension)
         stiffness = elements.stiffness((self._diffusion.T * self._kappa ** (self.dimension - 2)).T)
         scale = sparse.diags_array(mass**-0.5, format="csc")[:, free]
         matrix, links = sparse.csr_array(scale.T @ stiffness @ scale), elements.consistent_mass()[free][:, free]
@@ -117,6 +116,15 @@ class Discretised(Nodal):
 
     def error(self, range_: float, smoothness: float) -> float:
         return _error(self.edge / range_, smoothness, self.dimension)
+
+    def unresolved(self, points: Floats, semivariance: Callable[[Floats], Floats]) -> Floats:
+        located = self.elements.locate(points, _describe_sites)
+        weights = located.weights
+        between = self.elements.between_corners(located.cell) * self._stretch[located.cell, None, None]
+        squares = np.einsum("nab,nb->na", between**2, weights)
+        to_corners = np.sqrt((squares - (squares * weights).sum(axis=1, keepdims=True) / 2).clip(0))
+        among = np.einsum("na,nab,nb->n", weights, semivariance(between), weights)
+        return 2 * (weights * semivariance(to_corners)).sum(axis=1) - among
 
     def to_state(self) -> dict[str, Any]:
         """Functions are saved as their values on the cells."""

@@ -54,10 +54,11 @@ class Elements:
         """The mean edge of the cell around a random point, which crowds of tiny cells do not sway."""
         return float(np.average(self._edge_lengths.reshape(len(self.cells), -1).mean(axis=1), weights=self.sizes))
 
-    def mass(self) -> Floats:
-        """The lumped mass: each node's share of the length or area."""
+    def mass(self, density: Floats | float = 1.0) -> Floats:
+        """The lumped mass: each node's share of the length or area, times a density for each cell."""
         corners = self.dimension + 1
-        return np.bincount(self.cells.ravel(), np.repeat(self.sizes / corners, corners), len(self.nodes)).astype(float)
+        shares = np.repeat(density * self.sizes / corners, corners)
+        return np.bincount(self.cells.ravel(), shares, len(self.nodes)).astype(float)
 
     def consistent_mass(self) -> sparse.csr_array:
         corners = self.dimension + 1
@@ -92,6 +93,11 @@ class Elements:
         count, corners = located.weights.shape
         rows, columns = np.repeat(np.arange(count), corners), self.cells[located.cell].ravel()
         return sparse.csr_array((located.weights.ravel(), (rows, columns)), shape=(count, len(self.nodes)))
+
+    def between_corners(self, cells: Integers) -> Floats:
+        """The distances among each cell's nodes, as (cells, corners, corners)."""
+        side = [[0, 0], [0, 0]] if self.dimension == 1 else [[0, 2, 1], [2, 0, 0], [1, 0, 0]]
+        return self._edge_lengths.reshape(len(self.cells), -1)[cells][:, side] * (1 - np.eye(self.dimension + 1))
 
     @cached_property
     def _tree(self) -> CellTree:

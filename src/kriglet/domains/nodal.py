@@ -1,7 +1,7 @@
 """Domains on which a field is its values at finitely many nodes: meshes, networks and lattices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -63,6 +63,10 @@ class Nodal(ABC):
     def error(self, range_: float, smoothness: float) -> float:
         """About the largest error that the nodes cause in a Matérn covariance, as a share of its variance."""
         return 0.0
+
+    def unresolved(self, points: Floats, semivariance: Callable[[Floats], Floats]) -> Floats:
+        """At each point, the variance of a field less its interpolation between the nodes."""
+        return np.zeros(len(points))
 
     def flatten(self, points: Floats) -> Floats | None:
         """No map keeps this domain's distances."""

@@ -8,6 +8,7 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.covariances.process import JITTER, Process
 from kriglet.errors import InputError
+from kriglet.estimation.least_nugget import least_nugget
 from kriglet.estimation.likelihood import Method, Regression, likelihood, with_sandwich
 from kriglet.estimation.optimiser import Optimum, Point, maximise
 from kriglet.estimation.search_space import SearchSpace
@@ -63,6 +64,8 @@ def estimate(
         if "nugget" not in space.fixed or search.met_singularity:
             search.jitter = JITTER
             optimum = search.run(start, tolerance, resume)
+        if optimum is not None and "nugget" in space.names:
+            optimum = search.above_least_nugget(optimum, tolerance)
     if optimum is None:
         remedy = " On a fine mesh, Markov() also needs a low smoothness." if system.nodes else ""
         raise InputError(
@@ -143,6 +146,14 @@ class _Search:
             return optimum
         point = self._evaluate(system, optimum.point.position, Detail.INFORMATION)
         return None if point is None else replace(optimum, point=point)
+
+    def above_least_nugget(self, optimum: Optimum, tolerance: float) -> Optimum | None:
+        process = self.process(optimum.point.position)
+        least = least_nugget(self._system, process, self._regression.residual_variance)
+        if process.noise >= least:
+            return optimum
+        self._space.lower[self._space.names.index("nugget")], self._rescale = least, None
+        return self.run({**process.values, "nugget": least}, tolerance, resume=True)
 
     def _climb(self, system: System, position: Floats, curvature: Floats | None, tolerance: float) -> Optimum | None:
         def evaluate(position: Floats, detail: Detail) -> Point | None:

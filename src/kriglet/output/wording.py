@@ -157,6 +157,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     has_no_field = estimate.at_bounds.get("variance") == "lower"
     for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
+        if name == "nugget" and analysis.model.nodes and process.matern_shapes and process.values[name]:
+            meaning = "it is no more than the variation that the field has between the nodes"
         shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
         yield f"The {shown} is at its {side} bound: {meaning}."
     model, rows = analysis.model, analysis.model.observations
