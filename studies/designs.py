@@ -17,6 +17,7 @@ from scipy import fft
 from kriglet.arrays import Floats
 from kriglet.confounding.scenarios import RandomField, Scenario
 from kriglet.confounding.true_gains import DiscAverage, FractionalGain, GaussianBlur, TrueGain
+from kriglet.covariances.autoregressions import CAR
 from kriglet.covariances.matern import Matern
 
 RUNS_PER_LAYOUT = 50
@@ -166,16 +167,28 @@ class OnDomain(Recipe):
     """Whittle-Matérn fields, and a gain in the domain's own Laplacian."""
 
     setting: Callable[[int], domain_fields.Setting] = domain_fields.surface
+    error: Matern | CAR = ERROR
+    fitted: Matern | None = None
+
+    @property
+    def has_response_noise(self) -> bool:
+        """A CAR is about as rough as noise."""
+        return isinstance(self.error, CAR)
+
+    @property
+    def has_targets(self) -> bool:
+        """Not if the default CAR is fitted to another error."""
+        return self.setting is not domain_fields.lattice or self.fitted is not None or isinstance(self.error, CAR)
 
     def options(self, count: int) -> dict[str, Any]:
-        return {"coords": self.setting(count).coords, "domain": self.setting(count).domain}
+        return {"coords": self.setting(count).coords, "domain": self.setting(count).domain, "covariance": self.fitted}
 
     def set_up(self, count: int, rng: Generator) -> Sampler:
         setting = self.setting(count)
         table, read = setting.sites(count, rng)
         covariate, orders = Matern(SD**2, RANGE, self.smoothness), [0, self.gain.order if self.gain else 0]
         recorded, acting = (read @ each for each in setting.fields(covariate, orders, RUNS_PER_LAYOUT, rng))
-        responses = self.effect * acting + read @ setting.fields(ERROR, [0], RUNS_PER_LAYOUT, rng)[0]
+        responses = self.effect * acting + read @ setting.errors(self.error, RUNS_PER_LAYOUT, rng)
         return [table.assign(covariate=x, response=y) for x, y in zip(recorded.T, responses.T, strict=True)]
 
 
@@ -201,6 +214,13 @@ _VARIATIONS = {
     "heavy-tails": Recipe(unusual_noise=heavy_tailed),
     "uneven-noise": Recipe(unusual_noise=uneven),
 }
+_DOMAINS = {
+    "surface": OnDomain(setting=domain_fields.surface),
+    "network": OnDomain(setting=domain_fields.network),
+    "globe": OnDomain(setting=domain_fields.globe),
+    "lattice-matern": OnDomain(setting=domain_fields.lattice, fitted=Matern()),
+    "lattice-car": OnDomain(setting=domain_fields.lattice, error=CAR(0.1, 0.24)),
+}
 RECIPES = {
     **CORE,
     **{
@@ -209,10 +229,11 @@ RECIPES = {
         for version, gain in (("correct", None), ("mismatched", SMOOTHING))
     },
     **{
-        f"{setting.__name__}-{name}": OnDomain(CORE[name].smoothness, CORE[name].gain, setting=setting)
-        for setting in (domain_fields.surface, domain_fields.network, domain_fields.globe, domain_fields.lattice)
+        f"{domain}-{name}": replace(recipe, smoothness=CORE[name].smoothness, gain=CORE[name].gain)
+        for domain, recipe in _DOMAINS.items()
         for name in ("correct-rough", "rough", "too-smooth")
     },
+    "lattice-wrong-error": OnDomain(setting=domain_fields.lattice),
     "no-effect-rough": Recipe(effect=0.0),
     "no-effect-smooth": Recipe(2.5, effect=0.0, response_noise=NOISE),
     "disc-average": Recipe(gain=DiscAverage(1.5)),

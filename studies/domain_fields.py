@@ -46,6 +46,13 @@ class Setting:
         noise = math.sqrt(peak) * rng.standard_normal((self.truth.size, count))
         return [self.smoothed(noise, covariance.range, (smoothness + half) / 2 + order) for order in orders]
 
+    def errors(self, covariance: kg.Matern | kg.CAR, count: int, rng: Generator) -> Floats:
+        if isinstance(covariance, kg.Matern):
+            return self.fields(covariance, [0], count, rng)[0]
+        precision = np.eye(self.truth.size) - covariance.dependence * self.truth.lattice.adjacency.toarray()
+        root = np.linalg.cholesky(precision / covariance.variance)
+        return np.linalg.solve(root.T, rng.standard_normal((self.truth.size, count)))
+
     def sites(self, count: int, rng: Generator) -> tuple[pd.DataFrame, Floats]:
         """Their table, and the matrix that reads the true nodes there."""
         coordinates = self.place(count, rng)
@@ -96,7 +103,7 @@ def globe(sites: int) -> Setting:
 
 @cache
 def lattice(sites: int) -> Setting:
-    """A square of areas, all observed. The fit takes the default CAR, which is not the true error."""
+    """The smallest square of areas that holds the sites."""
     side = math.ceil(sites**0.5)
     cells = np.arange(side**2).reshape(side, side)
     pairs = np.r_[np.c_[cells[1:].ravel(), cells[:-1].ravel()], np.c_[cells[:, 1:].ravel(), cells[:, :-1].ravel()]]

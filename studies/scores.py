@@ -117,7 +117,8 @@ def _broad_width(runs: pd.DataFrame) -> Median:
 
 
 def _pooled_false_alarms(results: Results) -> Iterator[tuple[str, bool]]:
-    right = [runs["scale_p"] for (name, _), runs in results.items() if not RECIPES[name].mismatched]
+    judged = [(RECIPES[name], runs) for (name, _), runs in results.items()]
+    right = [runs["scale_p"] for recipe, runs in judged if recipe.has_targets and not recipe.mismatched]
     if right:
         rate = Rate(pd.concat(right) < LEVEL)
         yield f"False alarms pooled over the right models, {rate}, against 3 to 7", rate.within(*POOLED_FALSE_ALARMS)
