@@ -60,6 +60,7 @@ def models() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
     areas = survey(cells / 9).assign(area=row)
     lattice = {"coords": "area", "domain": kg.Lattice(np.argwhere(np.abs(cells[:, None] - cells).sum(axis=2) == 1))}
     yield "car", "growth ~ rain", areas, lattice | {"covariance": kg.CAR()}
+    yield "intrinsic", "growth ~ rain", areas, lattice | {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate"}
     yield "sar", "growth ~ rain", areas, lattice | {"covariance": kg.SAR(), "solver": kg.Markov()}
 
 

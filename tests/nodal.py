@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import special
+from scipy.sparse import csgraph
 
 import kriglet as kg
 from kriglet.domains.choice import domain_for
@@ -32,8 +33,24 @@ def grid_lattice(side, islands=0):
     return kg.Lattice(pairs, np.arange(side**2 + islands))
 
 
+def archipelago():
+    """83 areas: a square of 49, a square of 25, a chain of 5, a pair and two islands."""
+    pairs = [np.transpose(grid_lattice(side).adjacency.nonzero()) + first for side, first in ((7, 0), (5, 49))]
+    return kg.Lattice(np.vstack([*pairs, np.c_[74:78, 75:79], [79, 80]]), np.arange(83))
+
+
+def piece_means(lattice):
+    """The matrix that averages over each connected piece of several areas."""
+    piece = csgraph.connected_components(lattice.adjacency)[1]
+    same = np.equal.outer(piece, piece)
+    return same / same.sum(axis=1) * (same.sum(axis=1) > 1)
+
+
 def autoregression(lattice, variance, car_dependence=None, sar_dependence=None):
     weights = lattice.adjacency.toarray()
+    if car_dependence is None and sar_dependence is None:
+        islands = np.diag(weights.sum(axis=1) == 0)
+        return variance * np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights + islands, 1e-10, hermitian=True)
     if sar_dependence is None:
         return variance * np.linalg.inv(np.eye(len(weights)) - car_dependence * weights)
     spread = np.linalg.inv(np.eye(len(weights)) - sar_dependence * weights / weights.sum(axis=1).clip(1)[:, None])

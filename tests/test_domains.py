@@ -106,6 +106,23 @@ def test_the_intrinsic_car_has_the_likelihood_of_its_contrasts():
     assert fit.parameters.loc["variance", "estimate"] == pytest.approx(values @ laplacian @ values / 35, rel=1e-5)
 
 
+@pytest.mark.parametrize("solver", [kg.Exact(), kg.Markov()], ids=str)
+def test_the_intrinsic_car_sums_to_zero_on_each_piece(solver):
+    lattice, rng = nodal.archipelago(), np.random.default_rng(5)
+    field, design = nodal.autoregression(lattice, 1), np.c_[np.ones(83), rng.normal(size=83)]
+    values = design @ [3, 1] + np.linalg.cholesky(field + 0.5 * np.eye(83)) @ rng.normal(size=83)
+    table = pd.DataFrame({"id": range(83), "c": design[:, 1], "v": values})
+    options = {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate", "solver": solver, "check_scales": False}
+    fit = kg.fit("v ~ c", table, coords="id", domain=lattice, **options)
+    variance, nugget = fit.parameters["estimate"]
+    solved = np.linalg.solve(variance * field + nugget * np.eye(83), design)
+    errors = np.linalg.inv(design.T @ solved)
+    np.testing.assert_allclose(fit.coefficients["gls"], errors @ solved.T @ values, rtol=1e-5)
+    np.testing.assert_allclose(fit.coefficients["se"], errors.diagonal() ** 0.5, rtol=1e-5)
+    left = fit.predict(table, target="field")["mean"] - design @ fit.coefficients["gls"]
+    np.testing.assert_allclose(nodal.piece_means(lattice) @ left, 0, atol=1e-6)
+
+
 def test_a_large_car_near_its_limit():
     lattice = nodal.grid_lattice(33)
     covariance = nodal.autoregression(lattice, 1, car_dependence=0.2505)

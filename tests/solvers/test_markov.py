@@ -29,6 +29,9 @@ CASES = {
     "CAR with gaps": ("lattice", {"variance": 2.0, "car_dependence": -0.2, "nugget": 0.0}, ["nugget"]),
     "SAR with gaps": ("lattice", {"variance": 2.0, "sar_dependence": 0.7, "nugget": 0.0}, ["nugget"]),
     "complete SAR": ("complete", {"variance": 2.0, "sar_dependence": 0.7, "nugget": 0.0}, ["nugget"]),
+    "noisy intrinsic": ("archipelago", {"variance": 2.0, "nugget": 0.1}, []),
+    "intrinsic with gaps": ("archipelago", {"variance": 2.0, "nugget": 0.0}, ["nugget"]),
+    "complete intrinsic": ("complete archipelago", {"variance": 2.0, "nugget": 0.0}, ["nugget"]),
 }
 
 
@@ -43,8 +46,9 @@ def layout(name):
         nodes = nodal.discretised(kg.Network([[[0, 0], end] for end in ends], resolution=0.03, boundary="dirichlet"))
         points = rng.random((70, 1)) * ends[rng.integers(3, size=70)]
     else:
-        nodes, points = nodal.discretised(nodal.grid_lattice(9, islands=2)), rng.permutation(83)[:, None] * 1.0
-    return nodes, points[: None if name == "complete" else 60], points[55:]
+        lattice = nodal.archipelago() if "archipelago" in name else nodal.grid_lattice(9, islands=2)
+        nodes, points = nodal.discretised(lattice), rng.permutation(83)[:, None] * 1.0
+    return nodes, points[: None if "complete" in name else 60], points[55:]
 
 
 @dataclass
@@ -69,7 +73,10 @@ class Case:
         del values["nugget"]
         if not self.process.matern_shapes:
             areas = (points[:, 0].astype(int) for points in (left, right))
-            return nodal.autoregression(self.nodes.lattice, **values)[np.ix_(*areas)]
+            whole = nodal.autoregression(self.nodes.lattice, **values)
+            if "intrinsic" in self.name and not self.values["nugget"]:
+                whole += values["variance"] * nodal.piece_means(self.nodes.lattice)
+            return whole[np.ix_(*areas)]
         parts = [nodal.density(self.nodes.dimension, *each) for each in np.reshape(list(values.values()), (-1, 3))]
         return nodal.spectral(self.nodes, left, right, lambda eigenvalues: sum(part(eigenvalues) for part in parts))
 

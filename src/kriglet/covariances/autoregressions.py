@@ -43,6 +43,7 @@ class CAR(Autoregression):
     """Given the others, an area has the mean `dependence` times the sum of its neighbours, and this `variance`.
 
     In the `intrinsic` model that mean is the neighbours' average, and the variance is divided by their number.
+    It sums to zero on each connected piece, and an area without neighbours is independent with this `variance`.
     """
 
     DEPENDENCE = "car_dependence"

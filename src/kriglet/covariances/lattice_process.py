@@ -9,14 +9,21 @@ import numpy as np
 from scipy import sparse, special
 
 from kriglet.arrays import Floats
+from kriglet.covariances import names
 from kriglet.covariances.autoregressions import CAR, SAR
-from kriglet.covariances.nodal_process import NodalProcess
-from kriglet.covariances.precision import Block
+from kriglet.covariances.centred_precision import CentredPrecision
+from kriglet.covariances.nodal_process import FINE_ORDER, NodalProcess
+from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
 from kriglet.covariances.whittle_matern import WhittleMatern
 from kriglet.domains.area_graph import AreaGraph
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparsePattern
+from kriglet.linalg.updated import UpdatedFactor
+
+# In the intrinsic model, a piece's sum has its size times the model's variance, over this. That is all but zero.
+# Without any noise the data would have to obey it too, so then a piece's areas sum as so many islands do.
+_FIRMNESS, _FIRMNESS_WITHOUT_NOISE = 1e8, 1.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,13 @@ class LatticeProcess(NodalProcess):
     def length(self, suffix: str) -> float:
         return self.domain.edge
 
+    def precision(self, order: int = FINE_ORDER) -> Precision:
+        plain = super().precision(order)
+        if names.DEPENDENCES.keys() & self.values or self.domain.has_free_levels:
+            return plain
+        firmness = _FIRMNESS if self.noise or "nugget" in self.free else _FIRMNESS_WITHOUT_NOISE
+        return CentredPrecision(plain.operator, plain.blocks, self.domain.pieces, firmness)
+
     def covariance_times(self, columns: Floats, which: int = 0) -> Floats:
         precision = self.precision()
         solved = precision.solve(columns[None])
@@ -66,9 +80,12 @@ class LatticeProcess(NodalProcess):
 
     @cached_property
     def _variances(self) -> Floats:
-        rows, columns = sparse.tril(whole := self.precision().matrix()).coords
+        precision = self.precision()
+        rows, columns = sparse.tril(whole := precision.matrix()).coords
         pattern = SparsePattern(whole.shape[0], rows, columns, self.operator.matrix.points)
-        inverse = pattern.factorise(whole[rows, columns]).selected_inverse()
+        inverse = UpdatedFactor(
+            pattern.factorise(whole[rows, columns]), precision.update, rows, columns
+        ).selected_inverse()
         return sparse.coo_array((inverse, (rows, columns))).diagonal()
 
     def _moved(self, name: str, step: float) -> float:

@@ -46,6 +46,11 @@ class Precision:
     operator: Operator
     blocks: Sequence[Block]
 
+    @cached_property
+    def update(self) -> sparse.csr_array:
+        """U, if Q has a dense term U U' beside its blocks. Each column fills one connected piece of the nodes."""
+        return sparse.csr_array((len(self.blocks) * self.operator.matrix.size, 0))
+
     @property
     def degrees(self) -> tuple[int, ...]:
         return tuple(len(block.factors) for block in self.blocks)
@@ -81,7 +86,7 @@ class Precision:
         return total
 
     def matrix(self) -> sparse.csr_array:
-        """The only block, multiplied out."""
+        """The only block, multiplied out, without any `update`."""
         [block] = self.blocks
         terms = zip(block.polynomial(), self.operator.powers(len(block.factors)), strict=True)
         return sparse.csr_array(sum(weight * power for weight, power in terms))

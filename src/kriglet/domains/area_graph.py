@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.domains.continuous import Embedding
 from kriglet.domains.elements import DescribeRows
 from kriglet.domains.lattice import Lattice
@@ -17,19 +17,21 @@ from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
 from kriglet.linalg.shifted import Shifted
 
-# The intrinsic model leaves the level of each connected piece free. It gets this many times the model's variance.
-_LEVEL_VARIANCE = 1e4
+# The Laplacian can be factorised once the level of each connected piece has a variance, here in units of the model's.
+_LEVEL_VARIANCE, _FREE_LEVEL_VARIANCE = 1e7, 1e4
 
 
 class AreaGraph(Nodal):
+    """`has_free_levels` is for saved models whose intrinsic CAR was fitted without sums of zero."""
+
     dimension = 2
 
-    def __init__(self, lattice: Lattice) -> None:
+    def __init__(self, lattice: Lattice, has_free_levels: bool = False) -> None:
         self.lattice, self._neighbours = lattice, lattice.adjacency.sum(axis=1)
-        self.size = len(lattice.ids)
+        self.size, self.has_free_levels = len(lattice.ids), has_free_levels
 
     def __reduce__(self) -> tuple:
-        return AreaGraph, (self.lattice,)
+        return AreaGraph, (self.lattice, self.has_free_levels)
 
     @cached_property
     def adjacency(self) -> Operator:
@@ -48,18 +50,22 @@ class AreaGraph(Nodal):
     @cached_property
     def anchored(self) -> Operator:
         """The Laplacian, made just invertible. An area without neighbours is independent, with variance 1."""
-        from scipy.sparse import csgraph
-
-        piece = csgraph.connected_components(self.lattice.adjacency)[1]
-        diagonal = np.where(self._neighbours, self._neighbours + 1 / (_LEVEL_VARIANCE * np.bincount(piece)[piece]), 1)
+        piece, level = self._piece, _FREE_LEVEL_VARIANCE if self.has_free_levels else _LEVEL_VARIANCE
+        diagonal = np.where(self._neighbours, self._neighbours + 1 / (level * np.bincount(piece)[piece]), 1)
         return self._operator(sparse.diags_array(diagonal) - self.lattice.adjacency)
+
+    @cached_property
+    def pieces(self) -> sparse.csr_array:
+        """For each connected piece of several areas, a column of length 1 that is constant on it."""
+        areas = np.flatnonzero(self._neighbours)
+        _, piece, sizes = np.unique(self._piece[areas], return_inverse=True, return_counts=True)
+        return sparse.csr_array((sizes[piece] ** -0.5, (areas, piece)), shape=(self.size, len(sizes)))
 
     @cached_property
     def extent(self) -> float:
         from scipy.sparse import csgraph
 
-        piece = csgraph.connected_components(self.lattice.adjacency)[1]
-        steps = 1.0 * (piece == np.bincount(piece).argmax())
+        steps = 1.0 * (self._piece == np.bincount(self._piece).argmax())
         for _ in range(2):  # the area farthest from any area lies on the rim
             steps = csgraph.dijkstra(self.lattice.adjacency, indices=steps.argmax(), unweighted=True)
             steps[np.isinf(steps)] = -1
@@ -89,11 +95,17 @@ class AreaGraph(Nodal):
         return list(self.lattice.repairs)
 
     def to_state(self) -> dict[str, Any]:
-        return {"kind": "Lattice", "geometry": self.lattice.to_state()}
+        return {"kind": "Lattice", "geometry": self.lattice.to_state(), "free_levels": self.has_free_levels}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        return cls(Lattice.from_state(state["geometry"]))
+        return cls(Lattice.from_state(state["geometry"]), bool(state.get("free_levels", True)))
+
+    @cached_property
+    def _piece(self) -> Integers:
+        from scipy.sparse import csgraph
+
+        return csgraph.connected_components(self.lattice.adjacency)[1]
 
     def _operator(self, matrix: sparse.sparray, scale: Floats | None = None) -> Operator:
         selection = sparse.diags_array(np.ones(self.size) if scale is None else scale, format="csr")

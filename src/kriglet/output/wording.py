@@ -6,6 +6,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.data.naming import listing
+from kriglet.domains.area_graph import AreaGraph
 from kriglet.domains.discretised import TOLERATED_ERROR
 from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
@@ -218,8 +219,12 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if lengths:
         in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
         yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
-    if not kinds & {"smoothness", *DEPENDENCES}:
-        yield "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
+    if not kinds & {"smoothness", *DEPENDENCES} and isinstance(graph := analysis.model.nodes, AreaGraph):
+        yield (
+            "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
+            if graph.has_free_levels
+            else "The intrinsic field is centred on each connected piece, so the intercept is these areas' own level."
+        )
     if any(term.kind == "smoothed" for term in recipe.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:

@@ -15,6 +15,7 @@ from kriglet.arrays import Floats
 from kriglet.covariances.precision import Block, Precision
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparseFactor
+from kriglet.linalg.updated import UpdatedFactor
 from kriglet.solvers.markov.layout import Layout
 from kriglet.solvers.seam import SingularCovariance
 
@@ -72,7 +73,8 @@ class Posterior:
     def log_det_slope(self, slopes: Sequence[Block]) -> float:
         layout, pairs = self._layout, zip(self.precision.blocks, slopes, strict=True)
         change = layout.entries([block.polynomial_slope(slope) for block, slope in pairs])
-        return float(self._inverse[layout.prior] @ change) - self.precision.log_det_slope(slopes)
+        of_update = slopes[0].level * (1 - 1 / self._factor.gains).sum()
+        return float(self._inverse[layout.prior] @ change + of_update) - self.precision.log_det_slope(slopes)
 
     @cached_property
     def _layout(self) -> Layout:
@@ -82,7 +84,15 @@ class Posterior:
         return self._layout.entries([block.polynomial() for block in self.precision.blocks])
 
     @cached_property
-    def _factor(self) -> SparseFactor:
+    def _factor(self) -> UpdatedFactor:
+        return UpdatedFactor(self._sparse_factor, self._update, self._layout.rows, self._layout.columns)
+
+    @property
+    def _update(self) -> sparse.csr_array:
+        return self.precision.update
+
+    @cached_property
+    def _sparse_factor(self) -> SparseFactor:
         of_data = self.readings.products @ (1 / self.noise)
         factor = self._layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self._layout.links]])
         if self.precision.condition > _SAFE_CONDITION:
@@ -141,8 +151,11 @@ class Pinned(Posterior):
         coupling = sparse.csc_array(sparse.diags_array(1.0 * self._is_free) @ whole[:, self._nodes])
         coupled = np.flatnonzero(abs(coupling).sum(axis=0))
         for some in np.array_split(coupled, 1 + len(coupled) * len(self._is_free) // 10**7) if len(coupled) else ():
-            diagonal[some] -= np.square(self._factor.whiten(coupling[:, some].toarray())).sum(axis=0)
-        return diagonal / self._gains[:, 0] ** 2
+            diagonal[some] -= np.square(self._sparse_factor.whiten(coupling[:, some].toarray())).sum(axis=0)
+        update = self.precision.update[self._nodes]
+        if not self.is_complete:
+            update = update.multiply(self._factor.gains**-0.5) - coupling.T @ self._factor.lost
+        return (diagonal + update.power(2).sum(axis=1)) / self._gains[:, 0] ** 2
 
     def log_det_slope(self, slopes: Sequence[Block]) -> float:
         return -self.precision.log_det_slope(slopes) if self.is_complete else super().log_det_slope(slopes)
@@ -151,8 +164,12 @@ class Pinned(Posterior):
     def _joins_free(self) -> Floats:
         return 1.0 * (self._is_free[self._layout.rows] & self._is_free[self._layout.columns])
 
+    @property
+    def _update(self) -> sparse.csr_array:
+        return sparse.csr_array(sparse.diags_array(1.0 * self._is_free) @ self.precision.update)
+
     @cached_property
-    def _factor(self) -> SparseFactor:
+    def _sparse_factor(self) -> SparseFactor:
         layout = self._layout
         on_diagonal = (layout.rows == layout.columns)[layout.prior.stop :]
         return layout.pattern.factorise(
