@@ -36,9 +36,8 @@ def test_turning_a_mesh_in_space_leaves_its_laplacian(uneven):
     assert_allclose(turned.stiffness().toarray(), uneven.stiffness().toarray(), atol=1e-8)
 
 
-@pytest.mark.parametrize("mesh", [Mesh.interval(0, 1), Mesh.polygon([[0, 0], [1, 0], [1, 1], [0, 1]])])
-def test_refining_halves_edges_and_keeps_the_boundary(mesh):
-    coarse = mesh.elements(0.2)
+def test_refining_halves_edges_and_keeps_the_boundary():
+    coarse = Mesh.polygon([[0, 0], [1, 0], [1, 1], [0, 1]]).elements(0.2)
     fine = coarse.refined()
     assert_allclose([fine.longest_edge, fine.typical_edge], [coarse.longest_edge / 2, coarse.typical_edge / 2])
     assert_allclose(fine.mass().sum(), 1)

@@ -114,11 +114,11 @@ def test_the_cortex_is_used_as_it_is(real_data, rows):
     assert not elements.boundary.any()
     located = cortex.locate(elements, vertices.to_numpy(), list(vertices), rows)
     assert_allclose(elements.basis(located).diagonal(), 1)
-    assert len(cortex.elements(finer=1).cells) == 4 * 20_480
+    assert len(elements.cells) == 20_480
 
 
 def test_the_users_resolution_wins_and_too_fine_a_one_is_refused():
-    assert_allclose(Mesh.interval(0, 1, resolution=0.1).elements(0.001, finer=1).typical_edge, 0.05)
+    assert_allclose(Mesh.interval(0, 1, resolution=0.1).elements(0.001).typical_edge, 0.1)
     assert 0.05 < Mesh(SQUARE, HALVES, resolution=0.1).elements().typical_edge <= 0.1
     with pytest.raises(InputError, match="115,470,054 nodes"):
         Mesh.polygon(SQUARE).elements(1e-4)

@@ -40,18 +40,18 @@ def test_lines_that_cross_without_a_shared_vertex_stay_apart():
 def test_very_short_stretches_keep_their_length_and_add_no_stiffness(rows):
     gap = 1e-7
     network = Network([[[0, 1], [0, 0], [0, -1]], [[0, 0], [gap, 0]], [[gap, 1], [gap, 0], [gap, -1], [1, -1]]])
-    for elements in (network.elements(0.01), network.elements(0.02).refined()):
-        assert_allclose(elements.mass().sum(), 5, rtol=1e-12)
-        assert (elements.stiffness().diagonal() / elements.mass()).max() < 2.1 / 0.01**2
-        assert count_pieces(elements) == 1
-        assert_allclose(elements.basis(network.locate(elements, np.array([[gap / 2, 0]]), XY, rows)).max(), 1)
+    elements = network.elements(0.01)
+    assert_allclose(elements.mass().sum(), 5, rtol=1e-12)
+    assert (elements.stiffness().diagonal() / elements.mass()).max() < 2.1 / 0.01**2
+    assert count_pieces(elements) == 1
+    assert_allclose(elements.basis(network.locate(elements, np.array([[gap / 2, 0]]), XY, rows)).max(), 1)
 
 
 def test_sites_snap_to_the_winding_line_and_not_to_chords(rows):
     rng = np.random.default_rng(1)
     points = np.column_stack([np.linspace(0, 10, 3000), rng.normal(0, 0.02, 3000).cumsum()])
     line, river, sites = shapely.LineString(points), Network([points]), points[::30] + rng.normal(0, 0.05, (100, 2))
-    elements = river.elements(0.1).refined()
+    elements = river.elements(0.05)
     located = river.locate(elements, sites, XY, rows)
     assert_allclose(located.moved, shapely.distance(line, shapely.points(sites)), atol=1e-12)
     upstream = elements.basis(located) @ line.project(shapely.points(elements.nodes))

@@ -60,17 +60,6 @@ class CourseElements(Elements):
     breaks: Floats
     """Cell k covers the course from breaks[k] to breaks[k + 1]."""
 
-    def refined(self) -> "CourseElements":
-        cut = np.flatnonzero(self.cells[:, 0] != self.cells[:, 1])
-        middles, new = self.breaks[cut] + self.sizes[cut] / 2, len(self.nodes) + np.arange(len(cut))
-        return CourseElements(
-            np.vstack([self.nodes, self.course.points_at(middles)]),
-            np.column_stack([np.insert(self.cells[:, 0], cut + 1, new), np.insert(self.cells[:, 1], cut, new)]),
-            np.r_[self.boundary, np.zeros(len(cut), dtype=bool)],
-            self.course,
-            np.insert(self.breaks, cut + 1, middles),
-        )
-
     def locate(self, points: Floats, describe: DescribeRows) -> Located:
         snapped = self.course.segments.locate(points, describe)
         start, end = self.course.distance[snapped.cell], self.course.distance[snapped.cell + 1]

@@ -84,10 +84,10 @@ class ElementDomain(ABC):
             return self.from_state(self.to_state() | {"geographic": True}) if in_degrees else self
         return self
 
-    def elements(self, resolution: float | None = None, finer: int = 0) -> Elements:
-        """Elements with edges of about the user's resolution, or else this one, halved `finer` times."""
+    def elements(self, resolution: float | None = None) -> Elements:
+        """Elements with edges of about the user's resolution, or else this one."""
         default, coarsest = ((self.size / count) ** (1 / self.dimension) for count in (_DEFAULT_NODES, _FEWEST_NODES))
-        edge = (self.resolution or min(resolution or default, coarsest)) / 2**finer
+        edge = self.resolution or min(resolution or default, coarsest)
         check_node_count(self.size / edge if self.dimension == 1 else self.size / edge**2 / math.sin(math.pi / 3))
         return self._shape.elements(edge)
 

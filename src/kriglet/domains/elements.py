@@ -72,13 +72,13 @@ class Elements:
         return self._assemble(fluxes @ gradients.transpose(0, 2, 1))
 
     def refined(self) -> "Elements":
-        """Every edge halved. The present nodes come first, in their order."""
+        """Every triangle cut into four. The present nodes come first, in their order."""
         edges, edge_of_side, uses = distinct_edges(sides(self.cells))
         nodes = np.vstack([self.nodes, self.nodes[edges].mean(axis=1)])
-        on_boundary = (uses == 1) & self.boundary[edges].all(axis=1) & (self.dimension == 2)
+        on_boundary = (uses == 1) & self.boundary[edges].all(axis=1)
         corners_and_middles = np.hstack([self.cells, len(self.nodes) + edge_of_side.reshape(len(self.cells), -1)])
-        children = [[0, 2], [2, 1]] if self.dimension == 1 else [[0, 5, 4], [5, 1, 3], [4, 3, 2], [3, 4, 5]]
-        cells = corners_and_middles[:, children].reshape(-1, self.dimension + 1)
+        children = [[0, 5, 4], [5, 1, 3], [4, 3, 2], [3, 4, 5]]
+        cells = corners_and_middles[:, children].reshape(-1, 3)
         return Elements(nodes, cells, np.r_[self.boundary, on_boundary])
 
     def locate(self, points: Floats, describe: DescribeRows) -> Located:

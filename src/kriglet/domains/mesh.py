@@ -83,11 +83,11 @@ class Mesh(ElementDomain):
         """The whole globe, for sites in longitude and latitude. Lengths are in km."""
         return cls._of(Globe(), Options(resolution=resolution))
 
-    def elements(self, resolution: float | None = None, finer: int = 0) -> Elements:
+    def elements(self, resolution: float | None = None) -> Elements:
         if isinstance(self._shape, Triangulation):
             own = self._shape.given.typical_edge
-            return self._shape.elements(min(own, self.resolution or own) / 2**finer)
-        return super().elements(resolution, finer)
+            return self._shape.elements(min(own, self.resolution or own))
+        return super().elements(resolution)
 
     @staticmethod
     def _shape_from_state(state: Mapping[str, Any]) -> Shape:
