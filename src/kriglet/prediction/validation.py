@@ -89,8 +89,8 @@ def cross_validate(
 def _leave_one_out(model: Model, estimate: Estimate) -> tuple[Floats, Floats]:
     """With P the precision left after estimating the trend, row i misses by (Py)_i / P_ii (Dubrule 1983)."""
     # The identity needs the GLS of this very factor, not one whose errors were corrected for an approximation.
-    white = model.system.whitening(estimate.process)(model.regression.columns)
-    kriger = Kriger(model, _with_coefficients(model, estimate, Sums(0.0, white.T @ white)))
+    sums = model.system.sums(estimate.process, model.system.split(model.regression.columns), Detail.VALUE)
+    kriger = Kriger(model, _with_coefficients(model, estimate, sums))
     factor = model.system.factor(estimate.process)
     solved, diagonal = factor.solve(kriger.columns), factor.inverse_diagonal()
     precision = diagonal - np.square(solved[:, 1:]).sum(axis=1)
