@@ -46,7 +46,7 @@ def test_the_disc_has_its_eigenvalues(spectrum):
 
 def test_the_sphere_has_its_eigenvalues_to_second_order(spectrum):
     exact = np.repeat([2, 6], [3, 5]) / EARTH_RADIUS**2
-    coarse, fine = (np.abs(spectrum(Mesh.sphere().elements(900, k), 9)[1:] / exact - 1).max() for k in (0, 1))
+    coarse, fine = (np.abs(spectrum(Mesh.sphere().elements(edge), 9)[1:] / exact - 1).max() for edge in (900, 450))
     assert fine < min(2e-3, coarse / 3)
 
 
