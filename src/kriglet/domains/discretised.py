@@ -10,6 +10,7 @@ from scipy import optimize, sparse, special
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.continuous import Embedding
+from kriglet.domains.element_domain import ElementDomain
 from kriglet.domains.elements import DescribeRows
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.domains.medium import Medium
@@ -86,9 +87,12 @@ class Discretised(Nodal):
             )
         return [*self._geometry.repairs, *remarks]
 
-    def covers(self, coordinates: Floats, names: Sequence[str]) -> Mask:
-        points = self._geometry.to_space(coordinates, names)
-        return self.elements.locate(points, _describe_sites).moved <= self._geometry.tolerance
+    @property
+    def geometry(self) -> ElementDomain:
+        return self._geometry
+
+    def covers(self, coordinates: Floats, names: Sequence[str], corners: Floats | None = None) -> Mask:
+        return self._geometry.covers(self.elements, coordinates, names, corners)
 
     def for_covariates(self) -> Self:
         return self._reflecting if self._is_held.any() else self
@@ -96,7 +100,9 @@ class Discretised(Nodal):
     @classmethod
     def first(cls, medium: Medium, sites: int) -> Self:
         nodes = min(max(_FIRST_NODES, _FIRST_NODES_PER_SITE * sites), max(MOST_DEFAULT_NODES, sites))
-        return cls(medium, _edge_for(medium, nodes))
+        first = cls(medium, edge := _edge_for(medium, nodes))
+        medium.keep(edge, first.elements)  # smoothers stay on these nodes when the fit goes on to finer ones
+        return first
 
     def for_count(self, sites: int) -> Self:
         return self.first(self._medium, sites)
@@ -127,15 +133,15 @@ class Discretised(Nodal):
         return 2 * (weights * semivariance(to_corners)).sum(axis=1) - among
 
     def to_state(self) -> dict[str, Any]:
-        """Functions are saved as their values on the cells."""
-        varying = {} if self._medium.is_uniform else {"kappa": self._kappa, "diffusion": self._diffusion}
         geometry = {"kind": type(self._geometry).__name__, "geometry": self._geometry.to_state()}
-        return {**geometry, "asked": self._asked, "medium": varying}
+        return {**geometry, "asked": self._asked, "medium": self._medium.to_state(self.elements)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         kind: Any = {"Mesh": Mesh, "Network": Network}[state["kind"]]
-        return cls(Medium(kind.from_state(state["geometry"]), **state["medium"]), state["asked"])
+        return cls(
+            Medium.from_state(kind.from_state(state["geometry"]), state["asked"], state["medium"]), state["asked"]
+        )
 
     @cached_property
     def _reflecting(self) -> Self:

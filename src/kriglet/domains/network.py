@@ -1,12 +1,14 @@
 """Roads, rivers and other metric graphs."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from kriglet.arrays import Floats
 from kriglet.domains.course import Course
-from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape
+from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape, shape_as_stated
 from kriglet.domains.elements import Elements
 from kriglet.domains.features import holds_features, read_features
 from kriglet.domains.layout import extent
@@ -37,10 +39,10 @@ class Network(ElementDomain):
         tolerance: float | None = None,
         geographic: bool | None = None,
     ) -> None:
-        if holds_features(lines):
-            features = read_features(lines)
-            lines, geographic = features.lines(), features.geographic if geographic is None else geographic
-        super().__init__(_Lines(lines, geographic), Options(boundary, resolution, tolerance))
+        features = read_features(lines) if holds_features(lines) else None
+        build = partial(_Lines, features.lines() if features else lines)
+        shape, presumes_degrees = shape_as_stated(build, geographic, features)
+        super().__init__(shape, Options(boundary, resolution, tolerance), presumes_degrees)
 
     @staticmethod
     def _shape_from_state(state: Mapping[str, Any]) -> Shape:
@@ -56,7 +58,7 @@ class _Lines:
             raise InputError("A network needs lines: a list of arrays of points, GeoJSON, a GeoDataFrame or a path.")
         self._lines = Polylines.of([as_points(line, f"Line {i}", (2, 3)) for i, line in enumerate(lines)])
         self.space = Space(self._lines.points, geographic)
-        drawn = self._lines.densified(_STEP_DEGREES) if geographic else self._lines
+        self._drawn = drawn = self._lines.densified(_STEP_DEGREES) if geographic else self._lines
         points = self.space.place(drawn.points)
         self.tolerance = _TOLERANCE * extent(points)
 
@@ -80,6 +82,9 @@ class _Lines:
 
     def elements(self, edge: float) -> Elements:
         return self._course.elements(edge)
+
+    def outline(self) -> Floats:
+        return self._drawn.points[self._drawn.segments()[0]]
 
     def describe(self) -> str:
         apart = f" in {self._pieces:,} pieces" if self._pieces > 1 else ""

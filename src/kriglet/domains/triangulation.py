@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import spatial
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.element_domain import check_node_count
@@ -43,13 +44,18 @@ class Triangulation:
         self.tolerance = max(EDGE_TOLERANCE * width, off_surface)
 
     def elements(self, edge: float) -> Elements:
-        halvings = max(0, math.ceil(math.log2(self.given.typical_edge / edge) - 1e-9))
+        halvings = max(0, math.ceil(math.log2(min(self.given.typical_edge / edge, 1e100)) - 1e-9))
         if halvings:
             check_node_count(len(self.given.cells) / 2 * 4.0**halvings)
         elements = self.given
         for _ in range(halvings):
             elements = elements.refined()
         return replace(elements, nodes=onto_globe(elements.nodes)) if halvings and self.space.geographic else elements
+
+    def outline(self) -> Floats:
+        edges, _, uses = distinct_edges(sides(self.given.cells))
+        ends = self.given.nodes[edges[(uses == 1) & self.given.boundary[edges].all(axis=1)]]
+        return self.space.vertices[spatial.KDTree(self.space.place(self.space.vertices)).query(ends)[1]]
 
     def describe(self) -> str:
         return f"a mesh of {len(self.given.nodes):,} vertices and {len(self.given.cells):,} triangles"
