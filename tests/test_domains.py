@@ -302,6 +302,7 @@ def test_the_sites_decide_whether_geojson_is_in_degrees():
     ("make", "message"),
     [
         (lambda: kg.Network(STAR, geographic="no"), "True or False"),
+        (lambda: kg.Network(STAR, geographic=True).for_sites(("x", "y"), False), "system is projected"),
         (lambda: kg.Mesh.polygon(nodal.SQUARE, 3), "list of polygons"),
         (lambda: kg.Mesh.polygon(nodal.SQUARE, resolution=1e-320).elements(), "countless nodes"),
         (lambda: kg.Mesh(nodal.SQUARE, [[0, 1, 2]], resolution=1e-320).elements(), "countless nodes"),

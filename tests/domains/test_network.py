@@ -111,3 +111,12 @@ def test_pems_from_each_kind_of_source(real_data, tmp_path, rows):
     assert count_pieces(elements) == 1
     assert len(elements.cells) - len(elements.nodes) >= 848 - 691
     assert roads.locate(elements, sensors[["lat", "lon"]].to_numpy(), ("lat", "lon"), rows).moved.max() < 1e-3
+
+
+def test_a_layer_is_chosen_by_name(tmp_path):
+    geopandas, path = pytest.importorskip("geopandas"), tmp_path / "lines.gpkg"
+    for length, layer in enumerate(["roads", "rivers"], start=1):
+        geopandas.GeoSeries.from_wkt([f"LINESTRING (0 0, {length} 0)"], crs=28992).to_file(path, layer=layer)
+    assert Network(f"{path}:rivers").size == 2
+    with pytest.raises(InputError, match="layers 'roads' and 'rivers'"):
+        Network(path)

@@ -1,7 +1,6 @@
 """The options that choose a domain."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import kriglet as kg
@@ -48,9 +47,10 @@ def take_domain(options: dict[str, Any], coords: Sequence[str]) -> Any:
 def _lattice(
     path: str, column: str | None, ids: str | None = None, positions: Sequence[str] = (), rule: Any = None
 ) -> Any:
+    from kriglet.data.file_names import split_member
     from kriglet.data.tables import as_table
 
-    if Path(path).suffix.lower() in _POLYGON_FILES:
+    if split_member(path)[0].suffix.lower() in _POLYGON_FILES:
         if ids or positions:
             raise kg.InputError("--ids and --positions go with pairs of neighbours. Polygons have their own.")
         return kg.Lattice.from_polygons(path, column, rule or "queen")

@@ -74,7 +74,7 @@ class AreaGraph(Nodal):
 
     def flatten(self, points: Floats) -> Floats | None:
         if self.lattice.positions is None:
-            raise InputError("This needs the areas' positions, which only Lattice.from_polygons() knows.")
+            raise InputError("This needs to know where the areas lie. Give the lattice polygons or positions.")
         return self.lattice.positions[points[:, 0].astype(np.intp)]
 
     def scales(self, points: Floats) -> tuple[float, float]:

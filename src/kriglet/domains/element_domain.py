@@ -91,6 +91,11 @@ class ElementDomain(ABC):
         `geographic` is what the sites' reference system says, if they have one.
         """
         space, in_degrees = self._shape.space, names_degrees(names) if geographic is None else geographic
+        if self.geographic and geographic is False and not self.presumes_degrees:
+            raise InputError(
+                "The domain is in longitude and latitude, but the sites' reference system is projected. "
+                "Convert one to the other's system, as with to_crs()."
+            )
         if self.presumes_degrees and in_degrees:
             confirmed = copy.copy(self)
             confirmed.presumes_degrees = False
@@ -142,8 +147,8 @@ class ElementDomain(ABC):
             raise InputError(
                 f"The {type(self).__name__.lower()} does not reach {describe(np.flatnonzero(outside))}: the furthest "
                 f"lies {located.moved.max():.3g}{unit} off it, and up to {self.tolerance:.3g}{unit} is allowed. "
-                "Are the coordinates in the domain's order and units? If so, drop these rows, or give the domain "
-                "a larger tolerance to move them onto it."
+                "Are the coordinates in the domain's reference system, order and units? If so, drop these rows, or "
+                "give the domain a larger tolerance to move them onto it."
             )
         return located
 

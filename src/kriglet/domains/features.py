@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Floats
+from kriglet.data.file_names import split_member
 from kriglet.data.geometry import has_geometry
+from kriglet.data.layers import read_layer
 from kriglet.domains.polylines import as_points
 from kriglet.domains.space import DEGREE_LIMITS
 from kriglet.errors import InputError
-from kriglet.extras import require_extra
 
 _DEGREE_SYSTEMS = re.compile(r"CRS:?(84|83|27)|\D(4326|4269|4267|4258|4283|4979)$")
 
@@ -60,7 +61,7 @@ def holds_features(source: Any) -> bool:
 
 def read_features(source: Any) -> Features:
     if isinstance(source, str | os.PathLike):
-        return _read_file(Path(source).expanduser())
+        return _read_file(*split_member(source))
     if isinstance(source, Mapping):
         return _from_geojson(source)
     if not holds_features(source):
@@ -79,9 +80,9 @@ def _points(coordinates: Any, feature: int) -> Floats:
     return as_points(coordinates, f"The coordinates of feature {feature}", (2, 3, 4))[:, :2]
 
 
-def _read_file(path: Path) -> Features:
+def _read_file(path: Path, layer: str) -> Features:
     if path.suffix.lower() not in (".geojson", ".json"):
-        return _read_with_gdal(path)
+        return _read_with_gdal(path, layer)
     try:
         document = json.loads(path.read_bytes())
     except OSError as error:
@@ -120,23 +121,13 @@ def _within_degrees(nested: Any) -> bool:
     return True
 
 
-def _read_with_gdal(path: Path) -> Features:
+def _read_with_gdal(path: Path, layer: str) -> Features:
     if not path.exists():
         raise InputError(f"Cannot read {path}: there is no such file.")
-    require_extra("geo", "pyogrio", "pyproj", "shapely")
-    import pyogrio.errors
-    import pyogrio.raw
-    import pyproj
-    import shapely
-
     try:
-        about, _, shapes, fields = pyogrio.raw.read(path)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
-    if shapes is None:
+        frame = read_layer(path, layer)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if not has_geometry(frame):
         raise InputError(f"{path} holds no geometry.")
-    return Features(
-        [getattr(shape, "__geo_interface__", None) for shape in shapely.from_wkb(shapes)],
-        pd.DataFrame(dict(zip(about["fields"], fields, strict=True))),
-        pyproj.CRS(about["crs"]).is_geographic if about["crs"] else None,
-    )
+    return read_features(frame)

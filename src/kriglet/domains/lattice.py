@@ -66,7 +66,10 @@ class Lattice:
         if id is None and not ("id" in features.properties and features.properties["id"].notna().any()):
             ids: Any = range(len(features.geometries))
         else:
-            ids = as_table(features.properties, [id or "id"], labels=[id or "id"]).iloc[:, 0]
+            try:
+                ids = as_table(features.properties, [id or "id"], labels=[id or "id"]).iloc[:, 0]
+            except InputError as error:
+                raise InputError(f"The polygons need a property with the areas' ids. {error}") from error
         lattice = cls._of(ids, areas.touching(rule), areas.centroids())
         lattice.polygons, lattice.geographic = areas, bool(features.geographic)
         return lattice

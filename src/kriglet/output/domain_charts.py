@@ -28,9 +28,7 @@ def can_be_charted(model: Model) -> bool:
 def chart_of(model: Model) -> Chart:
     coords, domain = model.observations.recipe.coords, model.specification.domain
     if not can_be_charted(model):
-        raise InputError(
-            "A map needs to know where the areas lie. Make the lattice from polygons, or give it their positions."
-        )
+        raise InputError("A map needs to know where the areas lie. Give the lattice polygons or positions.")
     if lattice := lattice_of(domain):
         return LatticeChart(model, ("x", "y"), lattice)
     if not isinstance(domain, Discretised):

@@ -20,11 +20,14 @@ _MOST_BORDERED = 3000  # areas; more borders would hide the colours
 _PATCH = 0.012  # of the extent: the radius that a site colours on a surface
 
 
-def draw_lines(ax: "Axes", segments: Floats, is_border: bool) -> None:
-    """A border goes over the values, so that thin holes show, and a network's lines go under them."""
+def draw_lines(ax: "Axes", segments: Floats, is_border: bool, is_wide: bool) -> None:
+    """A border goes over the values, so that thin holes show, and a network's lines go under them.
+
+    Wide ones give an edge to colours that are too pale to see on paper.
+    """
     broken = np.pad(segments, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
     style: dict[str, Any] = {"color": "black", "zorder": 3} if is_border else {"color": "0.6", "zorder": 0.5}
-    ax.plot(*broken.T, lw=0.6, rasterized=True, **style)
+    ax.plot(*broken.T, lw=2.6 if is_wide and not is_border else 0.6, rasterized=True, **style)
 
 
 def draw_areas(ax: "Axes", areas: Areas, numbers: Floats, values: Floats, colours: dict[str, Any]) -> "ScalarMappable":

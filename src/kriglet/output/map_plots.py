@@ -75,7 +75,7 @@ def _draw_on_domain(ax: "Axes", layer: Layer, places: Floats, colours: dict[str,
         case LatticeChart(lattice=lattice) if lattice.polygons:
             return draw_areas(ax, lattice.polygons, layer.coordinates[:, 0], layer.values, colours)
         case ElementChart() as chart if len(lines := chart.lines()):
-            draw_lines(ax, lines, is_border=chart.nodes.dimension == 2)
+            draw_lines(ax, lines, is_border=chart.nodes.dimension == 2, is_wide=layer.kind == "errors")
             picture = _draw_on_plane(ax, places, layer.values, colours)
             ax.use_sticky_edges = False
             ax.autoscale()  # an image narrows the view to itself

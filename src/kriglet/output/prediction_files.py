@@ -33,6 +33,8 @@ def write_predictions(
     """`crs` is the system of the coordinates, if the fit does not know it."""
     recipe, table = model.observations.recipe, sites
     if Path(path).suffix.lower() in LAYERS and not has_geometry(table):
+        if recipe.areas:
+            raise InputError(f"Cannot write {path}: ids have no geometry. Give the polygons as the new sites.")
         if len(recipe.coords) < 2:
             raise InputError(f"Cannot write {path}: points need two coordinates. Use .csv, .xlsx or .parquet.")
         on_sphere = model.specification.domain.geographic
