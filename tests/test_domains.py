@@ -125,6 +125,15 @@ def test_the_intrinsic_car_sums_to_zero_on_each_piece(solver):
     np.testing.assert_allclose(nodal.piece_means(lattice) @ left, 0, atol=1e-6)
 
 
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_residuals_too_smooth_for_a_car_are_named(is_smooth):
+    lattice, sites = nodal.grid_lattice(12), np.indices((12, 12)).reshape(2, -1).T
+    covariance = naive.matern(sites, sites, 1, 2, 2) if is_smooth else nodal.autoregression(lattice, 1, 0.25)
+    values = np.linalg.cholesky(covariance) @ np.random.default_rng(6).normal(size=144)
+    fit = kg.fit("v ~ 1", pd.DataFrame({"id": range(144), "v": values})[5:], coords="id", domain=lattice)
+    assert ("smoother than this autoregression" in " ".join(str(fit).split())) == is_smooth
+
+
 def test_a_large_car_near_its_limit():
     lattice = nodal.grid_lattice(33)
     covariance = nodal.autoregression(lattice, 1, car_dependence=0.2505)

@@ -11,6 +11,7 @@ from kriglet.domains.discretised import TOLERATED_ERROR
 from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
 from kriglet.output.outliers import outlier_notes
+from kriglet.output.smooth_residuals import smoothness_notes
 from kriglet.prediction.validation import CrossValidation
 from kriglet.solvers.tapered.taper import Tapered
 
@@ -155,6 +156,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "ordinary least squares and the covariance parameters are poorly determined."
         )
     yield from outlier_notes(analysis)
+    yield from smoothness_notes(analysis)
     has_no_field = estimate.at_bounds.get("variance") == "lower"
     for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
