@@ -46,7 +46,7 @@ def test_the_disc_has_its_eigenvalues(spectrum):
 
 def test_the_sphere_has_its_eigenvalues_to_second_order(spectrum):
     exact = np.repeat([2, 6], [3, 5]) / EARTH_RADIUS**2
-    coarse, fine = (np.abs(spectrum(Mesh.sphere().elements(900, k), 9)[1:] / exact - 1).max() for k in (0, 1))
+    coarse, fine = (np.abs(spectrum(Mesh.sphere().elements(edge), 9)[1:] / exact - 1).max() for edge in (900, 450))
     assert fine < min(2e-3, coarse / 3)
 
 
@@ -114,11 +114,11 @@ def test_the_cortex_is_used_as_it_is(real_data, rows):
     assert not elements.boundary.any()
     located = cortex.locate(elements, vertices.to_numpy(), list(vertices), rows)
     assert_allclose(elements.basis(located).diagonal(), 1)
-    assert len(cortex.elements(finer=1).cells) == 4 * 20_480
+    assert len(elements.cells) == 20_480
 
 
 def test_the_users_resolution_wins_and_too_fine_a_one_is_refused():
-    assert_allclose(Mesh.interval(0, 1, resolution=0.1).elements(0.001, finer=1).typical_edge, 0.05)
+    assert_allclose(Mesh.interval(0, 1, resolution=0.1).elements(0.001).typical_edge, 0.1)
     assert 0.05 < Mesh(SQUARE, HALVES, resolution=0.1).elements().typical_edge <= 0.1
     with pytest.raises(InputError, match="115,470,054 nodes"):
         Mesh.polygon(SQUARE).elements(1e-4)

@@ -6,6 +6,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
 from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.data.naming import listing
+from kriglet.domains.area_graph import AreaGraph
 from kriglet.domains.discretised import TOLERATED_ERROR
 from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
@@ -157,6 +158,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     has_no_field = estimate.at_bounds.get("variance") == "lower"
     for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
+        if name == "nugget" and analysis.model.nodes and process.matern_shapes and process.values[name]:
+            meaning = "it is no more than the variation that the field has between the nodes"
         shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
         yield f"The {shown} is at its {side} bound: {meaning}."
     model, rows = analysis.model, analysis.model.observations
@@ -216,8 +219,12 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if lengths:
         in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
         yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
-    if not kinds & {"smoothness", *DEPENDENCES}:
-        yield "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
+    if not kinds & {"smoothness", *DEPENDENCES} and isinstance(graph := analysis.model.nodes, AreaGraph):
+        yield (
+            "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
+            if graph.has_free_levels
+            else "The intrinsic field is centred on each connected piece, so the intercept is these areas' own level."
+        )
     if any(term.kind == "smoothed" for term in recipe.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if recipe.response_log:
