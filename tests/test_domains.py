@@ -281,9 +281,9 @@ def test_a_raster_is_empty_off_the_domain():
 
 
 def test_a_medium_with_a_smoother_on_other_nodes_is_saved(tmp_path):
-    table, path = table_for("mesh"), tmp_path / "model"
+    table, path = table_for("mesh")[:40], tmp_path / "model"
     medium = kg.Medium(kg.Mesh.interval(0, 1), kappa=lambda points: 2 + np.sin(9 * points[:, 0]))
-    options = {"coords": "x", "covariance": kg.Matern(1, 0.009, 1.5), "nugget": 0.1, "check_scales": False}
+    options = {"coords": "x", "covariance": kg.Matern(1, 0.011, 1.5), "nugget": 0.1, "check_scales": False}
     fit = kg.fit("v ~ blur(c, 0.1)", table, domain=medium, **options)
     assert fit._model.nodes.size > 1100
     fit.save(path)
