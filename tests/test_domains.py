@@ -108,6 +108,32 @@ def test_the_intrinsic_car_has_the_likelihood_of_its_contrasts():
     assert fit.parameters.loc["variance", "estimate"] == pytest.approx(values @ laplacian @ values / 35, rel=1e-5)
 
 
+@pytest.mark.parametrize("solver", [kg.Exact(), kg.Markov()], ids=str)
+def test_the_intrinsic_car_sums_to_zero_on_each_piece(solver):
+    lattice, rng = nodal.archipelago(), np.random.default_rng(5)
+    field, design = nodal.autoregression(lattice, 1), np.c_[np.ones(83), rng.normal(size=83)]
+    values = design @ [3, 1] + np.linalg.cholesky(field + 0.5 * np.eye(83)) @ rng.normal(size=83)
+    table = pd.DataFrame({"id": range(83), "c": design[:, 1], "v": values})
+    options = {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate", "solver": solver, "check_scales": False}
+    fit = kg.fit("v ~ c", table, coords="id", domain=lattice, **options)
+    variance, nugget = fit.parameters["estimate"]
+    solved = np.linalg.solve(variance * field + nugget * np.eye(83), design)
+    errors = np.linalg.inv(design.T @ solved)
+    np.testing.assert_allclose(fit.coefficients["gls"], errors @ solved.T @ values, rtol=1e-5)
+    np.testing.assert_allclose(fit.coefficients["se"], errors.diagonal() ** 0.5, rtol=1e-5)
+    left = fit.predict(table, target="field")["mean"] - design @ fit.coefficients["gls"]
+    np.testing.assert_allclose(nodal.piece_means(lattice) @ left, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_residuals_too_smooth_for_a_car_are_named(is_smooth):
+    lattice, sites = nodal.grid_lattice(12), np.indices((12, 12)).reshape(2, -1).T
+    covariance = naive.matern(sites, sites, 1, 2, 2) if is_smooth else nodal.autoregression(lattice, 1, 0.25)
+    values = np.linalg.cholesky(covariance) @ np.random.default_rng(6).normal(size=144)
+    fit = kg.fit("v ~ 1", pd.DataFrame({"id": range(144), "v": values})[5:], coords="id", domain=lattice)
+    assert ("smoother than this autoregression" in " ".join(str(fit).split())) == is_smooth
+
+
 def test_a_large_car_near_its_limit():
     lattice = nodal.grid_lattice(33)
     covariance = nodal.autoregression(lattice, 1, car_dependence=0.2505)
@@ -264,9 +290,9 @@ def test_a_raster_is_empty_off_the_domain():
 
 
 def test_a_medium_with_a_smoother_on_other_nodes_is_saved(tmp_path):
-    table, path = table_for("mesh"), tmp_path / "model"
+    table, path = table_for("mesh")[:40], tmp_path / "model"
     medium = kg.Medium(kg.Mesh.interval(0, 1), kappa=lambda points: 2 + np.sin(9 * points[:, 0]))
-    options = {"coords": "x", "covariance": kg.Matern(1, 0.009, 1.5), "nugget": 0.1, "check_scales": False}
+    options = {"coords": "x", "covariance": kg.Matern(1, 0.011, 1.5), "nugget": 0.1, "check_scales": False}
     fit = kg.fit("v ~ blur(c, 0.1)", table, domain=medium, **options)
     assert fit._model.nodes.size > 1100
     fit.save(path)
@@ -302,6 +328,7 @@ def test_the_sites_decide_whether_geojson_is_in_degrees():
     ("make", "message"),
     [
         (lambda: kg.Network(STAR, geographic="no"), "True or False"),
+        (lambda: kg.Network(STAR, geographic=True).for_sites(("x", "y"), False), "system is projected"),
         (lambda: kg.Mesh.polygon(nodal.SQUARE, 3), "list of polygons"),
         (lambda: kg.Mesh.polygon(nodal.SQUARE, resolution=1e-320).elements(), "countless nodes"),
         (lambda: kg.Mesh(nodal.SQUARE, [[0, 1, 2]], resolution=1e-320).elements(), "countless nodes"),

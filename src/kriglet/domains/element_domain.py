@@ -91,6 +91,11 @@ class ElementDomain(ABC):
         `geographic` is what the sites' reference system says, if they have one.
         """
         space, in_degrees = self._shape.space, names_degrees(names) if geographic is None else geographic
+        if self.geographic and geographic is False and not self.presumes_degrees:
+            raise InputError(
+                "The domain is in longitude and latitude, but the sites' reference system is projected. "
+                "Convert one to the other's system, as with to_crs()."
+            )
         if self.presumes_degrees and in_degrees:
             confirmed = copy.copy(self)
             confirmed.presumes_degrees = False
@@ -105,10 +110,10 @@ class ElementDomain(ABC):
             return self.from_state(self.to_state() | {"geographic": in_degrees})
         return self
 
-    def elements(self, resolution: float | None = None, finer: int = 0) -> Elements:
-        """Elements with edges of about the user's resolution, or else this one, halved `finer` times."""
+    def elements(self, resolution: float | None = None) -> Elements:
+        """Elements with edges of about the user's resolution, or else this one."""
         default, coarsest = ((self.size / count) ** (1 / self.dimension) for count in (_DEFAULT_NODES, _FEWEST_NODES))
-        edge = (self.resolution or min(resolution or default, coarsest)) / 2**finer
+        edge = self.resolution or min(resolution or default, coarsest)
         check_node_count(self.size / edge if self.dimension == 1 else self.size / edge / edge / math.sin(math.pi / 3))
         return self._shape.elements(edge)
 
@@ -142,8 +147,8 @@ class ElementDomain(ABC):
             raise InputError(
                 f"The {type(self).__name__.lower()} does not reach {describe(np.flatnonzero(outside))}: the furthest "
                 f"lies {located.moved.max():.3g}{unit} off it, and up to {self.tolerance:.3g}{unit} is allowed. "
-                "Are the coordinates in the domain's order and units? If so, drop these rows, or give the domain "
-                "a larger tolerance to move them onto it."
+                "Are the coordinates in the domain's reference system, order and units? If so, drop these rows, or "
+                "give the domain a larger tolerance to move them onto it."
             )
         return located
 

@@ -54,10 +54,11 @@ class Elements:
         """The mean edge of the cell around a random point, which crowds of tiny cells do not sway."""
         return float(np.average(self._edge_lengths.reshape(len(self.cells), -1).mean(axis=1), weights=self.sizes))
 
-    def mass(self) -> Floats:
-        """The lumped mass: each node's share of the length or area."""
+    def mass(self, density: Floats | float = 1.0) -> Floats:
+        """The lumped mass: each node's share of the length or area, times a density for each cell."""
         corners = self.dimension + 1
-        return np.bincount(self.cells.ravel(), np.repeat(self.sizes / corners, corners), len(self.nodes)).astype(float)
+        shares = np.repeat(density * self.sizes / corners, corners)
+        return np.bincount(self.cells.ravel(), shares, len(self.nodes)).astype(float)
 
     def consistent_mass(self) -> sparse.csr_array:
         corners = self.dimension + 1
@@ -71,13 +72,13 @@ class Elements:
         return self._assemble(fluxes @ gradients.transpose(0, 2, 1))
 
     def refined(self) -> "Elements":
-        """Every edge halved. The present nodes come first, in their order."""
+        """Every triangle cut into four. The present nodes come first, in their order."""
         edges, edge_of_side, uses = distinct_edges(sides(self.cells))
         nodes = np.vstack([self.nodes, self.nodes[edges].mean(axis=1)])
-        on_boundary = (uses == 1) & self.boundary[edges].all(axis=1) & (self.dimension == 2)
+        on_boundary = (uses == 1) & self.boundary[edges].all(axis=1)
         corners_and_middles = np.hstack([self.cells, len(self.nodes) + edge_of_side.reshape(len(self.cells), -1)])
-        children = [[0, 2], [2, 1]] if self.dimension == 1 else [[0, 5, 4], [5, 1, 3], [4, 3, 2], [3, 4, 5]]
-        cells = corners_and_middles[:, children].reshape(-1, self.dimension + 1)
+        children = [[0, 5, 4], [5, 1, 3], [4, 3, 2], [3, 4, 5]]
+        cells = corners_and_middles[:, children].reshape(-1, 3)
         return Elements(nodes, cells, np.r_[self.boundary, on_boundary])
 
     def locate(self, points: Floats, describe: DescribeRows) -> Located:
@@ -92,6 +93,11 @@ class Elements:
         count, corners = located.weights.shape
         rows, columns = np.repeat(np.arange(count), corners), self.cells[located.cell].ravel()
         return sparse.csr_array((located.weights.ravel(), (rows, columns)), shape=(count, len(self.nodes)))
+
+    def between_corners(self, cells: Integers) -> Floats:
+        """The distances among each cell's nodes, as (cells, corners, corners)."""
+        side = [[0, 0], [0, 0]] if self.dimension == 1 else [[0, 2, 1], [2, 0, 0], [1, 0, 0]]
+        return self._edge_lengths.reshape(len(self.cells), -1)[cells][:, side] * (1 - np.eye(self.dimension + 1))
 
     @cached_property
     def _tree(self) -> CellTree:
