@@ -29,13 +29,14 @@ def split_covariates(
             sites = flat[group.rows[:, 0]]
             blurring = heat.blurring(sites, sites, ladder.times)
             first_accurate = max(first_accurate, blurring.first_accurate)
+            blurred = {}
             for j, field in fields.items():
-                values = design[group.rows, j] - field.mean
-                copies = blurring(field.process, values)
-                bands[j][group.rows, -2] = values - copies[:, 0]
-                bands[j][group.rows, :-2] = into_bands(copies).transpose(0, 2, 1)
-                del copies
+                blurred[j] = blurring(field.process, design[group.rows, j] - field.mean)
                 advance(group.rows.size / len(design))
+            del blurring  # its neighbours take as much memory as the bands
+            for j, field in fields.items():
+                bands[j][group.rows, -2] = design[group.rows, j] - field.mean - blurred[j][:, 0]
+                bands[j][group.rows, :-2] = into_bands(blurred.pop(j)).transpose(0, 2, 1)
 
     if np.ptp(design[:, 0]):  # no intercept absorbs the mean
         for j, field in fields.items():

@@ -23,6 +23,7 @@ from kriglet.solvers.vecchia.solver import Vecchia
 
 # The default is exact while all factorisations together cost no more than one of this many sites.
 LARGEST_EXACT_DEFAULT = 1000
+_VALUES_AT_ONCE = 4_000_000
 
 
 def default_solver(site_counts: Iterable[int]) -> Solver:
@@ -208,6 +209,10 @@ class SystemFactor:
         return diagonal
 
     def inflation(self, white: Floats) -> Floats:
+        blocks = spans(white.shape[1], max(4, _VALUES_AT_ONCE // len(white)))
+        return np.concatenate([self._inflation(white[:, some]) for some in blocks])
+
+    def _inflation(self, white: Floats) -> Floats:
         parts = np.split(white, np.cumsum([group.rows.size for group in self.system.groups[:-1]], dtype=int))
         variances = np.zeros(white.shape[1])
         for group, factor, part in zip(self.system.groups, self.factors, parts, strict=True):
