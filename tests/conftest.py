@@ -5,8 +5,17 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+from kriglet.runtime.threads import single_threaded_blas
+
 settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """Tests run side by side, and BLAS threads that wait for a core make small matrices a hundred times slower."""
+    with single_threaded_blas():
+        yield
 
 
 @pytest.fixture(scope="session")
