@@ -9,7 +9,7 @@ import numpy as np
 gpboost.register_logger(logging.getLogger(__name__))  # keeps its remarks out of the tables
 
 
-def _model(sites, smoothness, neighbors):
+def matern_model(sites, smoothness, neighbors):
     shape = {"cov_function": "matern", "cov_fct_shape": smoothness}
     if smoothness is None:
         shape = {"cov_function": "matern_estimate_shape"}
@@ -26,11 +26,11 @@ def _loglik(model, field, truth):
 
 
 def likelihood(sites, field, truth):
-    return partial(_loglik, _model(sites, truth["smoothness"], 30), field, truth)
+    return partial(_loglik, matern_model(sites, truth["smoothness"], 30), field, truth)
 
 
 def fit(sites, covariate, response, smoothness, neighbors):
-    return _fit(partial(_model, sites, smoothness, neighbors), covariate, response, smoothness)
+    return _fit(partial(matern_model, sites, smoothness, neighbors), covariate, response, smoothness)
 
 
 def _fit(set_up, covariate, response, smoothness):
@@ -47,7 +47,7 @@ def _fit(set_up, covariate, response, smoothness):
 
 def predict(sites, field, targets, truth):
     def work():
-        model = _model(sites, truth["smoothness"], 30)
+        model = matern_model(sites, truth["smoothness"], 30)
         model.set_prediction_data(vecchia_pred_type="order_obs_first_cond_obs_only", num_neighbors_pred=30)
         found = model.predict(y=field, gp_coords_pred=targets, cov_pars=_parameters(truth), predict_var=True)
         return np.column_stack([found["mu"], np.sqrt(found["var"])])

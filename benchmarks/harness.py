@@ -27,11 +27,12 @@ class Run:
 
 def run(side: str, arguments: dict, threads: int = CORES, timeout: float | None = None, once: bool = False) -> Run:
     """`side` is "module.function". Quick work is repeated and its best time taken, which leaves out compilation."""
-    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(threads))
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder) / "exchange"
         exchange.write_bytes(pickle.dumps((arguments, once)))
-        subprocess.run([sys.executable, __file__, side, exchange], env=os.environ | limits, check=True, timeout=timeout)
+        subprocess.run(
+            [sys.executable, __file__, side, exchange], env=with_threads(threads), check=True, timeout=timeout
+        )
         seconds, megabytes, result = pickle.loads(exchange.read_bytes())
     return Run(seconds, megabytes, threads, result)
 
@@ -47,9 +48,15 @@ def run_at_best(side: str, arguments: dict) -> Run:
     return min(best, single, key=lambda each: each.seconds)
 
 
-def peak_megabytes() -> float:
+def with_threads(count: int) -> dict[str, str]:
+    """The environment for a process that may use this many."""
+    variables = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
+    return os.environ | dict.fromkeys(variables, str(count))
+
+
+def peak_megabytes(process: int | str = "self") -> float:
     # Unlike getrusage, this does not inherit the parent's peak.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{process}/status").read_text().splitlines())
     return int(status["VmHWM"].split()[0]) * 1024 / 1e6
 
 

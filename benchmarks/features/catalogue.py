@@ -1,0 +1,201 @@
+"""Every public feature: its call in Python, its command if it has one, and its peer."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from matplotlib import pyplot
+
+import kriglet as kg
+from features.case import RANGE, SMOOTHNESS, XY
+from kriglet.data.exports import write_table
+from kriglet.data.tables import as_table
+from kriglet.sklearn import KrigingRegressor
+
+SIZES, _DENSE_SIZES = (200, 20_000, 200_000), (200, 2000)
+_MATERN, _KNOWN = kg.Matern(smoothness=SMOOTHNESS), kg.Matern(1, RANGE, SMOOTHNESS)
+_ONE_MATERN = f"--smoothness {SMOOTHNESS} --method ml --no-check-scales"
+_SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
+DRAWS, SPAN = 20, 0.1
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    call: Callable
+    """Takes a `Case`, does what should not count, and returns the work to time."""
+    command: Callable | None = None
+    """Takes a `Case`, and returns the arguments of `kriglet`."""
+    peer: str | None = None
+    """A package, then one of its functions in `peers.py` or `peers.R`."""
+    sizes: tuple[int, ...] = SIZES
+    factorises: bool = False
+    """Exact or sparse Cholesky, whose cost is not linear."""
+    peer_tables: tuple[str, ...] = ()
+    """What the peer reads, besides the usual tables."""
+
+
+def _fitting(rows="table", formula=None, **options):
+    options = {"coords": XY, "covariance": _MATERN, "method": "ml", "check_scales": False} | options
+    return lambda case: partial(kg.fit, formula or case.formula, getattr(case, rows), **options)
+
+
+def _fit_command(options, rows="table"):
+    return lambda case: ["fit", case.csv(rows), case.formula, "--coords", *XY, *options.split()]
+
+
+def _method(name, *inputs, **options):
+    return lambda case: partial(getattr(case.model(), name), *(getattr(case, each) for each in inputs), **options)
+
+
+def _model_command(name, options="", new=False, output=None):
+    return lambda case: [
+        *(name, case.model_file),
+        *([case.csv("new")] if new else []),
+        *options.split(),
+        *(["--output", case.output(output)] if output else []),
+    ]
+
+
+def _smoother(name, arguments, peer=None):
+    """With the covariance fixed, the fit itself costs little."""
+    fitting = _fitting(formula=f"z ~ {name}(w1, {arguments})", covariance=_KNOWN, nugget=0.1)
+    return Feature(f"smoother-{name.replace('_', '-')}", fitting, peer=peer)
+
+
+def _on_domain(domain, rows="table"):
+    """The domain is built within the time."""
+
+    def call(case):
+        fit = _fitting(rows, covariance=kg.Matern(smoothness=1 if rows == "table" else SMOOTHNESS))(case)
+        return lambda: fit(domain=domain(case))
+
+    return call
+
+
+def _on_lattice(case):
+    areas, pairs = case.areas, case.pairs
+    options = {"coords": "id", "covariance": kg.SAR(), "method": "ml", "check_scales": False}
+    return lambda: kg.fit(case.formula, areas, domain=kg.Lattice(pairs), **options)
+
+
+def _lattice_command(case):
+    options = "--coords id --autoregression sar --method ml --no-check-scales --lattice"
+    return ["fit", case.csv("areas"), case.formula, *options.split(), case.csv("pairs")]
+
+
+def _over_polygons(case):
+    return partial(case.model().average, case.new, over=case.squares)
+
+
+def _plot(case):
+    def work(fit):
+        figure = fit.plot()
+        figure.savefig(io.BytesIO(), format="png", dpi=150)
+        pyplot.close(figure)
+
+    pyplot.switch_backend("agg")
+    return partial(work, case.model())
+
+
+def _sample_command(case):
+    rasters = ["--covariate", f"sampled={case.netcdf()}:z"]
+    return ["sample", case.csv("new"), "--coords", *XY, *rasters, "--output", case.output(".csv")]
+
+
+def _regressor(case):
+    known, new = (table[[*XY, *case.names]] for table in (case.table, case.new))
+    return lambda: KrigingRegressor(covariance=_MATERN).fit(known, case.table.z).predict(new, return_std=True)
+
+
+def _at_sites(work):
+    return lambda case: partial(work, case.table[list(XY)])
+
+
+def _theory(case):
+    sites, targets = case.table[list(XY)], case.new[list(XY)]
+    confounding = {"correlation": 0.5, "confounder_sd": 1, "response_noise": 0.3}
+
+    def work():
+        kg.theory.cameron_martin_path(sites, case.table.w1, _KNOWN, nugget=0.1)
+        kg.theory.estimate_microergodic(sites, case.table.z, kg.Matern(range=RANGE, smoothness=0.5))
+        kg.theory.prediction_error(sites, targets, truth=_KNOWN, assumed=kg.Matern(1, RANGE, 0.5), nugget=0.1)
+        kg.theory.paciorek_bias(sites, case.table.w1, confounded=_KNOWN, unconfounded=None, **confounding)
+
+    return work
+
+
+FEATURES = [
+    Feature("fit-default", _fitting(covariance=None, method="reml", check_scales=True), _fit_command("")),
+    Feature("fit-matern", _fitting(), _fit_command(_ONE_MATERN), "GPBoost fit"),
+    Feature("fit-checked", _fitting(check_scales=True)),
+    Feature("fit-anisotropic", _fitting(covariance=kg.Matern(smoothness=SMOOTHNESS, anisotropic=True))),
+    Feature("fit-non-stationary", _fitting(covariance=kg.Matern(smoothness=SMOOTHNESS, variance_by="w2"))),
+    Feature("fit-wendland", _fitting(covariance=kg.Wendland(smoothness=SMOOTHNESS))),
+    Feature("fit-sphere", _fitting("on_globe", domain=kg.Sphere())),
+    Feature("fit-time", _fitting("panel", time="year"), peer="GPBoost fit_in_time", peer_tables=("panel",)),
+    Feature("fit-replicates", _fitting("panel", replicate="year")),
+    Feature("fit-persistent", _fitting("panel", replicate="year", persistent=_MATERN)),
+    Feature("fit-exact", _fitting(solver=kg.Exact()), None, "GPBoost exact_fit", _DENSE_SIZES, factorises=True),
+    Feature("fit-tapered", _fitting(solver=kg.Tapered()), sizes=(200, 2000, 20_000), factorises=True),
+    Feature("fit-mesh", _on_domain(lambda case: kg.Mesh.polygon(_SQUARE, resolution=0.01)), factorises=True),
+    Feature("fit-network", _on_domain(lambda case: kg.Network(case.streets), "on_streets"), factorises=True),
+    Feature("fit-lattice", _on_lattice, _lattice_command, "spatialreg sar", factorises=True, peer_tables=("pairs",)),
+    _smoother("blur", RANGE),
+    _smoother("fractional", f"{RANGE}, 0.5"),
+    _smoother("covariance_power", 0.5),
+    _smoother("lowess", SPAN, "R loess"),
+    Feature("refit-smoothed", _method("refit_smoothed"), _model_command("refit")),
+    Feature("summary", lambda case: partial(repr, case.model()), _model_command("summary")),
+    Feature("slope-by-scale", _method("slope_by_scale")),
+    Feature("infill-path", _method("infill_path"), _model_command("table", "infill-path")),
+    Feature("compare", _method("compare"), _model_command("table", "compare")),
+    Feature("variogram", _method("variogram"), _model_command("table", "variogram"), "gstat variogram"),
+    Feature("leave-one-out", _method("cross_validate"), _model_command("validate"), "gstat leave_one_out"),
+    Feature("block-validation", _method("cross_validate", hold_out="blocks")),
+    Feature("predict", _method("predict", "new"), _model_command("predict", "", True, ".csv"), "GPBoost predict"),
+    Feature("exceedance", _method("exceedance", "new", threshold=0)),
+    Feature(
+        "predict-raster",
+        lambda case: partial(case.model().predict_raster, case.netcdf(), output=case.output(".tif")),
+        lambda case: ["predict", case.model_file, case.netcdf(), "--output", case.output(".tif")],
+    ),
+    Feature(
+        "simulate",
+        _method("simulate", "new", n=DRAWS, seed=0),
+        _model_command("simulate", f"--draws {DRAWS}", True, ".csv"),
+        "gstat simulate",
+    ),
+    Feature("average", _method("average", "new", by="part"), _model_command("average", "--by part", True)),
+    Feature("average-polygons", _over_polygons),
+    Feature("plot", _plot, _model_command("plot", output=".png")),
+    Feature(
+        "report",
+        lambda case: partial(case.model().report, case.output(".html")),
+        _model_command("report", output=".html"),
+    ),
+    Feature("save", lambda case: partial(case.model().save, case.output(".kriglet"))),
+    Feature("load", lambda case: partial(kg.load, case.model_file)),
+    Feature("read-csv", lambda case: partial(as_table, case.csv(), list(case.table)), peer="polars read_csv"),
+    Feature("write-csv", lambda case: partial(write_table, case.table, case.output(".csv")), peer="polars write_csv"),
+    Feature("read-raster", lambda case: partial(kg.read_raster, f"{case.netcdf()}:z")),
+    Feature(
+        "sample-rasters",
+        lambda case: partial(kg.sample_rasters, case.new, {"sampled": f"{case.netcdf()}:z"}, coords=XY),
+        _sample_command,
+    ),
+    Feature(
+        "fill",
+        lambda case: partial(kg.fill, case.image),
+        lambda case: ["fill", case.netcdf("image"), "--output", case.output(".tif")],
+    ),
+    Feature("random-field", _at_sites(lambda sites: kg.RandomField(sites, _KNOWN).draw(0)), peer="GSTools field"),
+    Feature(
+        "scenario",
+        _at_sites(lambda sites: kg.Scenario(sites, _KNOWN, _KNOWN, gain=kg.FractionalGain(RANGE, 0.5)).draw(0)),
+    ),
+    Feature("score", lambda case: partial(kg.score, case.table.z, case.table.w1, 1)),
+    Feature("scikit-learn", _regressor),
+    Feature("theory", _theory, sizes=_DENSE_SIZES, factorises=True),
+]
