@@ -11,14 +11,15 @@ from scipy.spatial import KDTree
 
 from kriglet.arrays import Floats
 from kriglet.confounding.true_gains import TrueGain
-from kriglet.runtime.compilation import compiled
+from kriglet.linalg.lanes import LANES, Lanes, aligned_zeros, filled, lanes_of
+from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
 
 _LINE_STEP = np.log(2) / 48  # between fundamentals; each frequency then comes from 240 directions
 _HARMONICS = np.arange(16, 512)
 _SHARES = 1 / _HARMONICS / (1 / _HARMONICS).sum()
 # A line's table holds a Taylor polynomial for each cell, which gives the shortest wave to 1e-8.
-_CELLS, _TERMS = 4096, 8
+_CELLS, _TERMS = 4096, LANES
 _TAYLOR = (2j * np.pi * _HARMONICS[:, None] / _CELLS) ** np.arange(_TERMS) / special.factorial(np.arange(_TERMS))
 _LINES_AT_ONCE = 16
 _NEGLECTED_BROAD_VARIANCE = 1e-5
@@ -49,12 +50,17 @@ class TurningBands:
     def _draw_once(self, rng: np.random.Generator) -> Floats:
         fundamentals = np.exp(self._log_fundamentals + _LINE_STEP * rng.random())
         cells_per_unit = self._directions(rng) * (fundamentals * _CELLS / (2 * np.pi))[:, None]
+        points, cells_per_unit = (
+            np.pad(each, ((0, 0), (0, 3 - self._dimension))) for each in (self._points, cells_per_unit)
+        )
         values = rng.standard_normal((len(self._points), len(self._white_root))) @ self._white_root
         for lines in spans(len(fundamentals), _LINES_AT_ONCE):
             tables = self._tabulate(fundamentals[lines], rng)
 
             def add(some: slice, tables: Floats = tables, lines: slice = lines) -> None:
-                _add_lines(tables, cells_per_unit[lines], self._points[some], values[some])
+                room = aligned_zeros(5, _TERMS)  # the bits of each term's power, then the sums
+                room[:3] = np.arange(_TERMS) >> np.arange(3)[:, None] & 1
+                _add_lines(tables, cells_per_unit[lines], points[some], values[some], room)
 
             parallel_map(add, spans(len(values), 2**15))
         return values
@@ -75,9 +81,12 @@ class TurningBands:
         # Only phases are random: random amplitudes would make a fine scale's power vary more than a Gaussian field's.
         waves = np.sqrt(_SHARES / 2) * np.exp(2j * np.pi * rng.random(frequencies.shape))
         waves = (waves * (frequencies < self._highest))[..., None] * self._amplitudes(frequencies)
-        spectra = np.zeros((len(waves), _CELLS // 2 + 1, waves.shape[-1], _TERMS), dtype=complex)
-        spectra[:, _HARMONICS] = waves[..., None] * _TAYLOR[:, None]
-        return fft.irfft(spectra, axis=1, norm="forward")
+        spectrum = np.zeros((_CELLS // 2 + 1, waves.shape[-1], _TERMS), dtype=complex)
+        tables = aligned_zeros(len(waves), _CELLS, *spectrum.shape[1:])
+        for table, line in zip(tables, waves, strict=True):  # one at a time, to stay in the cache
+            spectrum[_HARMONICS] = line[..., None] * _TAYLOR[:, None]
+            table[:] = fft.irfft(spectrum, axis=0, norm="forward")
+        return tables
 
     def _directions(self, rng: np.random.Generator) -> Floats:
         turn, height = ((np.outer(np.arange(len(self._log_fundamentals)), _EVEN_STEPS) + rng.random(2)) % 1).T
@@ -90,16 +99,31 @@ class TurningBands:
 
 
 @compiled
-def _add_lines(tables: Floats, cells_per_unit: Floats, points: Floats, values: Floats) -> None:
-    for line in range(len(tables)):
-        for site in range(len(points)):
+def _add_lines(tables: Floats, cells_per_unit: Floats, points: Floats, values: Floats, room: Floats) -> None:
+    """A cell's terms fill a vector. They are added up across lines first, and across the vector once."""
+    pieces, versions, lanes = lanes_of(tables), values.shape[1], lanes_of(room)
+    one, two, four = lanes[0], lanes[1], lanes[2]
+    for site in range(len(points)):
+        field = image = filled(0.0)
+        for line in range(len(tables)):
             position = 0.0
-            for axis in range(points.shape[1]):
+            for axis in range(3):
                 position += points[site, axis] * cells_per_unit[line, axis]
             nearest = np.rint(position)
-            cell, offset = np.uint64(np.int64(nearest) & (_CELLS - 1)), position - nearest
-            for version in range(values.shape[1]):
-                total = 0.0
-                for term in range(_TERMS):
-                    total = total * offset + tables[line, cell, version, _TERMS - 1 - term]
-                values[site, version] += total
+            first = (line * _CELLS + (np.int64(nearest) & (_CELLS - 1))) * versions
+            offset = filled(position - nearest)
+            square = offset * offset
+            powers = _or_one(offset, one) * _or_one(square, two) * _or_one(square * square, four)
+            field += powers * pieces[first]
+            image += powers * pieces[first + versions - 1]
+        lanes[3], lanes[4] = field, image
+        for version in range(versions):
+            total = 0.0
+            for term in range(_TERMS):
+                total += room[3 + version, term]
+            values[site, version] += total
+
+
+@compiled_part
+def _or_one(value: Lanes, mask: Lanes) -> Lanes:
+    return value * mask + (1.0 - mask)
