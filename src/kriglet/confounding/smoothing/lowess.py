@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import interpolate, spatial
 
-from kriglet.arrays import Floats, Integers
+from kriglet.arrays import Floats
 from kriglet.confounding.smoothing.covariate import Covariate
+from kriglet.confounding.smoothing.windows import Windows
 from kriglet.data.state import checked_array
-from kriglet.runtime.threads import parallel_map, spans
 
 _ROBUSTNESS_PASSES = 3
 _DELTA = 0.01  # on a line, sites within this share of its length are interpolated
 _NODES_PER_RADIUS, _MOST_WINDOWS_PER_SITE = 5, 200
-_PAIRS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +50,13 @@ def _smooth(points: Floats, values: Floats, span: float) -> tuple[list[Floats], 
     axes = [_line_nodes(np.sort(points[:, 0]))] if dimension == 1 else _grid_axes(points, radius, span)
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     nodes = grid.reshape(-1, dimension)
-    pieces = [nodes[some] for some in spans(len(nodes), 1 + _PAIRS_AT_ONCE // size)]
-    windows = parallel_map(lambda some: (some, tree.query(some, size)[1].astype(np.int32)), pieces)
+    windows = Windows(points, values, nodes, size)
+    nearest_values = values[tree.query(nodes)[1]]
 
     def heights_given(trust: Floats) -> Floats:
-        fits = parallel_map(lambda window: _local_fits(points, values, trust, *window), windows)
-        return np.concatenate(fits).reshape(grid.shape[:-1])
+        heights = _local_fits(windows.moments(trust), windows.radii)
+        # A window of outliers only takes its nearest value.
+        return np.where(np.isnan(heights), nearest_values, heights + windows.level).reshape(grid.shape[:-1])
 
     heights = heights_given(np.ones(count))
     for _ in range(_ROBUSTNESS_PASSES):
@@ -68,24 +68,17 @@ def _smooth(points: Floats, values: Floats, span: float) -> tuple[list[Floats], 
     return axes, heights
 
 
-def _local_fits(points: Floats, values: Floats, trust: Floats, nodes: Floats, nearest: Integers) -> Floats:
-    """At each node, the height of the weighted plane through its nearest sites."""
-    offsets = points[nearest] - nodes[:, None]
-    distances = np.sqrt(np.einsum("nki,nki->nk", offsets, offsets))
-    ratios = distances / distances[:, -1:].clip(1e-300)
-    closeness = 1 - ratios * ratios * ratios
-    weights = closeness * closeness * closeness * trust[nearest]
-    weights[~weights.any(axis=1), 0] = 1  # a window of outliers only takes its nearest value
-    weights /= weights.sum(axis=1, keepdims=True)
-
-    near_values, centres = values[nearest], (weights[:, None] @ offsets)
-    offsets -= centres
-    weighted = offsets.transpose(0, 2, 1) * weights[:, None]
+def _local_fits(moments: Floats, radii: Floats) -> Floats:
+    """At each node, the height of the weighted plane through its window; NaN if that has no weight."""
+    totals = moments[:, :1, :1]
+    means = moments / np.where(totals > 0, totals, 1)
+    centres = means[:, :1, 1:]
+    about_centre = means[:, 1:, 1:] - means[:, 1:, :1] * centres
     # A direction in which the window's sites hardly spread gets no slope.
-    spreads, directions = np.linalg.eigh(weighted @ offsets)
-    inverse = 1 / np.where(spreads > 1e-6 * distances[:, -1:] ** 2, spreads, np.inf)
-    slopes = (directions * inverse[:, None]) @ directions.transpose(0, 2, 1) @ (weighted @ near_values[..., None])
-    return (weights * near_values).sum(axis=1) - (centres @ slopes)[:, 0, 0]
+    spreads, directions = np.linalg.eigh(about_centre[..., :-1])
+    inverse = 1 / np.where(spreads > 1e-6 * radii[:, None] ** 2, spreads, np.inf)
+    slopes = (directions * inverse[:, None]) @ directions.transpose(0, 2, 1) @ about_centre[..., -1:]
+    return np.where(totals > 0, centres[..., -1:] - centres[..., :-1] @ slopes, np.nan).ravel()
 
 
 def _line_nodes(ordered: Floats) -> Floats:
