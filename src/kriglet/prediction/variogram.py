@@ -19,6 +19,7 @@ from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.prediction.fields import JointField
 from kriglet.prediction.table import check_count
+from kriglet.runtime.compilation import compiled
 
 Along = Literal["space", "time"]
 _ALL_PAIRS_UP_TO = 2000  # rows
@@ -52,19 +53,10 @@ def variogram(
 
     residuals = model.observations.response - model.observations.design @ estimate.coefficients
     totals = np.zeros((4, directions * (len(edges) - 1)))
+    bearings = positions if chart is None else chart
     for rows in _samples(positions, stratum):
-        first, second = np.triu_indices(len(rows), 1)
-        lags = np.linalg.norm(positions[rows][first] - positions[rows][second], axis=1)
-        kept = (stratum[rows][first] == stratum[rows][second]) & (lags >= edges[0]) & (lags <= edges[-1])
-        first, second, lags = first[kept], second[kept], lags[kept]
-        cell = np.searchsorted(edges[1:], lags)
-        if chart is not None and directions > 1:
-            east, north = (chart[rows][first] - chart[rows][second]).T[:2]
-            cell += (len(edges) - 1) * (np.rint(np.arctan2(east, north) / np.pi * directions).astype(int) % directions)
         covariance = _residual_covariance(model, estimate, rows, field(rows))
-        expected = (covariance[first, first] + covariance[second, second]) / 2 - covariance[first, second]
-        found = (residuals[rows][first] - residuals[rows][second]) ** 2 / 2
-        totals += [np.bincount(cell, each, totals.shape[1]) for each in (None, lags, found, expected)]
+        _add_pairs(positions[rows], stratum[rows], bearings[rows], residuals[rows], covariance, edges, totals)
 
     if not len(filled := np.flatnonzero(totals[0])):
         raise InputError(f"No pair of comparable rows has a lag in {along} from {edges[0]:g} to {edges[-1]:g}.")
@@ -73,6 +65,38 @@ def variogram(
     if directions > 1:
         table.insert(0, "bearing", filled // (len(edges) - 1) * 180 / directions)
     return table
+
+
+@compiled
+def _add_pairs(
+    positions: Floats,
+    stratum: Integers,
+    chart: Floats,
+    residuals: Floats,
+    covariance: Floats,
+    edges: Floats,
+    totals: Floats,
+) -> None:
+    """To each direction's bins: the pairs, their lags, and their semivariances as found and as expected."""
+    bins = len(edges) - 1
+    directions = totals.shape[1] // bins
+    for i in range(len(positions)):
+        for j in range(i + 1, len(positions)):
+            squared = 0.0
+            for axis in range(positions.shape[1]):
+                squared += (positions[i, axis] - positions[j, axis]) ** 2
+            lag, cell = np.sqrt(squared), 0
+            if stratum[i] != stratum[j] or not edges[0] <= lag <= edges[bins]:
+                continue
+            while lag > edges[cell + 1]:
+                cell += 1
+            if directions > 1:
+                bearing = np.arctan2(chart[i, 0] - chart[j, 0], chart[i, 1] - chart[j, 1])
+                cell += bins * (int(np.rint(bearing / np.pi * directions)) % directions)
+            totals[0, cell] += 1
+            totals[1, cell] += lag
+            totals[2, cell] += (residuals[i] - residuals[j]) ** 2 / 2
+            totals[3, cell] += (covariance[i, i] + covariance[j, j]) / 2 - covariance[i, j]
 
 
 def _positions_and_strata(model: Model, process: Process, along: Along) -> tuple[Floats, Integers]:
@@ -98,7 +122,7 @@ def _edges(bins: int | Sequence[float], longest: float) -> Floats:
     edges = np.asarray(bins if is_flat(bins) else [])
     if edges.dtype.kind not in "iuf" or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
         raise InputError(f"bins must be a number of bins, or their edges in increasing order; got {bins!r}.")
-    return edges
+    return edges.astype(float)
 
 
 def _samples(positions: Floats, stratum: Integers) -> Iterator[Integers]:
