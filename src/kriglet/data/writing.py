@@ -8,12 +8,15 @@ import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import orjson
 import pandas as pd
 
+from kriglet.arrays import Floats
 from kriglet.data.cells import is_number
 from kriglet.data.file_names import split_member, text_suffix
 from kriglet.errors import InputError
@@ -21,6 +24,9 @@ from kriglet.errors import InputError
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", "": ","}
 _ROWS_PER_BLOCK = 50_000
 _FORMULA_START = re.compile(r"\s*[-+=@].|[\t\r]", re.DOTALL)
+# Cells joined by nulls, of which none needs `_escaped`: those without spaces that start with no sign, or are numbers.
+_HARMLESS_CELL = r'(?:[^-+=@",;\s\0][^",;\s\0]*+|-\d++(?:\.\d++)?+(?:e[-+]?\d++)?+)?+'
+_HARMLESS = re.compile(rf"{_HARMLESS_CELL}(?:\0{_HARMLESS_CELL})*+")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')
 
 
@@ -114,17 +120,31 @@ def reported(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _text_blocks(frame: pd.DataFrame, delimiter: str) -> Iterator[bytes]:
-    # Joining strings is about twice as fast as DataFrame.to_csv.
     yield (delimiter.join(_escaped(str(name)) for name in frame.columns) + "\n").encode()
     for start in range(0, len(frame), _ROWS_PER_BLOCK):
-        columns = [_cells(column) for _, column in frame.iloc[start : start + _ROWS_PER_BLOCK].items()]
+        columns = []
+        block = (column for _, column in frame.iloc[start : start + _ROWS_PER_BLOCK].items())
+        for are_floats, run in groupby(block, _is_plain_float):
+            alike = list(run)
+            columns += [_float_rows(np.column_stack(alike), delimiter)] if are_floats else map(_cells, alike)
         lines = (line or '""' for line in map(delimiter.join, zip(*columns, strict=True)))
         yield ("\n".join(lines) + "\n").encode()
 
 
+def _is_plain_float(column: pd.Series) -> bool:
+    return column.dtype == np.float64 and not np.isinf(column).any()
+
+
+def _float_rows(values: Floats, delimiter: str) -> list[str]:
+    """orjson finds the shortest exact digits many times faster than `repr`."""
+    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].decode()
+    text = text.replace("null", "") if np.isnan(values).any() else text
+    return text.replace(",", delimiter).split(f"]{delimiter}[")
+
+
 def _cells(column: pd.Series) -> list[str]:
     cells = list(map(str, column.tolist()))
-    if column.dtype.kind not in "biuf":
+    if column.dtype.kind not in "biuf" and not _HARMLESS.fullmatch("\0".join(cells)):
         cells = list(map(_escaped, cells))
     for position in np.flatnonzero(column.isna()):
         cells[position] = ""
