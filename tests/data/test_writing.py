@@ -78,3 +78,9 @@ def test_refusals(tmp_path):
     with pytest.raises(InputError, match=r"\.csv or \.tsv"):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / "a.docx")
     assert not list(tmp_path.iterdir())
+
+
+def test_floats_beside_other_columns(tmp_path):
+    frame = pd.DataFrame({"a": [0.5, np.nan], "b": [np.nan, 2.0], "c": ["null", "-1\0x"], "d": [-np.inf, 1], "e": 0.25})
+    write_table(frame, tmp_path / "a.tsv")
+    assert (tmp_path / "a.tsv").read_text().splitlines()[1:] == ["0.5\t\tnull\t-inf\t0.25", "\t2.0\t'-1\0x\t1.0\t0.25"]

@@ -144,11 +144,16 @@ def _float_rows(values: Floats, delimiter: str) -> list[str]:
 
 def _cells(column: pd.Series) -> list[str]:
     cells = list(map(str, column.tolist()))
-    if column.dtype.kind not in "biuf" and not _HARMLESS.fullmatch("\0".join(cells)):
+    if column.dtype.kind not in "biuf" and not _are_harmless(cells):
         cells = list(map(_escaped, cells))
     for position in np.flatnonzero(column.isna()):
         cells[position] = ""
     return cells
+
+
+def _are_harmless(cells: list[str]) -> bool:
+    joined = "\0".join(cells)
+    return joined.count("\0") < len(cells) and bool(_HARMLESS.fullmatch(joined))
 
 
 def _escaped(text: str) -> str:

@@ -85,16 +85,15 @@ def _find_radii(sites: Floats, boxes: Floats, block: int, nodes: Floats, size: i
 def _add_moments(
     sites: Floats, boxes: Floats, block: int, nodes: Floats, squared_radii: Floats, trust: Floats, sums: Floats
 ) -> None:
-    dimension = boxes.shape[1]
+    dimension, rows, totals = boxes.shape[1], lanes_of(sites), lanes_of(sums)
     for node in range(len(nodes)):
-        edge = max(squared_radii[node], 1e-300)
+        edge, origin = max(squared_radii[node], 1e-300), lanes_of(nodes)[node]
         for box in range(len(boxes)):
             if _squared_reach(boxes, box, nodes, node)[0] >= edge:
                 continue
             for site in range(box * block, min((box + 1) * block, len(sites))):
-                if (squared := _squared_distance(sites, site, nodes, node, dimension)) < edge:
-                    share = squared / edge
-                    weight = (1 - share * np.sqrt(share)) ** 3 * trust[site]
-                    terms = (lanes_of(sites)[site] - lanes_of(nodes)[node]) * weight
+                share = _squared_distance(sites, site, nodes, node, dimension) / edge
+                if share < 1:
+                    terms = (rows[site] - origin) * ((1 - share * np.sqrt(share)) ** 3 * trust[site])
                     for row in range(dimension + 1):
-                        lanes_of(sums)[node * (dimension + 1) + row] += terms * (sites[site, row] - nodes[node, row])
+                        totals[node * (dimension + 1) + row] += terms * (sites[site, row] - nodes[node, row])
