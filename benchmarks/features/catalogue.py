@@ -9,7 +9,9 @@ from matplotlib import pyplot
 
 import kriglet as kg
 from features.case import RANGE, SMOOTHNESS, XY
+from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.data.exports import write_table
+from kriglet.data.observations import read_observations
 from kriglet.data.tables import as_table
 from kriglet.sklearn import KrigingRegressor
 
@@ -36,9 +38,9 @@ class Feature:
     """What the peer reads, besides the usual tables."""
 
 
-def _fitting(rows="table", formula=None, **options):
+def _fitting(rows="table", **options):
     options = {"coords": XY, "covariance": _MATERN, "method": "ml", "check_scales": False} | options
-    return lambda case: partial(kg.fit, formula or case.formula, getattr(case, rows), **options)
+    return lambda case: partial(kg.fit, case.formula, getattr(case, rows), **options)
 
 
 def _fit_command(options, rows="table"):
@@ -59,9 +61,9 @@ def _model_command(name, options="", new=False, output=None):
 
 
 def _smoother(name, arguments, peer=None):
-    """With the covariance fixed, the fit itself costs little."""
-    fitting = _fitting(formula=f"z ~ {name}(w1, {arguments})", covariance=_KNOWN, nugget=0.1)
-    return Feature(f"smoother-{name.replace('_', '-')}", fitting, peer=peer)
+    """The term alone, without the fit."""
+    read = partial(read_observations, f"z ~ {name}(w1, {arguments})", coords=XY, transforms=smoothers(None))
+    return Feature(f"smoother-{name.replace('_', '-')}", lambda case: partial(read, case.table), peer=peer)
 
 
 def _on_domain(domain, rows="table"):

@@ -6,6 +6,7 @@ from statsmodels.nonparametric.smoothers_lowess import lowess
 
 import kriglet as kg
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.confounding.smoothing.windows import Windows
 from kriglet.data.observations import read_observations
 
 TERMS = ["blur(u, 1)", "fractional(u, 1, 0.5, denoise=False)", "covariance_power(u, 0.5)", "lowess(u, 0.2)"]
@@ -179,3 +180,11 @@ def test_damaged_state_is_refused(damage, field):
     damage(observations.recipe.learned.states["blur(u, 1)"])
     with pytest.raises(kg.InputError):
         at_new_sites(observations, field)
+
+
+@pytest.mark.parametrize("size", [1, 8, 9, 60, 203])
+def test_windows_hold_the_nearest_sites_despite_ties(size):
+    rng = np.random.default_rng(size)
+    points, nodes = np.sort(rng.integers(0, 12, (203, 2)), axis=0) / 3, rng.integers(-3, 15, (40, 2)) / 3
+    squared = np.sort(np.square(nodes[:, None] - points).sum(axis=2))
+    np.testing.assert_allclose(Windows(points, nodes, size).squared_radii, squared[:, size - 1], atol=1e-14)

@@ -11,10 +11,10 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, estimate
 from kriglet.estimation.inference import LEVEL, coefficient_table, parameter_table
+from kriglet.estimation.likelihood import Regression
 from kriglet.estimation.model import Model
-from kriglet.prediction.kriging import Kriger
 
 ASSUMPTIONS = {
     "OLS": "Nothing unmeasured varies with the covariate, and the errors are independent.",
@@ -55,12 +55,12 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
     """
     regression, observations = model.regression, model.observations
     influence = np.linalg.solve(regression.triangle, regression.columns[:, :-1].T)
-    estimate = influence @ observations.response
+    slopes = influence @ observations.response
     quantile = special.stdtrit(regression.rows - regression.terms, (1 + LEVEL) / 2)
 
     def table(noise: Floats) -> pd.DataFrame:
         margin = quantile * np.sqrt(np.square(influence) @ noise) if noise.any() else np.nan
-        columns = {"estimate": estimate, "lower": estimate - margin, "upper": estimate + margin}
+        columns = {"estimate": slopes, "lower": slopes - margin, "upper": slopes + margin}
         note = "" if noise.any() else "no interval without a nugget"
         return pd.DataFrame({**columns, "note": note}, index=list(observations.recipe.column_names))
 
@@ -74,8 +74,9 @@ def _spatial_plus(model: Model) -> pd.DataFrame:
     """Dupont, Wood and Augustin (2022), with kriging in place of both thin plate splines."""
     observations, names = model.observations, model.observations.recipe.column_names
     reasons, design = reasons_not_to_check(observations, model.system), observations.design.copy()
+    spatial = _for_covariates(model)
     for j in set(range(len(names))) - set(reasons):
-        residual = _not_determined_by_location(model, design[:, j])
+        residual = _not_determined_by_location(spatial, design[:, j])
         if residual is None:
             reasons[j] = "location determines the covariate"
         else:
@@ -89,17 +90,22 @@ def _spatial_plus(model: Model) -> pd.DataFrame:
     return table.drop(index=notes.index).reindex(table.index).assign(note=notes)
 
 
+def _for_covariates(model: Model) -> Model:
+    """One Matérn with a nugget and a constant mean, on the same sites."""
+    ones, observations = np.ones((model.regression.rows, 1)), model.observations
+    domain = model.nodes.for_covariates() if model.nodes else model.specification.domain
+    return Model(
+        replace(model.specification, domain=domain, covariance=Matern(), nugget=None, method="reml", persistent=None),
+        replace(observations, design=ones, error_variance=np.zeros(len(ones))),
+    ).pilot
+
+
 def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
     """What kriging leaves of a covariate, or None if it has no clear nugget."""
-    ones, observations = np.ones((len(values), 1)), model.observations
-    domain = model.nodes.for_covariates() if model.nodes else model.specification.domain
-    own = Model(
-        replace(model.specification, domain=domain, covariance=Matern(), nugget=None, method="reml", persistent=None),
-        replace(observations, design=ones, response=values, error_variance=np.zeros(len(values))),
-    ).pilot
-    estimate = own.estimate()
-    if estimate.spatial_gain < LEAST_SPATIAL_GAIN:
+    fitted = estimate(model.system, Regression.of(model.observations.design, values), model.parameters, "reml")
+    if fitted.spatial_gain < LEAST_SPATIAL_GAIN:
         return values - values.mean()
-    if not parameter_table(estimate).loc["nugget", "lower"] > 0:
+    if not parameter_table(fitted).loc["nugget", "lower"] > 0:
         return None
-    return values - Kriger(own, estimate)(own.observations)[0]
+    # The field's share of V is all but the noise.
+    return fitted.process.noise * model.system.factor(fitted.process).solve(values[:, None] - fitted.coefficients)[:, 0]

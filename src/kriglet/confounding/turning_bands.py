@@ -11,17 +11,17 @@ from scipy.spatial import KDTree
 
 from kriglet.arrays import Floats
 from kriglet.confounding.true_gains import TrueGain
-from kriglet.linalg.lanes import LANES, Lanes, aligned_zeros, filled, lanes_of
-from kriglet.runtime.compilation import compiled, compiled_part
+from kriglet.linalg.lanes import LANES, advance, aligned_zeros, filled, gather, lanes_of
+from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans
 
 _LINE_STEP = np.log(2) / 48  # between fundamentals; each frequency then comes from 240 directions
 _HARMONICS = np.arange(16, 512)
 _SHARES = 1 / _HARMONICS / (1 / _HARMONICS).sum()
 # A line's table holds a Taylor polynomial for each cell, which gives the shortest wave to 1e-8.
-_CELLS, _TERMS = 4096, LANES
+_CELLS, _TERMS = 4096, 8
 _TAYLOR = (2j * np.pi * _HARMONICS[:, None] / _CELLS) ** np.arange(_TERMS) / special.factorial(np.arange(_TERMS))
-_LINES_AT_ONCE = 16
+_LINES_AT_ONCE, _SITES_AT_ONCE, _BATCH = 16, 2**14, 128
 _NEGLECTED_BROAD_VARIANCE = 1e-5
 _EVEN_STEPS = np.array([0.6180339887498949, 0.4142135623730951])  # irrational, so directions never bunch
 
@@ -50,20 +50,17 @@ class TurningBands:
     def _draw_once(self, rng: np.random.Generator) -> Floats:
         fundamentals = np.exp(self._log_fundamentals + _LINE_STEP * rng.random())
         cells_per_unit = self._directions(rng) * (fundamentals * _CELLS / (2 * np.pi))[:, None]
-        points, cells_per_unit = (
-            np.pad(each, ((0, 0), (0, 3 - self._dimension))) for each in (self._points, cells_per_unit)
-        )
-        values = rng.standard_normal((len(self._points), len(self._white_root))) @ self._white_root
+        cells_per_unit = np.pad(cells_per_unit, ((0, 0), (0, 3 - self._dimension)))
+        white = rng.standard_normal((len(self._points), len(self._white_root))) @ self._white_root
+        points, values = _in_batches(self._points, 3), _in_batches(white, white.shape[1])
         for lines in spans(len(fundamentals), _LINES_AT_ONCE):
             tables = self._tabulate(fundamentals[lines], rng)
 
             def add(some: slice, tables: Floats = tables, lines: slice = lines) -> None:
-                room = aligned_zeros(5, _TERMS)  # the bits of each term's power, then the sums
-                room[:3] = np.arange(_TERMS) >> np.arange(3)[:, None] & 1
-                _add_lines(tables, cells_per_unit[lines], points[some], values[some], room)
+                _add_lines(tables, cells_per_unit[lines], points[some], values[some], aligned_zeros(_BATCH))
 
-            parallel_map(add, spans(len(values), 2**15))
-        return values
+            parallel_map(add, spans(len(values), _SITES_AT_ONCE // _BATCH))
+        return values.transpose(0, 2, 1).reshape(-1, white.shape[1])[: len(white)]
 
     def _amplitudes(self, frequencies: Floats) -> Floats:
         """The standard deviation in one step of log frequency, and the same times the gain, on a last axis."""
@@ -76,7 +73,7 @@ class TurningBands:
             return np.stack([sd, sd * np.nan_to_num(self._gain(frequencies, self._dimension), posinf=0)], axis=-1)
 
     def _tabulate(self, fundamentals: Floats, rng: np.random.Generator) -> Floats:
-        """Of shape (lines, cells, versions, terms)."""
+        """Of shape (lines, cells, versions times terms)."""
         frequencies = np.outer(fundamentals, _HARMONICS)
         # Only phases are random: random amplitudes would make a fine scale's power vary more than a Gaussian field's.
         waves = np.sqrt(_SHARES / 2) * np.exp(2j * np.pi * rng.random(frequencies.shape))
@@ -86,7 +83,7 @@ class TurningBands:
         for table, line in zip(tables, waves, strict=True):  # one at a time, to stay in the cache
             spectrum[_HARMONICS] = line[..., None] * _TAYLOR[:, None]
             table[:] = fft.irfft(spectrum, axis=0, norm="forward")
-        return tables
+        return tables.reshape(len(waves), _CELLS, -1)
 
     def _directions(self, rng: np.random.Generator) -> Floats:
         turn, height = ((np.outer(np.arange(len(self._log_fundamentals)), _EVEN_STEPS) + rng.random(2)) % 1).T
@@ -99,31 +96,28 @@ class TurningBands:
 
 
 @compiled
-def _add_lines(tables: Floats, cells_per_unit: Floats, points: Floats, values: Floats, room: Floats) -> None:
-    """A cell's terms fill a vector. They are added up across lines first, and across the vector once."""
-    pieces, versions, lanes = lanes_of(tables), values.shape[1], lanes_of(room)
-    one, two, four = lanes[0], lanes[1], lanes[2]
-    for site in range(len(points)):
-        field = image = filled(0.0)
-        for line in range(len(tables)):
-            position = 0.0
-            for axis in range(3):
-                position += points[site, axis] * cells_per_unit[line, axis]
-            nearest = np.rint(position)
-            first = (line * _CELLS + (np.int64(nearest) & (_CELLS - 1))) * versions
-            offset = filled(position - nearest)
-            square = offset * offset
-            powers = _or_one(offset, one) * _or_one(square, two) * _or_one(square * square, four)
-            field += powers * pieces[first]
-            image += powers * pieces[first + versions - 1]
-        lanes[3], lanes[4] = field, image
-        for version in range(versions):
-            total = 0.0
-            for term in range(_TERMS):
-                total += room[3 + version, term]
-            values[site, version] += total
+def _add_lines(tables: Floats, cells_per_unit: Floats, points: Floats, values: Floats, offsets: Floats) -> None:
+    """Points and values come in batches, with the site last. `offsets` is room for one batch."""
+    cells, versions = np.empty(_BATCH, dtype=np.int64), values.shape[1]
+    for line in range(len(tables)):
+        table, (east, north, up) = tables[line], cells_per_unit[line]
+        for batch in range(len(points)):
+            for site in range(_BATCH):
+                position = points[batch, 0, site] * east + points[batch, 1, site] * north + points[batch, 2, site] * up
+                nearest = np.rint(position)
+                cells[site], offsets[site] = np.int64(nearest) & (_CELLS - 1), position - nearest
+            for version in range(versions):
+                totals = advance(lanes_of(values), (batch * versions + version) * (_BATCH // LANES))
+                for some in range(_BATCH // LANES):
+                    total, offset = filled(0.0), lanes_of(offsets)[some]
+                    for term in range(_TERMS):
+                        total = total * offset + gather(table, cells, some, (version + 1) * _TERMS - 1 - term)
+                    totals[some] += total
 
 
-@compiled_part
-def _or_one(value: Lanes, mask: Lanes) -> Lanes:
-    return value * mask + (1.0 - mask)
+def _in_batches(rows: Floats, width: int) -> Floats:
+    """Padded with zeros to `width` columns and to whole batches, as (batches, columns, sites)."""
+    batches = aligned_zeros(-(-len(rows) // _BATCH), width, _BATCH)
+    padded = np.pad(rows, ((0, -len(rows) % _BATCH), (0, width - rows.shape[1])))
+    batches[:] = padded.reshape(-1, _BATCH, width).transpose(0, 2, 1)
+    return batches

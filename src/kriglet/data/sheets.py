@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 import pandas as pd
 
@@ -17,9 +18,14 @@ _MOST_SUMMARY_ROWS = 8
 
 def header_merit(cells: Sequence[str], columns: Sequence[str], optional: Sequence[str]) -> tuple[bool, int, int]:
     """Whether a row has all required names; how many wanted ones it has; and its width, if it lacks some."""
-    names = set(map(folded, cells))
-    complete = bool(columns) and set(map(folded, columns)) <= names
-    return complete, len(names & set(map(folded, (*columns, *optional)))), 0 if complete else len(names)
+    names, required = set(map(folded, cells)), _folded_names(*columns)
+    complete = bool(columns) and required <= names
+    return complete, len(names & _folded_names(*columns, *optional)), 0 if complete else len(names)
+
+
+@lru_cache(2)
+def _folded_names(*names: str) -> set[str]:
+    return set(map(folded, names))
 
 
 def named_columns(

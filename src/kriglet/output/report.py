@@ -98,10 +98,12 @@ def _data_uri(picture: Picture) -> str:
     """Drawn without pyplot and the user's style, so that no window opens and every report looks the same."""
     from matplotlib import style
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     svg = io.StringIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
-        figure = picture.draw(Figure(PANEL_INCHES, layout="constrained").add_subplot())
+        figure = picture.draw(Figure(PANEL_INCHES).add_subplot())
+        ConstrainedLayoutEngine().execute(figure)  # as the figure's own engine, it would draw everything twice
         figure.savefig(svg, format="svg", dpi=_DPI, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return "data:image/svg+xml," + quote(_NOT_IN_XML.sub(" ", svg.getvalue()), safe="/+= ", errors="replace")

@@ -50,13 +50,13 @@ def _smooth(points: Floats, values: Floats, span: float) -> tuple[list[Floats], 
     axes = [_line_nodes(np.sort(points[:, 0]))] if dimension == 1 else _grid_axes(points, radius, span)
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     nodes = grid.reshape(-1, dimension)
-    windows = Windows(points, values, nodes, size)
+    windows, level = Windows(points, nodes, size), np.median(values)
     nearest_values = values[tree.query(nodes)[1]]
 
     def heights_given(trust: Floats) -> Floats:
-        heights = _local_fits(windows.moments(trust), windows.radii)
+        heights = _local_fits(windows.moments(values - level, trust), windows.squared_radii)
         # A window of outliers only takes its nearest value.
-        return np.where(np.isnan(heights), nearest_values, heights + windows.level).reshape(grid.shape[:-1])
+        return np.where(np.isnan(heights), nearest_values, heights + level).reshape(grid.shape[:-1])
 
     heights = heights_given(np.ones(count))
     for _ in range(_ROBUSTNESS_PASSES):
@@ -68,7 +68,7 @@ def _smooth(points: Floats, values: Floats, span: float) -> tuple[list[Floats], 
     return axes, heights
 
 
-def _local_fits(moments: Floats, radii: Floats) -> Floats:
+def _local_fits(moments: Floats, squared_radii: Floats) -> Floats:
     """At each node, the height of the weighted plane through its window; NaN if that has no weight."""
     totals = moments[:, :1, :1]
     means = moments / np.where(totals > 0, totals, 1)
@@ -76,7 +76,7 @@ def _local_fits(moments: Floats, radii: Floats) -> Floats:
     about_centre = means[:, 1:, 1:] - means[:, 1:, :1] * centres
     # A direction in which the window's sites hardly spread gets no slope.
     spreads, directions = np.linalg.eigh(about_centre[..., :-1])
-    inverse = 1 / np.where(spreads > 1e-6 * radii[:, None] ** 2, spreads, np.inf)
+    inverse = 1 / np.where(spreads > 1e-6 * squared_radii[:, None], spreads, np.inf)
     slopes = (directions * inverse[:, None]) @ directions.transpose(0, 2, 1) @ about_centre[..., -1:]
     return np.where(totals > 0, centres[..., -1:] - centres[..., :-1] @ slopes, np.nan).ravel()
 

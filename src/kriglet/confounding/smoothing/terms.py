@@ -93,7 +93,8 @@ class _Terms:
 
 def _snapshots(fitted: Floats, new: Floats) -> tuple[Integers, Integers]:
     """Number the pairs of replicate and time. Each is smoothed as a replicate of its own."""
-    known, wanted = np.split(np.unique(np.r_[fitted, new], axis=0, return_inverse=True)[1].ravel(), [len(fitted)])
+    pairs = np.r_[fitted, new] @ [1, 1j]  # complex numbers sort as rows do, but much faster
+    known, wanted = np.split(np.unique(pairs, return_inverse=True)[1], [len(fitted)])
     if unseen := np.count_nonzero(~np.isin(wanted, known)):
         raise ValueError(
             f"{unseen:,} new rows belong to a time or replicate that the fit did not see, and a covariate is "

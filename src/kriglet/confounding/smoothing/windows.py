@@ -5,54 +5,43 @@ import math
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of
+from kriglet.linalg.lanes import LANES, advance, aligned_zeros, clamp, filled, lanes_of, root, whole_lanes
 from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
 
 _PAIRS_AT_ONCE = 2_000_000
+_NOWHERE = 1e100  # where padding lies
 
 
 class Windows:
     """Each holds `size` of the points. These come in spatial order, so that a block of them fills a small box."""
 
-    def __init__(self, points: Floats, values: Floats, nodes: Floats, size: int) -> None:
-        self._dimension, self._block = points.shape[1], 1 + math.isqrt(len(points)) // 2
-        self.level = float(np.median(values))
-        """What `moments` takes off the values."""
-        self._sites, self._nodes = aligned_zeros(len(points), LANES), aligned_zeros(len(nodes), LANES)
-        self._sites[:, : self._dimension + 2] = np.column_stack([np.ones(len(points)), points, values - self.level])
-        self._nodes[:, 1 : self._dimension + 1] = nodes
+    def __init__(self, points: Floats, nodes: Floats, size: int) -> None:
+        self._nodes, self._block = nodes, whole_lanes(1 + math.isqrt(len(points)) // 2)
         starts = np.arange(0, len(points), self._block)
         self._boxes = np.stack([np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)], axis=-1)
+        self._points = self._in_blocks(points, _NOWHERE)
         self._pieces = spans(len(nodes), 1 + _PAIRS_AT_ONCE // max(size, 4 * self._block))
+        radii = parallel_map(lambda some: _squared_radii(self._points, self._boxes, nodes[some], size), self._pieces)
+        self.squared_radii = np.concatenate(radii)
 
-        self._squared_radii = np.empty(len(nodes))
-        parallel_map(
-            lambda some: _find_radii(
-                self._sites, self._boxes, self._block, self._nodes[some], size, self._squared_radii[some]
-            ),
-            self._pieces,
-        )
-        self.radii = np.sqrt(self._squared_radii)
-
-    def moments(self, trust: Floats) -> Floats:
+    def moments(self, values: Floats, trust: Floats) -> Floats:
         """For each node, the sums of (1, offset from the node) times (1, offset, value)."""
-        sums = aligned_zeros(len(self._nodes), self._dimension + 1, LANES)
-        parallel_map(
-            lambda some: _add_moments(
-                self._sites, self._boxes, self._block, self._nodes[some], self._squared_radii[some], trust, sums[some]
-            ),
-            self._pieces,
-        )
-        return sums[..., : self._dimension + 2]
+        measured, dimension = self._in_blocks(np.column_stack([values, trust]), 0.0), self._nodes.shape[1]
 
+        def add_up(some: slice) -> Floats:
+            nodes, terms = self._nodes[some], aligned_zeros(dimension + 2, LANES)
+            sums = aligned_zeros(len(nodes), dimension + 1, dimension + 2, LANES)
+            _add_moments(self._points, measured, self._boxes, nodes, self.squared_radii[some], terms, sums)
+            return sums.sum(axis=-1)
 
-@compiled_part
-def _squared_distance(sites: Floats, site: int, nodes: Floats, node: int, dimension: int) -> float:
-    total = 0.0
-    for axis in range(1, dimension + 1):
-        total += (sites[site, axis] - nodes[node, axis]) ** 2
-    return total
+        return np.concatenate(parallel_map(add_up, self._pieces))
+
+    def _in_blocks(self, rows: Floats, padding: float) -> Floats:
+        """As (columns, blocks, sites)."""
+        blocks = aligned_zeros(rows.shape[1], len(self._boxes) * self._block)
+        blocks[:, : len(rows)], blocks[:, len(rows) :] = rows.T, padding
+        return blocks.reshape(len(blocks), -1, self._block)
 
 
 @compiled_part
@@ -60,40 +49,59 @@ def _squared_reach(boxes: Floats, box: int, nodes: Floats, node: int) -> tuple[f
     """To the nearest point of the box, and to the farthest."""
     near = far = 0.0
     for axis in range(boxes.shape[1]):
-        below, above = boxes[box, axis, 0] - nodes[node, axis + 1], nodes[node, axis + 1] - boxes[box, axis, 1]
+        below, above = boxes[box, axis, 0] - nodes[node, axis], nodes[node, axis] - boxes[box, axis, 1]
         near, far = near + max(below, above, 0.0) ** 2, far + min(below, above) ** 2
     return near, far
 
 
 @compiled
-def _find_radii(sites: Floats, boxes: Floats, block: int, nodes: Floats, size: int, squared_radii: Floats) -> None:
-    near, far, found = np.empty(len(boxes)), np.empty(len(boxes)), np.empty(len(sites))
-    enough = min(size // block + 1, len(boxes) - 1)  # the last block may be short
+def _squared_radii(points: Floats, boxes: Floats, nodes: Floats, size: int) -> Floats:
+    """The boxes bound a window's radius from both sides, so only the sites in a ring are looked at."""
+    dimension, count, block = points.shape
+    near, far, ring, radii = np.empty(count), np.empty(count), np.empty(count * block), np.empty(len(nodes))
+    too_few, enough = (size - 1) // block, min(size // block + 1, count - 1)  # the last block may be short
     for node in range(len(nodes)):
-        for box in range(len(boxes)):
+        for box in range(count):
             near[box], far[box] = _squared_reach(boxes, box, nodes, node)
-        bound, count = np.partition(far, enough)[enough], 0
-        for box in range(len(boxes)):
-            if near[box] <= bound:
-                for site in range(box * block, min((box + 1) * block, len(sites))):
-                    found[count] = _squared_distance(sites, site, nodes, node, boxes.shape[1])
-                    count += found[count] <= bound
-        squared_radii[node] = np.partition(found[:count], size - 1)[size - 1]
+        least, most = np.partition(near, too_few)[too_few], np.partition(far, enough)[enough]
+        inside = found = 0
+        for box in range(count):
+            if far[box] < least and box < count - 1:
+                inside += block
+            elif near[box] <= most:
+                for site in range(block):
+                    squared = 0.0
+                    for axis in range(dimension):
+                        squared += (points[axis, box, site] - nodes[node, axis]) ** 2
+                    ring[found] = squared
+                    inside, found = inside + (squared < least), found + ((least <= squared) & (squared <= most))
+        radii[node] = np.partition(ring[:found], size - 1 - inside)[size - 1 - inside]
+    return radii
 
 
 @compiled
 def _add_moments(
-    sites: Floats, boxes: Floats, block: int, nodes: Floats, squared_radii: Floats, trust: Floats, sums: Floats
+    points: Floats, measured: Floats, boxes: Floats, nodes: Floats, squared_radii: Floats, room: Floats, sums: Floats
 ) -> None:
-    dimension, rows, totals = boxes.shape[1], lanes_of(sites), lanes_of(sums)
+    dimension, count, block = points.shape
+    each, stride, terms = block // LANES, count * block // LANES, lanes_of(room)
+    terms[0] = filled(1.0)
     for node in range(len(nodes)):
-        edge, origin = max(squared_radii[node], 1e-300), lanes_of(nodes)[node]
-        for box in range(len(boxes)):
+        edge = max(squared_radii[node], 1e-300)
+        totals = advance(lanes_of(sums), node * (dimension + 1) * (dimension + 2))
+        for box in range(count):
             if _squared_reach(boxes, box, nodes, node)[0] >= edge:
                 continue
-            for site in range(box * block, min((box + 1) * block, len(sites))):
-                share = _squared_distance(sites, site, nodes, node, dimension) / edge
-                if share < 1:
-                    terms = (rows[site] - origin) * ((1 - share * np.sqrt(share)) ** 3 * trust[site])
-                    for row in range(dimension + 1):
-                        totals[node * (dimension + 1) + row] += terms * (sites[site, row] - nodes[node, row])
+            for some in range(box * each, (box + 1) * each):
+                squared = filled(0.0)
+                for axis in range(dimension):
+                    terms[axis + 1] = offset = lanes_of(points)[axis * stride + some] - nodes[node, axis]
+                    squared += offset * offset
+                terms[dimension + 1] = lanes_of(measured)[some]
+                share = clamp(squared / edge, 0.0, 1.0)
+                closeness = 1.0 - share * root(share)
+                weight = closeness * closeness * closeness * lanes_of(measured)[stride + some]
+                for row in range(dimension + 1):
+                    weighted = weight * terms[row]
+                    for column in range(dimension + 2):
+                        totals[row * (dimension + 2) + column] += weighted * terms[column]
