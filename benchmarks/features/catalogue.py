@@ -13,6 +13,7 @@ from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.data.exports import write_table
 from kriglet.data.observations import read_observations
 from kriglet.data.tables import as_table
+from kriglet.runtime.threads import single_threaded_blas
 from kriglet.sklearn import KrigingRegressor
 
 SIZES, _DENSE_SIZES = (200, 20_000, 200_000), (200, 2000)
@@ -63,6 +64,7 @@ def _model_command(name, options="", new=False, output=None):
 def _smoother(name, arguments, peer=None):
     """The term alone, without the fit."""
     read = partial(read_observations, f"z ~ {name}(w1, {arguments})", coords=XY, transforms=smoothers(None))
+    read = single_threaded_blas()(read)  # as within a fit
     return Feature(f"smoother-{name.replace('_', '-')}", lambda case: partial(read, case.table), peer=peer)
 
 

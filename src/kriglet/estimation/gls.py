@@ -74,6 +74,7 @@ def estimate(
 
     fitted, position = optimum.point.likelihood, optimum.point.position
     process = search.process(position)
+    del search  # with its copies of the columns
     if spread := system.spread(process, regression.columns[:, :-1]):
         fitted = with_sandwich(fitted, spread)
     assert fitted.covariance_slopes is not None and fitted.information is not None

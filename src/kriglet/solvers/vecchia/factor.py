@@ -30,9 +30,9 @@ class NoisyField:
         """That of the field alone."""
         return self.make_whitening()
 
-    def root(self, weights: Floats) -> Floats:
-        """Columns whose Gram matrix is the covariance of the weighted sums of the data."""
-        return np.vstack([self.whitening.solve(weights, transposed=True), np.sqrt(self.noise)[:, None] * weights])
+    def roots(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Two sets of columns, whose Gram matrices add up to the covariance of the weighted sums of the data."""
+        return self.whitening.solve(weights, transposed=True), np.sqrt(self.noise)[:, None] * weights
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ class SparseFactor(Factor):
         return self.whitening.column_squares()
 
     def true_root(self, white: Floats) -> Floats:
-        return white if self.field is None else self.field.root(self.whitening.times(white, transposed=True))
+        if self.field is None:
+            return white
+        return np.vstack(self.field.roots(self.whitening.times(white, transposed=True)))
 
     def denoise(self, columns: Floats) -> Floats:
         """The field's mean at the sites given all of them, by conjugate gradients. Its error is as smooth as it is."""

@@ -106,8 +106,8 @@ class VecchiaSolver(SiteSolver):
             return None
         weights = factor.solve(columns.reshape(len(columns), -1))
         del factor  # to make room for the field's
-        root = field.root(weights).reshape(-1, columns.shape[2])
-        return Sums(0.0, root.T @ root)
+        of_field, of_noise = (root.reshape(-1, columns.shape[2]) for root in field.roots(weights))
+        return Sums(0.0, of_field.T @ of_field + of_noise.T @ of_noise)
 
     def factor(self, process: Process) -> SparseFactor:
         shards = self._shards

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.runtime.compilation import compiled
+from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.vecchia.search import LEAF_SIZE, Tree, nearest, to_box, to_site
 
@@ -95,6 +95,13 @@ def _build(points: Floats, rows: Integers, edges: Integers, boxes: Floats) -> No
                 high = j
 
 
+@compiled_part
+def _tie_breaker(site: int) -> float:
+    """A hair above 1, as if at random. Taken in turn, a grid's sites would form long chains across the shards."""
+    scrambled = np.uint64(site) * np.uint64(site) * np.uint64(0x9E3779B97F4A7C15)
+    return 1 + 2.0**-62 * np.int64(scrambled >> np.uint64(32))
+
+
 @compiled
 def _take_farthest(
     points: Floats,
@@ -129,7 +136,7 @@ def _take_farthest(
             if node >= leaves:
                 largest = -1.0
                 for i in range(edges[node - leaves], edges[node - leaves + 1]):
-                    gaps[i] = min(gaps[i], to_site(points, i, points, site))
+                    gaps[i] = min(gaps[i], to_site(points, i, points, site) * _tie_breaker(i))
                     largest = max(largest, gaps[i])
                 while node and widest[node] != largest:
                     widest[node] = largest
