@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pandas as pd
 
+from kriglet.arguments import Seed, seeded_generator
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.comparison import compare
 from kriglet.confounding.infill import infill_path
-from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.conventions import matern_to
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.data.gridded import in_form_of
-from kriglet.data.observations import NewSites
+from kriglet.data.recipe import NewSites
 from kriglet.output.partitions import is_folder_to_folder, predict_partitions
 from kriglet.output.plots import plot
 from kriglet.output.prediction_files import sites_to_write, write_predictions
@@ -29,7 +29,7 @@ from kriglet.output.summary import Summary
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
-from kriglet.prediction.simulation import simulations, tell_unseen_apart
+from kriglet.prediction.simulation import simulations
 from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
@@ -198,8 +198,7 @@ class Fit:
         Conditional draws have the mean and `se` of `predict`. Unconditional ones are fresh data from the fitted
         model, with the coefficients at their GLS estimates.
         """
-        sites = tell_unseen_apart(self._sites(new), new, self._model.observations.recipe)
-        random = seeded_generator(seed)
+        sites, random = self._sites(new), seeded_generator(seed)
         return simulations(self._model, self._estimate, sites, n, bool(conditional), target, scale, random)
 
     @_computing
@@ -279,7 +278,7 @@ class Fit:
 
     @_computing
     def infill_path(
-        self, sizes: Iterable[int] | None = None, *, holdout: int | None = None, seed: int = 0
+        self, sizes: Iterable[int] | None = None, *, holdout: int | None = None, seed: Seed = 0
     ) -> pd.DataFrame:
         """GLS on nested random subsamples of the sites, indexed by term and number of sites.
 

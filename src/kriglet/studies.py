@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kriglet.confounding.scenarios import Scenario, Seed, seeded_generator
+from kriglet.arguments import Seed, check_count, seeded_generator
+from kriglet.confounding.scenarios import Scenario
 from kriglet.errors import InputError
 from kriglet.fitting import fit
-from kriglet.prediction.table import check_count
 from kriglet.runtime.cluster import on_cluster
 from kriglet.runtime.progress import progress
 from kriglet.runtime.workers import current_workers

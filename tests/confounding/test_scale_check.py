@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import kriglet as kg
 from kriglet.confounding import copies
+from kriglet.confounding.heat import Heat
 from kriglet.confounding.ladder import Ladder
 from kriglet.confounding.one_slope import OneSlopeTest
 from kriglet.covariances.process import Process
@@ -46,7 +47,7 @@ def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, nugget, m
     points = points[spatial_order(points)]
     values = naive.draw(naive.matern(points, points, 1, 2.5, 1) + nugget * np.eye(1300), rng, 1)
     process = Process({"variance": 1, "range": 2.5, "smoothness": 1, "nugget": nugget}, dimension, jitter=1e-10)
-    times = Ladder.spanning(points).times[:-6]
+    times = Heat(kg.Plane()).ladder(points).times[:-6]
     fast = copies.Blurring(points, points, times)(process, values)[..., 0]
     monkeypatch.setattr(copies, "MOST_DENSE_SITES", 2000)
     dense = copies.Blurring(points, points, times)(process, values)[..., 0]

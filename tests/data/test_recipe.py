@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kriglet.data.observations import Recipe, read_observations
+from kriglet.data.observations import read_observations
+from kriglet.data.recipe import Recipe
 from kriglet.errors import InputError, KrigletWarning
 
 
@@ -91,8 +92,8 @@ def test_an_unseen_level_is_named(sites):
 def test_replicates_and_error_variances_of_new_sites(sites):
     sites["day"] = np.resize(pd.to_datetime(["2020-01-02", "2020-01-01"]), 60)
     recipe = read("z ~ 1", sites, replicate="day", error_variance="a").recipe
-    new = recipe.new_sites({"x": [0, 0], "y": [0, 0], "day": ["2020-01-02", "2021-01-01"]}, {})
-    assert (new.replicate.tolist(), new.error_variance) == ([1, -1], None)
+    new = recipe.new_sites({"x": 0, "y": 0, "day": ["2020-01-02", "2021-01-01", "2022-01-01", "2021-01-01"]}, {})
+    assert (new.replicate.tolist(), new.error_variance) == ([1, -1, -2, -1], None)
     np.testing.assert_array_equal(recipe.new_sites(sites, {}).error_variance, sites["a"])
     with pytest.raises(InputError, match="no column 'day'"):
         recipe.new_sites(sites[["x", "y"]], {})

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from kriglet.arguments import Seed, seeded_generator
 from kriglet.arrays import Integers
 from kriglet.confounding.analysis import Analysis
-from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.data.identifiability import check_identifiable
 from kriglet.errors import InputError
 from kriglet.estimation.feasibility import check_feasible

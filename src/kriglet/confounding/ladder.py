@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.domains.layout import extent, local_spacings
 from kriglet.runtime.threads import spans
 
 _TIME_RATIO = 1.6
@@ -26,10 +25,6 @@ class Ladder:
 
     nearest: float  # the typical distance from a site to its nearest neighbour
     rungs: int
-
-    @classmethod
-    def spanning(cls, points: Floats) -> "Ladder":
-        return cls.between(float(np.median(local_spacings(points))), extent(points))
 
     @classmethod
     def between(cls, spacing: float, width: float) -> "Ladder":

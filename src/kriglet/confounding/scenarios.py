@@ -1,14 +1,13 @@
 """Simulate Gaussian fields, and regressions with a known effect, at the user's own sites."""
 
-import numbers
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.linalg import blas
 
+from kriglet.arguments import Seed, check_count, check_number, seeded_generator
 from kriglet.arrays import Floats
-from kriglet.confounding.true_gains import FractionalGain, TrueGain, check_number
+from kriglet.confounding.true_gains import FractionalGain, TrueGain
 from kriglet.confounding.turning_bands import TurningBands
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, Matern
 from kriglet.covariances.process import Process
@@ -21,8 +20,6 @@ MOST_DENSE_SITES = 6000
 # White noise, as a share of the variance, that covers the rounding errors in a covariance matrix.
 _JITTERS = (1e-12, 1e-11, 1e-10)
 _SIMULATED_COLUMNS = ("replicate", "covariate", "response", "acting", "confounder")
-
-Seed = int | np.random.Generator | None
 
 
 class RandomField:
@@ -53,8 +50,7 @@ class RandomField:
 
     def draw_with_image(self, seed: Seed = None, replicates: int = 1) -> tuple[Floats, Floats]:
         """The field and its image under the gain."""
-        if not isinstance(replicates, numbers.Integral) or replicates < 1:
-            raise InputError(f"replicates must be a whole number from 1; got {replicates!r}.")
+        check_count("replicates", replicates, least=1)
         with single_threaded_blas():
             versions = self._sampler.draw(seeded_generator(seed), replicates)
         return self._sd * versions[0, self._point_of_site], self._sd * versions[-1, self._point_of_site]
@@ -152,13 +148,6 @@ def _site_table(sites: ArrayLike | pd.DataFrame) -> pd.DataFrame:
     if not np.isfinite(values).all():
         raise InputError("sites has missing or infinite coordinates.")
     return pd.DataFrame(values, columns=[str(name) for name in getattr(sites, "columns", "xyz"[: values.shape[1]])])
-
-
-def seeded_generator(seed: Seed) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed must be a whole number from 0, or a NumPy generator; got {seed!r}.") from None
 
 
 class _DenseRoot:

@@ -4,13 +4,13 @@ Each gain multiplies the covariate's spectrum and is 1 at frequency zero, so it 
 """
 
 import math
-import numbers
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy import special
 
+from kriglet.arguments import check_number
 from kriglet.arrays import Floats
 from kriglet.covariances import mixture, table
 from kriglet.covariances.pairs import PairFunctions
@@ -19,13 +19,6 @@ from kriglet.errors import InputError
 # Beyond this order the mixture of Gaussians loses digits, and the gain is close to a Gaussian blur anyway.
 _LARGEST_ORDER = 5
 _NODES = table.nodes(np.array(table.OCTAVES, dtype=float))
-
-
-def check_number(name: str, value: object, least: float = -math.inf, *, strictly: bool = False) -> None:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
-        raise InputError(f"{name} must be a finite number; got {value!r}.")
-    if float(value) < least or (strictly and value == least):
-        raise InputError(f"{name} must be {'above' if strictly else 'at least'} {least:g}; got {value!r}.")
 
 
 @dataclass(frozen=True)

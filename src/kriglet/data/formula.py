@@ -12,10 +12,7 @@ from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
 
 from kriglet.data.expressions import Call, Column, Constant, Expression, columns_of, parse_expression, walk
-from kriglet.data.functions import ExtraTransform, Rows, Transforms
 from kriglet.errors import InputError
-
-__all__ = ["ExtraTransform", "Formula", "Rows", "Transforms", "parse_formula"]
 
 _MAX_LENGTH = 20_000
 _MAX_TERMS = 2_000

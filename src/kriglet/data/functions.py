@@ -19,7 +19,7 @@ class Rows:
 
     coordinates: Floats
     replicate: Integers
-    """-1 for a label that the fit did not see."""
+    """Negative for labels that the fit did not see."""
     names: tuple[str, ...]
     time: Floats | None = None
     geographic: bool | None = None

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.data.cells import as_numbers
-from kriglet.data.design import Design, Term, build_design
+from kriglet.data.design import Design, build_design
 from kriglet.data.evaluation import Evaluator, Learned
 from kriglet.data.formula import Formula, parse_formula
 from kriglet.data.functions import Rows, Transforms
@@ -20,12 +20,10 @@ from kriglet.data.gridded import grid_axes, grid_crs
 from kriglet.data.identifiability import check_identifiable
 from kriglet.data.levels import find_levels, refuse_lookalikes
 from kriglet.data.naming import describe_rows, listing
-from kriglet.data.recipe import AreaNumbers, NewSites, Recipe, distinct_names, error_variances, locate_rows
+from kriglet.data.recipe import AreaNumbers, Recipe, distinct_names, error_variances, locate_rows
 from kriglet.data.tables import as_table, open_source
 from kriglet.data.times import as_times, holds_dates
 from kriglet.errors import InputError
-
-__all__ = ["NewSites", "Observations", "Recipe", "Term", "read_observations"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ class NewSites:
     coordinates: Floats
     features: Floats
     replicate: Integers
-    """-1 for a label that the fit did not see."""
+    """Negative for labels that the fit did not see."""
     error_variance: Floats | None
 
 
@@ -229,6 +229,8 @@ def locate_rows(
     else:
         coordinates = np.column_stack([as_numbers(table[name]) for name in coords])
     codes = level_codes(table[replicate], labels) if replicate else np.zeros(len(table), dtype=np.intp)
+    if replicate and (unseen := codes < 0).any():  # each gets its own code, since replicates are independent
+        codes[unseen] = -1 - pd.factorize(table[replicate][unseen])[0]
     return Rows(coordinates, codes, tuple(coords))
 
 

@@ -144,7 +144,7 @@ def reported(path: str | os.PathLike[str]) -> Iterator[None]:
 def _text_blocks(frame: pd.DataFrame, delimiter: str) -> Iterator[bytes]:
     yield (delimiter.join(_escaped(str(name)) for name in frame.columns) + "\n").encode()
     for start in range(0, len(frame), _ROWS_PER_BLOCK):
-        columns = []
+        columns: list[list[str]] = []
         block = (column for _, column in frame.iloc[start : start + _ROWS_PER_BLOCK].items())
         for are_floats, run in groupby(block, _is_plain_float):
             alike = list(run)

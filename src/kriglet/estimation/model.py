@@ -15,7 +15,8 @@ from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import check_valid, drivers, named_parameters
 from kriglet.data.naming import describe_rows
-from kriglet.data.observations import NewSites, Observations
+from kriglet.data.observations import Observations
+from kriglet.data.recipe import NewSites
 from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous import Embedding
 from kriglet.domains.layout import extent
@@ -58,8 +59,8 @@ class Model:
             )
         return model
 
-    def extended_to(self, observations: Observations) -> "Model":
-        """The model on more rows. It keeps its frame of directions, in which an anisotropy was estimated."""
+    def on_rows(self, observations: Observations) -> "Model":
+        """The model on other rows. It keeps its frame of directions, in which an anisotropy was estimated."""
         model = replace(self, observations=observations)
         vars(model)["embedding"] = self.embedding
         return model

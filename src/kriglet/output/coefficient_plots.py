@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import Seed
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.comparison import compare
@@ -57,7 +58,7 @@ def plot_infill_path(
     term: str | None = None,
     sizes: Iterable[int] | None = None,
     holdout: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> "Figure":
     def draw(ax: "Axes", name: str, table: pd.DataFrame) -> None:
         ax.fill_between(table.index, table["lower"], table["upper"], color=ORANGE, alpha=0.2, lw=0)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from kriglet.arguments import seeded_generator
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.by_scale import slope_by_scale
-from kriglet.confounding.scenarios import seeded_generator
 from kriglet.errors import InputError
 from kriglet.output.coefficient_plots import plot_slope_by_scale
 from kriglet.output.domain_charts import can_be_charted

@@ -10,8 +10,8 @@ from kriglet.arrays import Floats, Mask
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.data.naming import listing
-from kriglet.data.observations import NewSites, Observations
-from kriglet.data.recipe import Recipe
+from kriglet.data.observations import Observations
+from kriglet.data.recipe import NewSites, Recipe
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.output.chart import Chart

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from kriglet.arguments import Seed, seeded_generator
 from kriglet.confounding.analysis import Analysis
-from kriglet.confounding.scenarios import Seed, seeded_generator
 from kriglet.data.naming import check_offered, listing
 from kriglet.errors import InputError
 from kriglet.output import coefficient_plots, variogram_plot

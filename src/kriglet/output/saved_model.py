@@ -19,7 +19,8 @@ from kriglet.covariances.names import DEPENDENCES, kind_of
 from kriglet.covariances.on_domain import check_admitted, process_on
 from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.wendland import Wendland
-from kriglet.data.observations import Observations, Recipe
+from kriglet.data.observations import Observations
+from kriglet.data.recipe import Recipe
 from kriglet.data.state import pack, unpack
 from kriglet.domains.choice import lattice_of, nodal_from_state
 from kriglet.domains.continuous import Plane, Sphere

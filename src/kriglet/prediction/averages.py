@@ -10,6 +10,7 @@ from operator import add
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import check_count
 from kriglet.arrays import Floats
 from kriglet.errors import KrigletWarning
 from kriglet.estimation.gls import Estimate
@@ -26,7 +27,6 @@ from kriglet.prediction.table import (
     Scale,
     Target,
     chance_above,
-    check_count,
     check_request,
     check_threshold,
     logarithm_to_undo,

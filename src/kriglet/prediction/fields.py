@@ -7,7 +7,6 @@ import numpy as np
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.process import JITTER, Process
-from kriglet.domains.layout import spatial_order
 from kriglet.estimation.model import Model
 from kriglet.prediction.nodal_field import NodalField
 from kriglet.prediction.stations import StationKriging
@@ -28,19 +27,14 @@ class JointField:
     def __init__(
         self, process: Process, points: Floats, replicate: Integers, known: int, solver: Solver | None = None
     ) -> None:
-        dimension = process.dimension
-        order = spatial_order(points[:, :dimension], *points.T[dimension:], replicate.astype(float))
-        is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1) | (np.diff(replicate[order]) != 0)]
-        of_row = np.empty(len(points), dtype=np.intp)
-        of_row[order] = np.cumsum(is_new) - 1
-        points, replicate = points[order[is_new]], replicate[order[is_new]]
-
+        distinct = Stations.among(np.column_stack([points, replicate]), process.dimension)
+        points, replicate = np.ascontiguousarray(distinct.points[:, :-1]), distinct.points[:, -1].astype(np.intp)
         self._field: NodalField | _FactoredField = (
             NodalField(process, points, replicate)
             if isinstance(process, NodalProcess)
             else _FactoredField(process, points, replicate, solver)
         )
-        self._distinct, self._known = Stations(points, of_row), known
+        self._distinct, self._known = Stations(points, distinct.of_row), known
 
     @classmethod
     def within_replicates(

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import check_count
 from kriglet.arrays import Integers
 from kriglet.data.cells import is_flat
 from kriglet.data.naming import describe_rows
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
-from kriglet.prediction.table import check_count
 from kriglet.solvers.persistent import Stations
 
 HoldOut = Literal["rows", "stations", "blocks"]

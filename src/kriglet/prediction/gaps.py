@@ -62,7 +62,7 @@ def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain)
     check_feasible(simplest)
     best, _ = choose_covariance(Candidate(*fit_model(simplest)), persistent=None)
     # Coefficients from some pixels serve for all: their own uncertainty enters the standard errors.
-    return (best.model if some.all() else best.model.extended_to(observations)), best.estimate
+    return (best.model if some.all() else best.model.on_rows(observations)), best.estimate
 
 
 def _with_trend(pixels: pd.DataFrame, gap_times: Floats, geographic: bool) -> Observations:

@@ -11,12 +11,11 @@ from kriglet.arrays import Floats, Integers
 from kriglet.data.cells import as_numbers, is_flat
 from kriglet.data.functions import Transforms
 from kriglet.data.naming import describe_rows
-from kriglet.data.observations import NewSites
+from kriglet.data.recipe import NewSites
 from kriglet.data.tables import as_table
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.prediction.polygons import Polygons
-from kriglet.prediction.simulation import tell_unseen_apart
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,10 @@ def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: A
         if polygons is None or by is not None or weights is not None:
             raise InputError("Give the sites to average as `new`. Only polygons alone, as over=, can do without.")
         new, group, weight = polygons.fill(model)
-        sites = tell_unseen_apart(recipe.new_sites(new, transforms), new, recipe)
+        sites = recipe.new_sites(new, transforms)
         return _weighted(polygons.index, sites, group, np.arange(len(group)), weight, are_areas=True)
 
-    sites = tell_unseen_apart(recipe.new_sites(new, transforms), new, recipe)
+    sites = recipe.new_sites(new, transforms)
     weight = np.ones(len(sites.index)) if weights is None else _checked_weights(weights, new, sites)
     if polygons is None:
         index, row = pd.Index(["all"]), np.flatnonzero(sites.complete)

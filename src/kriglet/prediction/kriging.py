@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.observations import NewSites, Observations
+from kriglet.data.observations import Observations
+from kriglet.data.recipe import NewSites
 from kriglet.domains.layout import spatial_order
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
@@ -95,6 +96,7 @@ class Kriger:
         if not len(targets):
             return
         process, at_once = self._process, min(_MOST_TARGETS, 1 + _MOST_VALUES // columns.shape[1])
+        replicate = replicate.clip(-1)  # those without data are all predicted alike
         order = self._in_order(targets, replicate)
         sources = {
             code: (group.solver, rows)

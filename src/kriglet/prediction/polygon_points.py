@@ -12,6 +12,7 @@ from kriglet.domains.continuous import longitude_first
 from kriglet.domains.discretised import Discretised
 from kriglet.domains.polylines import Polylines
 from kriglet.domains.segments import spread_along
+from kriglet.domains.topology import runs
 from kriglet.estimation.model import Model
 
 _LEAST_SHARE = 0.01  # of a polygon on the mesh, down to which that part still gets all its points
@@ -70,7 +71,6 @@ def _cells(part: Any, step: float) -> Floats:
     crossings = shapely.intersection(part, shapely.linestrings([west, east], np.column_stack([heights, heights])))
     left, y, right, _ = shapely.bounds(shapely.get_parts(crossings)).T
     counts = np.ceil((right - left) / step).astype(np.intp)
-    segment = np.repeat(np.arange(len(counts)), counts)
+    segment, place = runs(counts)
     widths = (right - left)[segment] / counts[segment]
-    place = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment] + 0.5
-    return np.column_stack([left[segment] + place * widths, y[segment], widths * part.area / widths.sum()])
+    return np.column_stack([left[segment] + (place + 0.5) * widths, y[segment], widths * part.area / widths.sum()])

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from kriglet.data.naming import describe_rows
-from kriglet.data.observations import NewSites
+from kriglet.data.recipe import NewSites
 from kriglet.domains.discretised import Discretised
 from kriglet.domains.layout import extent
 from kriglet.errors import KrigletWarning

@@ -5,15 +5,13 @@ prediction makes on a simulated copy of the data.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import check_count
 from kriglet.arrays import Floats
-from kriglet.data.observations import NewSites, Recipe
-from kriglet.data.tables import as_table
+from kriglet.data.recipe import NewSites
 from kriglet.errors import InputError
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
@@ -21,15 +19,7 @@ from kriglet.prediction.fields import JointField
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.stations import StationKriging
-from kriglet.prediction.table import (
-    Scale,
-    Target,
-    check_count,
-    check_request,
-    logarithm_to_undo,
-    noise_variance,
-    scale_name,
-)
+from kriglet.prediction.table import Scale, Target, check_request, logarithm_to_undo, noise_variance, scale_name
 from kriglet.runtime.memory import memory_budget
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
@@ -86,14 +76,6 @@ def draws(
                 values += np.sqrt(noise)[:, None] * random.standard_normal(values.shape)
             yield some, values
             advance(values.shape[1])
-
-
-def tell_unseen_apart(new: NewSites, source: Any, recipe: Recipe) -> NewSites:
-    """Give each replicate that the fit did not see a negative code of its own, since they are independent."""
-    if recipe.replicate is None or (new.replicate >= 0).all():
-        return new
-    labels = as_table(source, [recipe.replicate], labels=[recipe.replicate])[recipe.replicate][new.complete]
-    return replace(new, replicate=np.where(new.replicate < 0, -1 - pd.factorize(labels)[0], new.replicate))
 
 
 class _Simulator:

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.data.observations import NewSites, Observations
+from kriglet.data.observations import Observations
+from kriglet.data.recipe import NewSites
 from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import NORMAL_QUANTILE
@@ -71,12 +72,6 @@ def check_request(model: Model, target: Target, scale: Scale) -> None:
     recipe = model.observations.recipe
     if scale == "original" and recipe.response_log is None and recipe.response_name not in model.observations.table:
         raise InputError(f"The original scale is offered for a logarithm of a column, not for {recipe.response_name}.")
-
-
-def check_count(name: str, value: object, least: int) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least}; got {value!r}.")
-    return int(value)
 
 
 def check_threshold(threshold: object) -> None:

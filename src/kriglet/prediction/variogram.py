@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
 from kriglet.data.cells import is_flat
@@ -18,7 +19,6 @@ from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.prediction.fields import JointField
-from kriglet.prediction.table import check_count
 from kriglet.runtime.compilation import compiled
 
 Along = Literal["space", "time"]

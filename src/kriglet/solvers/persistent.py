@@ -33,8 +33,10 @@ class Stations:
     of_row: Integers
 
     @classmethod
-    def among(cls, points: Floats) -> "Stations":
-        order = spatial_order(points)
+    def among(cls, points: Floats, dimension: int | None = None) -> "Stations":
+        """Only the first `dimension` columns are spatial; by default all are."""
+        dimension = dimension or points.shape[1]
+        order = spatial_order(points[:, :dimension], *points.T[dimension:])
         is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1)]
         of_row = np.empty(len(points), dtype=np.intp)
         of_row[order] = np.cumsum(is_new) - 1

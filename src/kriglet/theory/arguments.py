@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
 from kriglet.errors import InputError
 
 
 def check_model(dimension: int, **smoothness: float) -> None:
-    if not isinstance(dimension, numbers.Integral) or dimension < 1:
-        raise InputError(f"dimension must be a whole number from 1; got {dimension!r}.")
+    check_count("dimension", dimension, least=1)
     for name, value in smoothness.items():
         if not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
             raise InputError(f"{name} must be a Matérn smoothness, a positive number; got {value!r}.")

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from kriglet.arguments import Seed, check_number, seeded_generator
 from kriglet.arrays import Floats
-from kriglet.confounding.scenarios import Seed, matern_process, seeded_generator, site_points
-from kriglet.confounding.true_gains import check_number
+from kriglet.confounding.scenarios import matern_process, site_points
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
 from kriglet.errors import InputError

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from kriglet.arguments import Seed, check_number, seeded_generator
 from kriglet.arrays import Floats
-from kriglet.confounding.scenarios import Seed, seeded_generator
-from kriglet.confounding.true_gains import check_number
 from kriglet.errors import InputError
 from kriglet.theory.arguments import check_model, sample_sizes, vector
 

@@ -12,11 +12,12 @@ from typing import Literal
 
 from scipy import special
 
-from kriglet.confounding.true_gains import check_number
-from kriglet.errors import InputError
+from kriglet.arguments import check_number
+from kriglet.errors import check_choice
 from kriglet.theory.arguments import check_model
 
 Kind = Literal["true value", "zero", "attenuated", "infinite", "random"]
+Observed = Literal["points", "eigenbasis"]
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def infill_limit(
     dimension: int = 2,
     effect: float = 1.0,
     nugget: bool = False,
-    observations: Literal["points", "eigenbasis"] = "points",
+    observations: Observed = "points",
 ) -> Limit:
     """The limit when `acting` is a fractional smoothing, or roughening, of the covariate.
 
@@ -71,8 +72,7 @@ def infill_limit(
     """
     check_model(dimension, covariate=covariate, acting=acting, error=error)
     check_number("effect", effect)
-    if observations not in ("points", "eigenbasis"):
-        raise InputError(f"observations must be 'points' or 'eigenbasis'; got {observations!r}.")
+    check_choice("observations", observations, Observed)
     if effect == 0:
         acting = covariate  # a model with no effect cannot have the wrong version of it
     alpha = error + dimension / 2

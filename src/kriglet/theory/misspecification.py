@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from kriglet.arguments import check_number
 from kriglet.arrays import Floats
 from kriglet.confounding.scenarios import MOST_DENSE_SITES, site_points
-from kriglet.confounding.true_gains import check_number
 from kriglet.covariances.wendland import Wendland
 from kriglet.errors import InputError
 from kriglet.estimation.inference import LEVEL

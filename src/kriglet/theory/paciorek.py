@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from kriglet.arguments import check_number
 from kriglet.arrays import Floats
 from kriglet.confounding.scenarios import MOST_DENSE_SITES, matern_process, site_points
-from kriglet.confounding.true_gains import check_number
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import JITTER
 from kriglet.errors import InputError

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from kriglet.arguments import check_number
 from kriglet.arrays import Floats
-from kriglet.confounding.true_gains import check_number
 from kriglet.covariances.covariance import Sum
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.wendland import Wendland

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from kriglet.arguments import check_number
 from kriglet.arrays import Floats, Integers
 from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess
-from kriglet.confounding.true_gains import check_number
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.state import checked_array
 from kriglet.domains.choice import GivenDomain, domain_for, nodes_of

@@ -1,0 +1,30 @@
+"""Checks of the numbers and seeds that users pass."""
+
+import math
+import numbers
+
+import numpy as np
+
+from kriglet.errors import InputError
+
+Seed = int | np.random.Generator | None
+
+
+def check_number(name: str, value: object, least: float = -math.inf, *, strictly: bool = False) -> None:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number; got {value!r}.")
+    if float(value) < least or (strictly and value == least):
+        raise InputError(f"{name} must be {'above' if strictly else 'at least'} {least:g}; got {value!r}.")
+
+
+def check_count(name: str, value: object, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least}; got {value!r}.")
+    return int(value)
+
+
+def seeded_generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number from 0, or a NumPy generator; got {seed!r}.") from None
