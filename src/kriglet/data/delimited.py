@@ -60,8 +60,7 @@ def _read_as_utf8(path: Path) -> bytes:
         raise InputError("The file is empty.")
     if "\0" in text:
         raise InputError("The file is not plain text. Save it as CSV in UTF-8.")
-    if not (text.isascii() and len(text) == len(content)):
-        content = text.encode()
+    content = text.encode()
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 

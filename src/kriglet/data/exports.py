@@ -8,11 +8,12 @@ import pandas as pd
 
 from kriglet.data import layers
 from kriglet.data.cells import MISSING_MARKS, is_text
+from kriglet.data.delimited_writing import DELIMITERS, write_delimited
 from kriglet.data.file_names import LAYERS, PARQUET, text_suffix
 from kriglet.data.geometry import has_geometry, point_columns
 from kriglet.data.naming import LINE
 from kriglet.data.workbooks import workbook_bytes
-from kriglet.data.writing import DELIMITERS, check_writable, reported, write_delimited, write_files
+from kriglet.data.writing import check_writable, reported, write_files
 from kriglet.errors import InputError
 
 # Not 007, and no more digits than a float holds unless they are decimals.
