@@ -3,23 +3,22 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.data.cells import as_numbers
-from kriglet.data.design import Term, TermKind, build_design
-from kriglet.data.evaluation import EVALUATION_ERRORS, Evaluator, Learned
+from kriglet.data.design import Term, build_design
+from kriglet.data.evaluation import Evaluator, Learned
 from kriglet.data.expressions import columns_of
-from kriglet.data.formula import Formula, parse_formula
+from kriglet.data.formula import Formula
 from kriglet.data.functions import Rows, Transforms
 from kriglet.data.geometry import has_geometry, in_system_of_fit
 from kriglet.data.gridded import check_grid_crs
 from kriglet.data.levels import Level, level_codes
 from kriglet.data.naming import describe_rows, listing, suggestion
-from kriglet.data.state import checked_array, pack, unpack
 from kriglet.data.tables import as_table, open_source
 from kriglet.data.times import as_times
 from kriglet.errors import InputError
@@ -138,80 +137,6 @@ class Recipe:
         variances = error_variances(kept[variance]) if variance else None
         return NewSites(table.index, complete, design.matrix, rows.coordinates, features, rows.replicate, variances)
 
-    def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Strict JSON, and the arrays that it refers to by name."""
-        arrays: dict[str, np.ndarray] = {}
-        state = {
-            "formula": self.formula,
-            "column_names": list(self.column_names),
-            "term_kinds": [term.kind for term in self.terms],
-            "coords": list(self.coords),
-            "replicate": self.replicate,
-            "replicate_labels": list(self.replicate_labels),
-            "error_variance": self.error_variance,
-            "time": self.time,
-            "has_dates": self.has_dates,
-            "drivers": {name: list(summary) for name, summary in self.drivers.items()},
-            "crs": self.crs,
-            "centroids": self.centroids,
-            "levels": {text: list(levels) for text, levels in self.learned.levels.items()},
-            "transforms": {text: pack(state, arrays) for text, state in self.learned.states.items()},
-        }
-        return state, arrays
-
-    @classmethod
-    def from_state(cls, state: Any, arrays: Mapping[str, np.ndarray], transforms: Transforms) -> "Recipe":
-        try:
-            return cls._from_state(state, arrays, transforms)
-        except (RecursionError, RuntimeError, *EVALUATION_ERRORS) as error:
-            reason = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise InputError(f"The saved formula cannot be used: {reason}") from error
-
-    @classmethod
-    def _from_state(cls, state: Any, arrays: Mapping[str, np.ndarray], transforms: Transforms) -> "Recipe":
-        coords, replicate, variance, crs = (state[key] for key in ("coords", "replicate", "error_variance", "crs"))
-        if not (isinstance(coords, list) and 1 <= len(coords) <= 3 and all(isinstance(name, str) for name in coords)):
-            raise ValueError("the coordinates are not one to three names")
-        if not all(
-            isinstance(name, str | None) for name in (replicate, variance, crs, state["time"], *state["drivers"])
-        ):
-            raise ValueError("a name is not text")
-        if not all(isinstance(state[key], bool) for key in ("has_dates", "centroids")):
-            raise ValueError("it does not say whether its times are dates and its sites centroids")
-        labels = _checked_levels(state["replicate_labels"])
-        if bool(labels) != bool(replicate):
-            raise ValueError("the replicates and their labels disagree")
-        parsed = parse_formula(state["formula"], transforms)
-        learned = Learned(
-            levels={text: _checked_levels(levels) for text, levels in state["levels"].items()},
-            states={text: {**unpack(packed, arrays)} for text, packed in state["transforms"].items()},
-        )
-        # Building the design for no rows proves that the parts fit together, and recovers the terms.
-        empty = pd.DataFrame({name: np.empty(0) for name in parsed.columns})
-        nowhere = Rows(np.empty((0, len(coords))), np.empty(0, dtype=np.intp), tuple(coords))
-        evaluator = Evaluator(empty, nowhere, transforms, learned, fitting=False)
-        evaluator.numbers(parsed.response)
-        design = build_design(parsed, evaluator)
-        kinds = state["term_kinds"]
-        if list(design.column_names) != state["column_names"] or not set(kinds) <= set(get_args(TermKind)):
-            raise ValueError("it does not give the saved terms")
-        return cls(
-            formula=state["formula"],
-            column_names=design.column_names,
-            terms=tuple(replace(term, kind=kind) for term, kind in zip(design.terms, kinds, strict=True)),
-            coords=tuple(coords),
-            replicate=replicate,
-            replicate_labels=tuple(labels),
-            error_variance=variance,
-            time=state["time"],
-            has_dates=state["has_dates"],
-            drivers={name: checked_array(summary, 4).tolist() for name, summary in state["drivers"].items()},
-            crs=crs,
-            centroids=state["centroids"],
-            parsed=parsed,
-            learned=learned,
-        )
-
 
 def distinct_names(*names: str | None) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name is not None)
@@ -239,9 +164,3 @@ def error_variances(column: pd.Series) -> Floats:
     if (negative := variances < 0).any():
         raise InputError(f"The error variance {column.name!r} is negative in {describe_rows(column.index, negative)}.")
     return variances.copy()
-
-
-def _checked_levels(levels: Any) -> list[Level]:
-    if not isinstance(levels, list) or len({level for level in levels if isinstance(level, Level)}) != len(levels):
-        raise ValueError("the levels are not distinct labels")
-    return levels

@@ -30,6 +30,7 @@ from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model, Specification
 from kriglet.output.archive import read_archive, read_document, write_archive
 from kriglet.output.saved_checks import check_observations, check_parts
+from kriglet.output.saved_recipe import recipe_from_state, recipe_state
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.tapered.taper import Tapered
@@ -47,7 +48,7 @@ _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "er
 def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
     model, estimate, observations = analysis.model, analysis.estimate, analysis.model.observations
     specification, process = replace(model.specification, solver=model.system.solver), estimate.process
-    recipe, arrays = observations.recipe.to_state()
+    recipe, arrays = recipe_state(observations.recipe)
     content = {
         "specification": {name: _choice(value) for name, value in vars(specification).items()},
         "metric": model.metric,
@@ -77,7 +78,7 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
             raise ValueError("it is another kind of file")
         if document["version"] == VERSION:
             document, arrays = read_archive(path)
-            recipe = Recipe.from_state(document["recipe"], arrays, smoothers(None))  # it needs only their names
+            recipe = recipe_from_state(document["recipe"], arrays, smoothers(None))  # it needs only their names
             return _analysis(recipe, unpack(document["content"], arrays))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
