@@ -1,1 +1,1 @@
-"""What leaves kriglet: summaries and saved models."""
+"""What leaves kriglet: summaries, plots, reports, saved models and files of predictions."""

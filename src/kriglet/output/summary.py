@@ -8,7 +8,7 @@ import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.names import describe
-from kriglet.output import wording
+from kriglet.output import notes, wording
 
 _WIDTH = 100
 
@@ -67,8 +67,8 @@ class Summary:
             tests=Table.of("Joint tests", analysis.tests),
             parameters=Table.of(f"Covariance ({covariance}), with 95% intervals", parameters),
             choices=Table.of("Chosen by BIC (lower is better) among", _choices(analysis)),
-            cautions=list(wording.cautions(analysis)),
-            assumptions=list(wording.assumptions(analysis)),
+            cautions=list(notes.cautions(analysis)),
+            assumptions=list(notes.assumptions(analysis)),
         )
 
     def __str__(self) -> str:
