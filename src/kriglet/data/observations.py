@@ -52,6 +52,9 @@ class Observations:
         """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
         return describe_rows(self.rows, positions)
 
+    def residuals(self, coefficients: Floats) -> Floats:
+        return self.response - self.design @ coefficients
+
     def take(self, chosen: Mask) -> "Observations":
         """Some of the rows, with the terms as they were computed on all."""
         arrays: Any = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}

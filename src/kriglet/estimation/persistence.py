@@ -35,7 +35,8 @@ class Persistence:
         pairs = float(visits @ (visits - 1)) / 2
         if len(visits) < _FEWEST_STATIONS or pairs < len(visits) / 2:
             return None
-        white = model.system.whitening(fitted.process)(_residuals(model, fitted)[:, None])[:, 0]
+        residuals = model.observations.residuals(fitted.coefficients)
+        white = model.system.whitening(fitted.process)(residuals[:, None])[:, 0]
         correlation = (np.square(np.bincount(stations, white)).sum() - white @ white) / (2 * pairs * np.mean(white**2))
         return cls(float(correlation), stations) if correlation * math.sqrt(pairs) > _CLEAR_Z else None
 
@@ -52,7 +53,7 @@ def coefficient_inflation(model: Model, fitted: Estimate, persistence: Persisten
 
 def within_stations(model: Model, fitted: Estimate) -> Model:
     """A model of the residuals less each station's mean."""
-    residuals = _residuals(model, fitted)
+    residuals = model.observations.residuals(fitted.coefficients)
     deviations = residuals - _station_means(model, residuals)[model.stations.of_row]
     return replace(
         model, observations=replace(model.observations, design=np.ones((len(residuals), 1)), response=deviations)
@@ -61,14 +62,11 @@ def within_stations(model: Model, fitted: Estimate) -> Model:
 
 def persistent_start(model: Model, fitted: Estimate) -> dict[str, float]:
     """Starting values for the persistent part, from the stations' mean residuals."""
-    means, zeros = _station_means(model, _residuals(model, fitted)), np.zeros(len(model.stations.points))
+    means = _station_means(model, model.observations.residuals(fitted.coefficients))
+    zeros = np.zeros(len(means))
     system = System.set_up(None, model.stations.points, zeros.astype(int), zeros, means, nodes=model.nodes)
     rough = estimate_roughly(system, Regression.of(1 + zeros[:, None], means), {**Matern().parameters, "nugget": None})
     return {PERSISTENT + name: value for name, value in rough.process.values.items()}
-
-
-def _residuals(model: Model, fitted: Estimate) -> Floats:
-    return model.observations.response - model.observations.design @ fitted.coefficients
 
 
 def _station_means(model: Model, values: Floats) -> Floats:

@@ -43,7 +43,7 @@ def data_layer(analysis: Analysis) -> Layer:
 def residual_layer(analysis: Analysis) -> Layer:
     data = analysis.model.observations
     caption = "The data less the trend that GLS fits. Patches of one sign are what the spatial field describes."
-    residuals = data.response - data.design @ analysis.estimate.coefficients
+    residuals = data.residuals(analysis.estimate.coefficients)
     return _at_sites("residuals", analysis.model, residuals, "Residuals", caption)
 
 

@@ -11,7 +11,7 @@ _USUAL_SHARE, _TIMES_USUAL = 0.95, 7
 
 def outlier_notes(analysis: Analysis) -> Iterator[str]:
     rows, recipe = analysis.model.observations, analysis.model.observations.recipe
-    residuals = rows.response - rows.design @ analysis.estimate.coefficients
+    residuals = rows.residuals(analysis.estimate.coefficients)
     columns: dict[str, np.ndarray] = {f"The residual of {recipe.response_name}": residuals}
     columns |= {term.name: rows.design[:, term.columns[0]] for term in recipe.terms if term.kind == "numeric"}
     for name, values in columns.items():

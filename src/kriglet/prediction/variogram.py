@@ -51,7 +51,7 @@ def variogram(
     if directions > 1 and chart is None:
         raise InputError("Directions need lags in space, on a plane or a region of the globe.")
 
-    residuals = model.observations.response - model.observations.design @ estimate.coefficients
+    residuals = model.observations.residuals(estimate.coefficients)
     totals = np.zeros((4, directions * (len(edges) - 1)))
     bearings = positions if chart is None else chart
     for rows in _samples(positions, stratum):
