@@ -21,4 +21,6 @@ def test_every_format_version_has_models():
 def test_a_model_opens_and_predicts_as_when_it_was_saved(path):
     fit, expected = kg.load(path), pd.read_csv(path.with_suffix(".csv"))
     assert "80 rows" in str(fit)
-    np.testing.assert_allclose(fit.predict(expected.drop(columns=PREDICTED)), expected[PREDICTED], rtol=1e-7)
+    # The intrinsic model is all but singular, so its seventh digit depends on the processor's BLAS kernels.
+    tolerance = 1e-5 if path.stem == "intrinsic" else 1e-7
+    np.testing.assert_allclose(fit.predict(expected.drop(columns=PREDICTED)), expected[PREDICTED], rtol=tolerance)
