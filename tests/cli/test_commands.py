@@ -74,6 +74,11 @@ def test_an_input_is_never_overwritten(data):
     assert data.read_bytes() == before
 
 
+def test_a_domain_is_never_overwritten(data, tmp_path):
+    (pairs := tmp_path / "pairs.csv").write_text("from,to\n1,2\n")
+    assert "is an input" in run("fit", data, "z ~ w", "--coords", "x", "--lattice", pairs, "--save", pairs).stderr
+
+
 def test_the_example_has_an_effect_that_only_gls_misses():
     assert "Simulated" in run("example").stdout
     path = resources.files("kriglet") / "simulated_example.csv"

@@ -102,7 +102,7 @@ def fit(
     """
     from kriglet.runtime.cluster import connected
 
-    check_outputs(data, save, report)
+    check_outputs(save, report, data, *(options[name] for name in ("mesh", "polygon", "network", "lattice", "ids")))
     options["domain"] = take_domain(options, coords)
     covariance = _covariance(options)
     solver = _solver(options)

@@ -44,13 +44,13 @@ def refit(model: str, check_scales: bool, save: str | None, report: str | None, 
     Example:
       kriglet refit zinc.kriglet --save smoothed.kriglet
     """
-    check_outputs(model, save, report)
+    check_outputs(save, report, model)
     deliver(kg.load(model).refit_smoothed(check_scales=check_scales), as_json, save, report)
 
 
-def check_outputs(source: str, save: str | None, report: str | None) -> None:
-    check_output(save, source)
-    check_output(report, source)
+def check_outputs(save: str | None, report: str | None, *inputs: str | None) -> None:
+    check_output(save, *inputs)
+    check_output(report, *inputs)
     if save and report and Path(save).resolve() == Path(report).resolve():
         raise kg.InputError("--save and --report name the same file.")
 
