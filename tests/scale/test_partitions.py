@@ -36,6 +36,14 @@ def test_each_file_gets_a_namesake(fit, folder, tmp_path):
     pd.testing.assert_frame_equal(written, expected, check_like=True)
 
 
+@pytest.mark.parametrize("name", ["000000_0", "part.0.parq"])
+def test_the_output_is_parquet_whatever_the_files_are_called(name, fit, table, tmp_path):
+    (tmp_path / "sites").mkdir()
+    table[:5].to_parquet(tmp_path / "sites" / name)
+    fit.predict(tmp_path / "sites", output=tmp_path / "out")
+    assert pd.read_parquet(tmp_path / "out" / f"{name}.parquet")["mean"].count() == 5
+
+
 def test_a_warning_is_given_once_for_all_files(fit, table, tmp_path):
     table.assign(year=table["year"] + 4).to_parquet(tmp_path / "sites", partition_cols=["year"])
     with pytest.warns(kg.KrigletWarning, match="160 new rows") as caught:

@@ -34,7 +34,7 @@ def predict_partitions(
     if Path(output).expanduser().resolve().is_relative_to(sources[0].folder):
         raise InputError(f"{output} lies within the new sites' folder. Choose another place for the output.")
     with atomic_folder(output) as draft, progress("predicting", "files", total=len(sources)) as advance:
-        jobs = [_Job(source, draft / source.name, threshold) for source in sources]
+        jobs = [_Job(source, draft / _as_parquet(source.name), threshold) for source in sources]
         for job in jobs:
             job.output.parent.mkdir(parents=True, exist_ok=True)
         for job, written in zip(jobs, current_workers().stream(_predict_file, predictor, jobs), strict=True):
@@ -44,6 +44,11 @@ def predict_partitions(
             advance(1)
     tally.warn(predictor.model)
     return tally.predicted
+
+
+def _as_parquet(name: Path) -> Path:
+    """The name decides the format, and Hive's files have no suffix."""
+    return name if name.suffix.lower() in PARQUET else name.with_name(f"{name.name}.parquet")
 
 
 def _predict_file(predictor: Predictor, job: _Job) -> Tally:
