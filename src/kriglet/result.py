@@ -274,7 +274,8 @@ class Fit:
     @_computing
     def refit_smoothed(self, *, check_scales: bool = False) -> "Fit":
         """Fit `smoothed_formula` to the same rows, for prediction. Its intervals take the smoothing as known."""
-        return Fit(refit_smoothed(self._analysis, check_scales))
+        with self._on_cluster(None):
+            return Fit(refit_smoothed(self._analysis, check_scales), client=self._client)
 
     @_computing
     def infill_path(
