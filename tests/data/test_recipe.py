@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kriglet.data.observations import Recipe, read_observations
+from kriglet.data.observations import read_observations
 from kriglet.errors import InputError, KrigletWarning
+from kriglet.output.saved_recipe import recipe_from_state, recipe_state
 
 
 def nearest(values, times=1, *, state, rows):
@@ -38,15 +39,15 @@ def test_new_sites_use_the_fits_centring_knots_and_levels(rich):
 
 
 def test_the_state_survives_strict_json(rich):
-    state, arrays = rich.recipe.to_state()
-    loaded = Recipe.from_state(json.loads(json.dumps(state, allow_nan=False)), arrays, TRANSFORMS)
+    state, arrays = recipe_state(rich.recipe)
+    loaded = recipe_from_state(json.loads(json.dumps(state, allow_nan=False)), arrays, TRANSFORMS)
     np.testing.assert_array_equal(loaded.new_sites(rich.table, TRANSFORMS).design, rich.design)
     for name in ("terms", "column_names", "response_name", "response_log", "replicate_labels", "new_columns"):
         assert getattr(loaded, name) == getattr(rich.recipe, name)
 
 
 def test_a_damaged_state_is_refused(rich):
-    state, arrays = rich.recipe.to_state()
+    state, arrays = recipe_state(rich.recipe)
     damaged = [None, [], *({key: value for key, value in state.items() if key != absent} for absent in state)]
     damaged += [{**state, key: junk} for key in state for junk in (7, [[]], {"a": 1})]
     damaged += [
@@ -59,9 +60,9 @@ def test_a_damaged_state_is_refused(rich):
     damaged += [{**state, "formula": formula} for formula in ("z ~ I(__import__('os'))", "z ~ I(a + 9**9**9)")]
     for attempt in damaged:
         with pytest.raises(InputError):
-            Recipe.from_state(attempt, arrays, TRANSFORMS)
+            recipe_from_state(attempt, arrays, TRANSFORMS)
     with pytest.raises(InputError):
-        Recipe.from_state(state, {}, TRANSFORMS)
+        recipe_from_state(state, {}, TRANSFORMS)
 
 
 @pytest.mark.parametrize("missing", [[1], [0, 1, 2]])
@@ -91,8 +92,8 @@ def test_an_unseen_level_is_named(sites):
 def test_replicates_and_error_variances_of_new_sites(sites):
     sites["day"] = np.resize(pd.to_datetime(["2020-01-02", "2020-01-01"]), 60)
     recipe = read("z ~ 1", sites, replicate="day", error_variance="a").recipe
-    new = recipe.new_sites({"x": [0, 0], "y": [0, 0], "day": ["2020-01-02", "2021-01-01"]}, {})
-    assert (new.replicate.tolist(), new.error_variance) == ([1, -1], None)
+    new = recipe.new_sites({"x": 0, "y": 0, "day": ["2020-01-02", "2021-01-01", "2022-01-01", "2021-01-01"]}, {})
+    assert (new.replicate.tolist(), new.error_variance) == ([1, -1, -2, -1], None)
     np.testing.assert_array_equal(recipe.new_sites(sites, {}).error_variance, sites["a"])
     with pytest.raises(InputError, match="no column 'day'"):
         recipe.new_sites(sites[["x", "y"]], {})

@@ -10,8 +10,8 @@ from kriglet.arrays import Floats, Mask
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.data.naming import listing
-from kriglet.data.observations import NewSites, Observations
-from kriglet.data.recipe import Recipe
+from kriglet.data.observations import Observations
+from kriglet.data.recipe import NewSites, Recipe
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.output.chart import Chart
@@ -43,7 +43,7 @@ def data_layer(analysis: Analysis) -> Layer:
 def residual_layer(analysis: Analysis) -> Layer:
     data = analysis.model.observations
     caption = "The data less the trend that GLS fits. Patches of one sign are what the spatial field describes."
-    residuals = data.response - data.design @ analysis.estimate.coefficients
+    residuals = data.residuals(analysis.estimate.coefficients)
     return _at_sites("residuals", analysis.model, residuals, "Residuals", caption)
 
 
