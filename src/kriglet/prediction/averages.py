@@ -4,7 +4,7 @@ Errors at near sites are correlated, so an average's error does not follow from 
 """
 
 import warnings
-from functools import reduce
+from functools import cache, reduce
 from operator import add
 
 import numpy as np
@@ -16,12 +16,14 @@ from kriglet.errors import KrigletWarning
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.inference import LEVEL
 from kriglet.estimation.model import Model
+from kriglet.linalg.lanes import whole_lanes
 from kriglet.prediction.fields import JointField
 from kriglet.prediction.groups import Groups
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.simulation import draws
 from kriglet.prediction.subsets import restricted
+from kriglet.prediction.sums import SumKriging
 from kriglet.prediction.table import (
     COLUMNS,
     Scale,
@@ -37,7 +39,7 @@ from kriglet.prediction.table import (
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
 
-_MOST_VALUES, _FEWEST_AT_ONCE = 5_000_000, 4
+_MOST_VALUES = 4_000_000
 
 
 def averages(
@@ -88,19 +90,20 @@ def _moments(model: Model, estimate: Estimate, groups: Groups) -> tuple[Floats, 
 
     rows = np.isin(model.observations.replicate, new.replicate)
     noise = process.noise + model.observations.error_variance[rows]
-    solve = restricted(model, rows).plain_system.factor(process).solve if rows.any() else np.asarray
+    factor = cache(lambda: restricted(model, rows).plain_system.factor(process))
     within = JointField.within_replicates(model, process, rows, targets, new.replicate)
-    parts = [(within, -kriger.columns[rows, 0], noise, solve)]
+    parts = [SumKriging(within, -kriger.columns[rows, 0], noise, lambda columns: factor().solve(columns))]
     if stations := kriger.stations:
         expected = kriger.at_stations[:, 0]
-        parts.append((JointField.persistent(stations, targets), expected, np.zeros(len(expected)), stations.solve))
+        lasting = JointField.persistent(stations, targets)
+        parts.append(SumKriging(lasting, expected, np.zeros(len(expected)), stations.solve))
 
     best = groups.weights @ (new.design @ estimate.coefficients)
     with progress("averaging", "groups", total=len(mean)) as advance:
-        for some in spans(len(mean), max(_FEWEST_AT_ONCE, _MOST_VALUES // (len(targets) + len(model.points)))):
+        for some in spans(len(mean), whole_lanes(1 + _MOST_VALUES // (len(targets) + len(model.points)))):
             weights = groups.weights[some].T.toarray(order="C")
-            for field, values, noise, solve in parts:
-                kriged, unexplained = field.krige_sums(weights, values, noise, solve)
+            for part in parts:
+                kriged, unexplained = part(weights)
                 best[some] += kriged
                 variance[some] += unexplained
             advance(weights.shape[1])

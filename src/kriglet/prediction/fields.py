@@ -1,7 +1,5 @@
 """A Gaussian field at known points and at targets together, held as a root of their joint covariance."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
@@ -14,11 +12,11 @@ from kriglet.solvers.exact import Exact
 from kriglet.solvers.persistent import Stations
 from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
+from kriglet.solvers.vecchia.factor import SparseFactor
 from kriglet.solvers.vecchia.solver import Vecchia
 
 # There is one factorisation where a fit has dozens, so it can afford more than a fit does.
 LARGEST_EXACT, _NEIGHBORS = 4000, 40
-_TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 100
 
 
 class JointField:
@@ -60,33 +58,24 @@ class JointField:
         """Columns of values at the known points, and at the targets."""
         return self._split(self._field.draw(count, random))
 
-    def krige_sums(
-        self, weights: Floats, values: Floats, noise: Floats, rough_solve: Callable[[Floats], Floats]
-    ) -> tuple[Floats, Floats]:
-        """The mean and variance of weighted sums over the targets, given `values` with `noise` at the known points.
+    def covariance_with_known(self, weights: Floats) -> Floats:
+        """Of the known points with weighted sums over them."""
+        return self._field.covariance_times(self.totals(weights, of_targets=False))[
+            self._distinct.of_row[: self._known]
+        ]
 
-        The variance, w'Cw - c'V^-1 c, is a small difference of large numbers, so V must come from the very same root
-        as C and c. Conjugate gradients solve with it, steered by `rough_solve`; each step lowers the variance.
-        """
-        residual, with_targets = self._covariance_with(weights, start=self._known)
-        prior = _dots(weights, with_targets)
-        mean, variance, direction, previous = np.zeros_like(prior), prior.copy(), 0 * residual, np.ones_like(prior)
-        for _ in range(_MOST_STEPS if self._known else 0):
-            steered = rough_solve(residual)
-            left = _dots(residual, steered)
-            if (left <= _TOLERANCE * variance + _ROUNDING * prior).all():
-                return mean + values @ steered, np.maximum(variance - left, 0)
-            direction = steered + _ratios(left, previous) * direction
-            image = self._covariance_with(direction, start=0)[0] + noise[:, None] * direction
-            step = _ratios(left, _dots(direction, image))
-            mean, variance = mean + step * (values @ direction), variance - step * left
-            residual, previous = residual - step * image, left
-        return mean, variance.clip(0)
+    def covariance_with_sums(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Of the known points, and of the targets, with weighted sums over the targets."""
+        return self._split(self._field.covariance_times(self.totals(weights, of_targets=True)))
 
-    def _covariance_with(self, weights: Floats, start: int) -> tuple[Floats, Floats]:
-        """Each point's covariance with weighted sums of the consecutive points from `start`."""
-        padded = np.pad(weights, ((start, len(self._distinct.of_row) - start - len(weights)), (0, 0)))
-        return self._split(self._field.covariance_times(self._distinct.totals(padded)))
+    def sparse_parts(self) -> list[tuple[Integers, SparseFactor]] | None:
+        """Each replicate's distinct points and their factor, if the root is Vecchia's."""
+        return self._field.sparse_parts() if isinstance(self._field, _FactoredField) else None
+
+    def totals(self, columns: Floats, of_targets: bool) -> Floats:
+        """From rows for the known points, or for the targets, to sums at the distinct points."""
+        rows = self._distinct.of_row[self._known :] if of_targets else self._distinct.of_row[: self._known]
+        return Stations(self._distinct.points, rows).totals(columns)
 
     def _split(self, values: Floats) -> tuple[Floats, Floats]:
         return values[self._distinct.of_row[: self._known]], values[self._distinct.of_row[self._known :]]
@@ -108,10 +97,7 @@ class _FactoredField:
     def covariance_times(self, columns: Floats) -> Floats:
         return self._factor.colour(self._factor.colour(columns, transposed=True))
 
-
-def _dots(left: Floats, right: Floats) -> Floats:
-    return np.einsum("ij,ij->j", left, right)
-
-
-def _ratios(top: Floats, bottom: Floats) -> Floats:
-    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+    def sparse_parts(self) -> list[tuple[Integers, SparseFactor]] | None:
+        pairs = zip(self._factor.system.groups, self._factor.factors, strict=True)
+        parts = [(rows, factor) for group, factor in pairs if isinstance(factor, SparseFactor) for rows in group.rows.T]
+        return parts or None

@@ -45,7 +45,7 @@ class Stations:
     def totals(self, columns: Floats) -> Floats:
         """Z' columns."""
         rows = len(self.of_row)
-        return sparse.csc_array((np.ones(rows), self.of_row, np.arange(rows + 1))) @ columns
+        return sparse.csc_array((np.ones(rows), self.of_row, np.arange(rows + 1)), (len(self.points), rows)) @ columns
 
     def can_persist(self, system: System) -> bool:
         work = sum(len(group.rows) * len(np.unique(self.of_row[group.rows[:, 0]])) ** 2 for group in system.groups)

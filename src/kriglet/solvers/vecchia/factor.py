@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.solvers.seam import Factor
 from kriglet.solvers.vecchia.matrix import ShardedMatrix
 
@@ -61,16 +62,10 @@ class SparseFactor(Factor):
     def denoise(self, columns: Floats) -> Floats:
         """The field's mean at the sites given all of them, by conjugate gradients. Its error is as smooth as it is."""
         noise_free = self.whitening if self.field is None else self.field.whitening
-        field, left = np.zeros(columns.shape), np.array(columns)
-        direction, before = np.zeros(columns.shape), np.ones(columns.shape[1])
-        for _ in range(_MOST_ITERATIONS):
-            solved = self.solve(left)
-            now = (solved * left).sum(axis=0).clip(1e-300)
-            direction, before = solved + now / before * direction, now
-            smooth = noise_free.solve(noise_free.solve(direction, transposed=True))
-            image = smooth + self.noise[:, None] * direction
-            step = now / (direction * image).sum(axis=0).clip(1e-300)
-            field, left = field + step * smooth, left - step * image
-            if np.square(left).sum(axis=0).max() < _LEFT_OF_NOISE * self.noise.sum():
-                break
-        return field
+
+        def multiply(some: Floats) -> Floats:
+            return noise_free.solve(noise_free.solve(some, transposed=True)) + self.noise[:, None] * some
+
+        search, enough = ConjugateGradients(multiply, self.solve, columns), _LEFT_OF_NOISE * self.noise.sum()
+        search.run(lambda: dots(search.residual, search.residual).max() < enough, _MOST_ITERATIONS)
+        return columns - search.residual - self.noise[:, None] * search.solution

@@ -6,14 +6,15 @@ another shard needs, with all that those depend on. It is solved here, and each 
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.runtime.workers import Held
 from kriglet.solvers.vecchia.shards import Parts, Shard, Shards
-from kriglet.solvers.vecchia.sparse_rows import mark_ancestors, multiply, substitute
+from kriglet.solvers.vecchia.sparse_rows import local_order, mark_ancestors, multiply, substitute
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +55,16 @@ class ShardedMatrix:
         shards = self.shards
         return self._joined(shards.workers.run(_column_squares, shards.held, self.weights), shards.members)
 
-    def _joined(self, parts: list[Floats], rows: list[Integers], out: Floats | None = None) -> Floats:
+    def gathered(self) -> tuple[Integers, Floats, Integers]:
+        """The sets, the weights and an order of elimination for all sites."""
+        shards, run = self.shards, self.shards.workers.run
+        sets = self._joined(list(map(_renumbered, run(attrgetter("sets"), shards.held), shards.members)), shards.own)
+        ranks = self._joined(run(attrgetter("ranks"), shards.held), shards.own)
+        return sets, self._joined(run(np.asarray, self.weights), shards.own), local_order(sets, np.argsort(ranks))
+
+    def _joined(self, parts: list[Any], rows: list[Integers], out: Floats | None = None) -> Any:
         """What shards return for sites that are not their own is added."""
-        out = np.empty((self.shards.sites, *parts[0].shape[1:])) if out is None else out
+        out = np.empty((self.shards.sites, *parts[0].shape[1:]), parts[0].dtype) if out is None else out
         for part, own in zip(parts, self.shards.own, strict=True):
             out[own] = part[: len(own)]
         for part, own, some in zip(parts, self.shards.own, rows, strict=True):
@@ -74,7 +82,7 @@ class ShardedMatrix:
 
 class _Division(NamedTuple):
     border: Integers
-    interior: Integers  # in order of rank
+    interior: Integers  # in the order of elimination
 
 
 class _Border(NamedTuple):
@@ -93,14 +101,14 @@ def _find_border(shards: Shards) -> _Border:
     rows = np.concatenate([members[each[:, -1]] for members, each in zip(shards.members, sets, strict=True)])
     numbers = np.zeros(shards.sites, dtype=np.int32)
     numbers[rows] = np.arange(len(rows))
-    renumbered = [numbers[members].take(each) for members, each in zip(shards.members, sets, strict=True)]
-    return _Border(divisions, rows, np.concatenate(renumbered), np.argsort(np.concatenate(ranks)))
+    joined = np.concatenate([_renumbered(each, numbers[to]) for each, to in zip(sets, shards.members, strict=True)])
+    return _Border(divisions, rows, joined, local_order(joined, np.argsort(np.concatenate(ranks))))
 
 
 def _divide(shard: Shard, is_needed: Mask) -> _Division:
     order, marked = np.argsort(shard.ranks), is_needed.copy()
     mark_ancestors(shard.sets, order, marked)
-    return _Division(np.flatnonzero(marked[: len(order)]), order[~marked[order]])
+    return _Division(np.flatnonzero(marked[: len(order)]), local_order(shard.sets, order[~marked[order]]))
 
 
 def _border_sets(shard: Shard, division: _Division) -> tuple[Integers, Integers]:
@@ -109,6 +117,11 @@ def _border_sets(shard: Shard, division: _Division) -> tuple[Integers, Integers]
 
 def _border_weights(division: _Division, weights: Floats) -> Floats:
     return weights[division.border]
+
+
+def _renumbered(sets: Integers, numbers: Integers) -> Integers:
+    """Padding becomes the row's own site."""
+    return numbers.take(np.where(sets < 0, sets[:, -1:], sets))
 
 
 def _product(shard: Shard, weights: Floats, columns: Floats, transposed: bool) -> Floats:

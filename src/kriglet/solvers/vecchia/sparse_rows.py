@@ -10,6 +10,8 @@ from kriglet.arrays import Floats, Integers, Mask
 from kriglet.linalg.lanes import LANES, filled, load, store
 from kriglet.runtime.compilation import compiled, compiled_part
 
+_ROWS_IN_TILE = 256
+
 
 @compiled_part
 def _collect(sets: Integers, weights: Floats, row: int, entries: int, columns: Floats, out: Floats, at: int) -> None:
@@ -72,6 +74,25 @@ def substitute(sets: Integers, weights: Floats, order: Integers, transposed: boo
             _collect(sets, weights, row, last, columns, values, 0)
             for k in range(width):
                 columns[row, k] = (columns[row, k] - values[0, k]) * reciprocal
+
+
+def local_order(sets: Integers, order: Integers) -> Integers:
+    """Another order for `substitute`, which does not leap about in memory as max-min order does.
+
+    Rows are stored in spatial order. They are taken tile by tile, each with the first tile that needs it.
+    """
+    tiles = np.arange(sets.max(initial=0) + 1, dtype=np.int32) // _ROWS_IN_TILE
+    _bring_forward(sets, order, tiles)
+    return order[np.argsort(tiles[order], kind="stable")]
+
+
+@compiled
+def _bring_forward(sets: Integers, order: Integers, tiles: Integers) -> None:
+    for row in order[::-1]:
+        tile = tiles[row]
+        for other in sets[row]:
+            if other >= 0:
+                tiles[other] = min(tiles[other], tile)
 
 
 @compiled
