@@ -6,9 +6,7 @@ residuals about these estimates, times that of the estimates under K + N. Any so
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
-from operator import add
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +16,7 @@ from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
 from kriglet.linalg import dense
 from kriglet.runtime.workers import HERE, using
-from kriglet.solvers.seam import Detail, Sums
+from kriglet.solvers.seam import Detail, Sums, directions_for
 from kriglet.solvers.system import System, Whitening
 
 MOST_STATIONS = 1200
@@ -108,7 +106,7 @@ class PersistentSystem(System):
         assert process.persistent is not None
         nothing = self.split(np.empty((len(self.stations.of_row), 0)))
         root = np.linalg.cholesky(self.stations.covariance(process.persistent))
-        gains, vectors = np.linalg.eigh(root.T @ self._with_stations(process, nothing, Detail.VALUE).gram @ root)
+        gains, vectors = np.linalg.eigh(root.T @ self._products(process, nothing, Detail.VALUE)[0] @ root)
         return StationEffects(self.stations, root @ vectors, gains.clip(0), self.factor(process).solve)
 
     def spread(self, process: Process, columns: Floats) -> None:
@@ -124,35 +122,27 @@ class PersistentSystem(System):
 
         return Whitening(apply, lambda white: np.ones(white.shape[1]))
 
-    @using(HERE)  # a column for each station is too much to send
+    @using(HERE)  # the products are too large to send
     def _with_stations(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         """The plain system's sums for Z followed by the columns."""
+        plain, products = super().sums(process, split_columns, detail), self._products(process, split_columns, detail)
+
+        def bordered(top: Floats, corner: Floats) -> Floats:
+            return np.block([[top], [top[..., top.shape[-2] :].mT, corner]])
+
+        if plain.gram_slopes is not None:
+            slopes = np.tensordot(process.chain, products[1:], 1)
+            plain = replace(plain, gram_slopes=bordered(slopes, plain.gram_slopes))
+        return replace(plain, gram=bordered(products[0], plain.gram))
+
+    def _products(self, process: Process, split_columns: list[Floats], detail: Detail) -> Floats:
         count, width = len(self.stations.points), split_columns[0].shape[2]
-        gram = np.zeros((count + width,) * 2)
-        gram_slopes = np.zeros((len(process.chain), *gram.shape))
-        scalars = []
+        products = np.zeros((1 + directions_for(process, detail), count, count + width))
         for group, columns in zip(self.groups, split_columns, strict=True):
-            present, station = np.unique(self.stations.of_row[group.rows[:, 0]], return_inverse=True)
-            mean, replicates = columns.mean(axis=1, keepdims=True), columns.shape[1]
             # Z is the same in each replicate, so it need meet only their mean.
-            shared = group.solver.sums(process, np.dstack([np.eye(len(present))[station, None], mean]), detail)
-            parts = [(np.r_[present, count : len(gram)], replicates, shared.along(process.chain))]
-            if replicates > 1 and width:
-                about_mean = group.solver.sums(process, columns - mean, min(detail, Detail.GRADIENT))
-                parts.append((np.r_[count : len(gram)], 1, about_mean.along(process.chain)))
-            for where, times, sums in parts:
-                gram[np.ix_(where, where)] += times * sums.gram
-                if sums.gram_slopes is not None:
-                    gram_slopes[:, where[:, None], where] += times * sums.gram_slopes
-            scalars += [
-                Sums(shared.log_det, gram[:0], shared.log_det_slopes, gram[:0], shared.information)
-            ] * replicates
-        total = reduce(add, scalars)
-        if total.log_det_slopes is None:
-            return Sums(total.log_det, gram)
-        chain = process.chain
-        information = None if total.information is None else chain @ total.information @ chain.T
-        return Sums(total.log_det, gram, chain @ total.log_det_slopes, gram_slopes, information)
+            station, mean = self.stations.of_row[group.rows[:, 0]], columns.mean(axis=1)
+            group.solver.add_indicator_products(process, station, mean, columns.shape[1], products)
+        return products
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 
@@ -28,6 +28,11 @@ class Detail(IntEnum):
     VALUE = 0
     GRADIENT = 1
     INFORMATION = 2
+
+
+def directions_for(process: Process, detail: Detail) -> int:
+    """How many derivatives a solver takes."""
+    return 0 if detail == Detail.VALUE else process.chain.shape[1]
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,20 @@ class SiteSolver(Protocol):
 
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
         """Derivatives are along the directions that `Process.chain` describes."""
+
+    def add_indicator_products(
+        self, process: Process, station: Integers, columns: Floats, times: float, products: Floats
+    ) -> None:
+        """Add `times` Z' V^-1 [Z, columns] to `products[0]`, and its derivatives to any further ones.
+
+        Z has a column of indicators for each station.
+        """
+        present, among = np.unique(station, return_inverse=True)
+        both = np.hstack([np.eye(len(present))[among], columns])
+        sums = self.sums(process, both[:, None], Detail.GRADIENT if len(products) > 1 else Detail.VALUE)
+        found = sums.gram[None] if sums.gram_slopes is None else np.concatenate([sums.gram[None], sums.gram_slopes])
+        where = np.r_[present, products.shape[1] : products.shape[2]]
+        products[:, present[:, None], where] += times * found[:, : len(present)]
 
     def spread(self, process: Process, columns: Floats) -> Sums | None:
         """The covariance of the estimating equations, or None if `sums` gives it, as a true likelihood does.

@@ -10,7 +10,7 @@ from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, SingularCovariance, Sums
+from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, SingularCovariance, Sums, directions_for
 from kriglet.solvers.vecchia import kernels
 from kriglet.solvers.vecchia.shards import Shard
 
@@ -26,12 +26,12 @@ def shard_sums(
 ) -> Sums:
     """The arrays have a row for each member. Each set stands for `weight` sites."""
     sites, replicates, count = columns.shape
-    directions = 0 if detail == Detail.VALUE else len(process.functions) + 1
+    directions = directions_for(process, detail)
     inputs = kernel_sites(process, points, error_variance, columns.reshape(sites, -1))
 
     def add_up(some: slice) -> Sums:
         sets = shard.sets[some]
-        own_weight, whitened, moments = _whiten(inputs, sets, directions, kept_weights=1)
+        own_weight, whitened, moments = whiten(inputs, sets, directions, kept_weights=(1, 1))
         whitened = whitened.reshape(1 + directions, replicates, count, len(sets))
         products, times = weight * (whitened @ whitened[0].transpose(0, 2, 1)).sum(axis=1), weight * replicates
         log_det = -2 * times * np.log(own_weight).sum()
@@ -52,7 +52,7 @@ def shard_weights(shard: Shard, points: Floats, error_variance: Floats | None, p
     weights = np.empty(sets.shape)
 
     def fill(some: slice) -> None:
-        weights[some] = _whiten(inputs, sets[some], directions=0, kept_weights=sets.shape[1])[0].T
+        weights[some] = whiten(inputs, sets[some], directions=0, kept_weights=(1, sets.shape[1]))[0][0].T
 
     parallel_map(fill, _pieces(sets, sets.shape[1]))
     return weights
@@ -85,16 +85,19 @@ def kernel_sites(process: Process, points: Floats, error_variance: Floats, colum
     return kernels.Sites(functions.program, functions.place(points), noise, columns, SMALLEST_PIVOT * process.variance)
 
 
-def _whiten(sites: kernels.Sites, sets: Integers, directions: int, kept_weights: int) -> tuple[Floats, Floats, Floats]:
+def whiten(
+    sites: kernels.Sites, sets: Integers, directions: int, kept_weights: tuple[int, int]
+) -> tuple[Floats, Floats, Floats]:
+    """The outputs of `kernels.whiten_sets`."""
     count, width = len(sets), whole_lanes(len(sets))
-    weights = aligned_zeros(kept_weights, width)
+    weights = aligned_zeros(*kept_weights, width)
     whitened = aligned_zeros(1 + directions, sites.columns.shape[1], width)
     moments = aligned_zeros(1 + directions, directions, width)
     room = kernels.make_room(sets.shape[1], sites.places.shape[1], 2 + directions)
     kernels.whiten_sets(sites, sets, room, weights, whitened, moments)
-    if not weights[-1].min() > 0:
+    if not weights[0, -1].min() > 0:
         raise SingularCovariance
-    return weights[:, :count], whitened[..., :count], moments[..., :count]
+    return weights[..., :count], whitened[..., :count], moments[..., :count]
 
 
 def _krige(sites: kernels.Sites, sets: Integers, targets: Floats, cross: PairFunctions) -> tuple[Floats, Floats]:

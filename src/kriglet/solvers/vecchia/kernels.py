@@ -100,11 +100,11 @@ def whiten_sets(
     direction dA let a = L^-1 dA b. Its last entry is the derivative of the log conditional variance; b moves by
     -L^-T a with that entry halved; and the information is a'a less half the last entry squared (Guinness 2021).
 
-    `own_weights` gets b, or as many of its last entries as fit; `whitened` gets b' columns and then its
-    derivatives; `moments` gets the last entries of a, and then the products a'a.
+    `own_weights` gets the last entries of b and of its negated derivatives, as many as fit; `whitened` gets
+    b' columns and its negated derivatives; `moments` gets the last entries of a, and then the products a'a.
     """
     size, batches = len(room.members), whitened.shape[2] // LANES
-    directions, last = moments.shape[1], size - 1
+    directions, last, kept = moments.shape[1], size - 1, own_weights.shape[1]
     matrix, weights = lanes_of(room.matrices), advance(lanes_of(room.vectors), size)
     derivative, slopes = advance(matrix, room.matrices.shape[1]), advance(weights, size)
 
@@ -113,8 +113,6 @@ def whiten_sets(
         for i in range(size):
             weights[i] = filled(i == last)
         solve_upper(matrix, weights, size)
-        for i in range(len(own_weights)):
-            lanes_of(own_weights)[i * batches + batch] = weights[size - len(own_weights) + i]
 
         for k in range(directions):
             slope = advance(slopes, k * size)
@@ -145,6 +143,9 @@ def whiten_sets(
             slope = advance(slopes, k * size)
             slope[last] *= 0.5
             solve_upper(matrix, slope, size)
+        for k in range(len(own_weights)):
+            for i in range(kept):
+                lanes_of(own_weights)[(k * kept + i) * batches + batch] = weights[(k + 1) * size - kept + i]
         _apply(weights, 1 + directions, sites.columns, room, advance(lanes_of(whitened), batch), batches)
 
 

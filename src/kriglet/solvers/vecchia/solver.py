@@ -15,10 +15,11 @@ from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import Snapping
 from kriglet.errors import InputError
-from kriglet.runtime.workers import HERE, current_workers
+from kriglet.runtime.workers import HERE, current_workers, using
 from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums
 from kriglet.solvers.vecchia.conditionals import kernel_sites, krige, shard_sums, shard_weights
 from kriglet.solvers.vecchia.factor import NoisyField, SparseFactor
+from kriglet.solvers.vecchia.indicators import add_indicator_products
 from kriglet.solvers.vecchia.matrix import ShardedMatrix
 from kriglet.solvers.vecchia.shards import Shards, shard_positions
 from kriglet.solvers.vecchia.tree import QUERIES_AT_ONCE, SiteTree
@@ -28,6 +29,7 @@ MOST_NEIGHBORS = 1000
 _QUICK_SITES, _ROUGH_FIRST_SITES, _ROUGH_SAMPLE, _ROUGH_LEAST_STRIDE = 4000, 1000, 12_000, 6
 _HARMLESS_NOISE = 0.2  # as a share of what a site's neighbours leave unexplained
 _THINNING, _SHARE_OF_EACH_THINNING = 4, 0.3
+_RIDGE = 1e-11
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,26 @@ class VecchiaSolver(SiteSolver):
 
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
         shards = self._shards
-        weights = [weight for _, weight in self._sample] if self._sample else [1.0] * len(shards.held)
         arrays = map(shards.hand_out, (self._points, self._error_variance, columns))
         work = partial(shard_sums, process=_with_tables(process), detail=detail)
-        total = reduce(add, shards.workers.run(work, shards.held, *arrays, weights))
+        total = reduce(add, shards.workers.run(work, shards.held, *arrays, self._shard_weights))
         # A sample may miss a rare level of a factor, which would leave the Gram matrix singular.
-        return replace(total, gram=total.gram * (1 + 1e-11 * np.eye(columns.shape[2]))) if self._sample else total
+        return replace(total, gram=total.gram * (1 + _RIDGE * np.eye(columns.shape[2]))) if self._sample else total
+
+    @property
+    def _shard_weights(self) -> list[float]:
+        return [weight for _, weight in self._sample] if self._sample else [1.0] * len(self._shards.held)
+
+    @using(HERE)
+    def add_indicator_products(
+        self, process: Process, station: Integers, columns: Floats, times: float, products: Floats
+    ) -> None:
+        shards = self._shards
+        for shard, rows, weight in zip(shards.held, shards.members, self._shard_weights, strict=True):
+            sites = kernel_sites(process, self._points[rows], self._error_variance[rows], columns[rows])
+            add_indicator_products(sites, shard.sets, station[rows], times * weight, products)
+        if self._sample:  # which may miss a station
+            products[0][np.diag_indices(products.shape[1])] += _RIDGE * products[0].diagonal().mean()
 
     def spread(self, process: Process, columns: Floats) -> Sums | None:
         if self._sample or not columns.size or (field := (factor := self.factor(process)).field) is None:
