@@ -35,8 +35,10 @@ def alone(pixels):
 
 def assert_same_fit(found, expected):
     assert found.loglik == pytest.approx(expected.loglik, rel=1e-12)
-    for table in ("coefficients", "parameters"):
-        pd.testing.assert_frame_equal(getattr(found, table), getattr(expected, table), rtol=1e-10, atol=0)
+    pd.testing.assert_frame_equal(found.coefficients, expected.coefficients, rtol=1e-10, atol=0)
+    pd.testing.assert_series_equal(found.parameters["estimate"], expected.parameters["estimate"], rtol=1e-10, atol=0)
+    # The limits come from finite differences, which magnify the last bit of an estimate.
+    pd.testing.assert_frame_equal(found.parameters, expected.parameters, rtol=1e-7, atol=0)
 
 
 def busy_workers(stream):
