@@ -38,7 +38,7 @@ def assert_same_fit(found, expected):
     pd.testing.assert_frame_equal(found.coefficients, expected.coefficients, rtol=1e-10, atol=0)
     pd.testing.assert_series_equal(found.parameters["estimate"], expected.parameters["estimate"], rtol=1e-10, atol=0)
     # The limits come from finite differences, which magnify the last bit of an estimate.
-    pd.testing.assert_frame_equal(found.parameters, expected.parameters, rtol=1e-7, atol=0)
+    pd.testing.assert_frame_equal(found.parameters, expected.parameters, rtol=1e-8, atol=0)
 
 
 def busy_workers(stream):

@@ -57,6 +57,15 @@ def test_sums_and_their_derivatives(case):
     np.testing.assert_allclose(sums.information, np.einsum("aij,bji", relative, relative), rtol=1e-6)
 
 
+def test_products_with_indicators(case):
+    ready, process, _, _, columns = case
+    station, columns = np.arange(SITES) ** 2 % 7, columns[:, 0]  # three stations have no site
+    expected = ready.sums(process, np.hstack([np.eye(7)[station], columns])[:, None], Detail.GRADIENT)
+    products = np.ones((1 + len(expected.gram_slopes), 7, 10))
+    ready.add_indicator_products(process, station, columns, 2, products)
+    np.testing.assert_allclose(products - 1, 2 * np.r_[[expected.gram], expected.gram_slopes][:, :7], atol=1e-8)
+
+
 def test_factor(case):
     ready, process, covariance, _, columns = case
     inverse, columns, factor = np.linalg.inv(covariance(**VALUES)), columns[:, 0], ready.factor(process)

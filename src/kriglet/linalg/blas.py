@@ -6,7 +6,7 @@ written. Fortran sees each block transposed, so sides and triangles are swapped 
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -57,14 +57,17 @@ def _call(library: str, name: str, *arguments: bytes | int | float | Floats | ct
     pointers: list[object] = []
     for each in arguments:
         if isinstance(each, np.ndarray):
-            pointers += each.ctypes.data, ctypes.byref(ctypes.c_int(each.shape[1] or 1))
-        elif isinstance(each, int):
-            pointers.append(ctypes.byref(ctypes.c_int(each)))
-        elif isinstance(each, float):
-            pointers.append(ctypes.byref(ctypes.c_double(each)))
+            pointers += each.ctypes.data, _reference(each.shape[1] or 1)
         else:
-            pointers.append(each if isinstance(each, bytes) else ctypes.byref(each))
+            pointers.append(ctypes.byref(each) if isinstance(each, ctypes.c_int) else _reference(each))
     _routine(library, name, len(pointers))(*pointers)
+
+
+@lru_cache(4096, typed=True)  # for small blocks, making these costs more than the arithmetic
+def _reference(constant: bytes | int | float) -> object:
+    if isinstance(constant, bytes):
+        return constant
+    return ctypes.byref(ctypes.c_int(constant) if isinstance(constant, int) else ctypes.c_double(constant))
 
 
 @cache
