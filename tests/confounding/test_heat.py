@@ -48,7 +48,7 @@ def test_heat_on_nodes(domain):
 
 @pytest.mark.parametrize("most_dense", [1200, 0])
 def test_heat_on_the_globe(monkeypatch, most_dense):
-    monkeypatch.setattr(copies, "MOST_DENSE_SITES", most_dense)
+    monkeypatch.setattr(copies, "MOST_EXACT_SITES", most_dense)
     monkeypatch.setattr(copies, "_NEIGHBORS", {2: 150})  # all sites, which leaves only the heat kernel's error
     rng = np.random.default_rng(1)
     degrees = np.c_[rng.uniform(0, 360, 150), np.degrees(np.arcsin(rng.uniform(-1, 1, 150)))]

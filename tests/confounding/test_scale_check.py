@@ -49,7 +49,7 @@ def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, nugget, m
     process = Process({"variance": 1, "range": 2.5, "smoothness": 1, "nugget": nugget}, dimension, jitter=1e-10)
     times = Heat(kg.Plane()).ladder(points).times[:-6]
     fast = copies.Blurring(points, points, times)(process, values)[..., 0]
-    monkeypatch.setattr(copies, "MOST_DENSE_SITES", 2000)
+    monkeypatch.setattr(copies, "MOST_EXACT_SITES", 2000)
     dense = copies.Blurring(points, points, times)(process, values)[..., 0]
     root = np.linalg.cholesky(naive.matern(points, points, 1, 2.5, 2) + 1e-9 * np.eye(1300))
     error, size = (np.linalg.norm(np.linalg.solve(root, each), axis=0) for each in (fast - dense, dense))

@@ -10,6 +10,7 @@ _CAPPED = """
 import resource, numpy as np, kriglet as kg
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
 table = dict(zip("xywz", np.random.default_rng(0).random((4, 1_500_000))))
+table["w"] += np.sin(9 * table["x"])
 for options in ({}, {"solver": kg.Vecchia(200), "check_scales": False}):
     try:
         kg.fit("z ~ w", table, coords=("x", "y"), **options)

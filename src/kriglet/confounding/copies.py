@@ -24,7 +24,7 @@ from kriglet.solvers.seam import SiteSolver
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.solver import Vecchia, VecchiaSolver
 
-MOST_DENSE_SITES = 1200
+MOST_EXACT_SITES = 1200
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
 _FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.48, 1.3  # of the grid, in site spacings
 _KRIGED_BLUR = 0.25  # time in squared grid steps; what goes onto the grid has no detail that the grid would alias
@@ -60,7 +60,7 @@ class Blurring:
         self.first_accurate = 0
         """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
         self._dimension = dimension or points.shape[1]
-        dense = len(points) <= MOST_DENSE_SITES or not extent(points)
+        dense = len(points) <= MOST_EXACT_SITES or not extent(points)
         self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).set_up(
             points, np.zeros(len(points))
         )

@@ -21,7 +21,6 @@ def reasons_not_to_check(observations: Observations, system: System) -> dict[int
     """The reason for each column of the design that cannot be checked."""
     recipe, design = observations.recipe, observations.design
     shared = Counter(variable for term in recipe.terms for variable in term.variables)
-    most_sites = max(np.diff(group.points, axis=0).any(axis=1).sum() + 1 for group in system.groups)
 
     reasons = {}
     for term in recipe.terms:
@@ -32,7 +31,7 @@ def reasons_not_to_check(observations: Observations, system: System) -> dict[int
             reason = "a trend in the coordinates"
         elif any(shared[variable] > 1 for variable in term.variables - set(recipe.coords)):
             reason = "its variable is in another term too"
-        elif most_sites < FEWEST_SITES or len(design) - design.shape[1] < FEWEST_SPARE_ROWS:
+        elif system.most_sites < FEWEST_SITES or len(design) - design.shape[1] < FEWEST_SPARE_ROWS:
             reason = "too few sites"
         elif not any(np.ptp(values[group.rows], axis=0).any() for group in system.groups):
             reason = "the same at all sites"
@@ -42,10 +41,10 @@ def reasons_not_to_check(observations: Observations, system: System) -> dict[int
     return reasons
 
 
-def candidate_count(observations: Observations) -> int:
-    """At most how many columns are checked, as far as the formula tells."""
+def candidate_columns(observations: Observations) -> list[int]:
+    """Those that may be checked, as far as the formula tells."""
     terms, coords = observations.recipe.terms, set(observations.recipe.coords)
-    return sum(term.kind not in _NOT_A_COVARIATE and not term.variables <= coords for term in terms)
+    return [term.columns[0] for term in terms if term.kind not in _NOT_A_COVARIATE and not term.variables <= coords]
 
 
 def _is_trend(values: Floats, observations: Observations) -> bool:

@@ -12,7 +12,7 @@ from kriglet.solvers.exact import Exact
 from kriglet.solvers.persistent import Stations
 from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
-from kriglet.solvers.vecchia.factor import SparseFactor
+from kriglet.solvers.vecchia.factor import VecchiaFactor
 from kriglet.solvers.vecchia.solver import Vecchia
 
 # There is one factorisation where a fit has dozens, so it can afford more than a fit does.
@@ -68,7 +68,7 @@ class JointField:
         """Of the known points, and of the targets, with weighted sums over the targets."""
         return self._split(self._field.covariance_times(self.totals(weights, of_targets=True)))
 
-    def sparse_parts(self) -> list[tuple[Integers, SparseFactor]] | None:
+    def sparse_parts(self) -> list[tuple[Integers, VecchiaFactor]] | None:
         """Each replicate's distinct points and their factor, if the root is Vecchia's."""
         return self._field.sparse_parts() if isinstance(self._field, _FactoredField) else None
 
@@ -97,7 +97,9 @@ class _FactoredField:
     def covariance_times(self, columns: Floats) -> Floats:
         return self._factor.colour(self._factor.colour(columns, transposed=True))
 
-    def sparse_parts(self) -> list[tuple[Integers, SparseFactor]] | None:
+    def sparse_parts(self) -> list[tuple[Integers, VecchiaFactor]] | None:
         pairs = zip(self._factor.system.groups, self._factor.factors, strict=True)
-        parts = [(rows, factor) for group, factor in pairs if isinstance(factor, SparseFactor) for rows in group.rows.T]
+        parts = [
+            (rows, factor) for group, factor in pairs if isinstance(factor, VecchiaFactor) for rows in group.rows.T
+        ]
         return parts or None

@@ -1,6 +1,7 @@
 """The dense Cholesky factorisation, with no approximation."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,16 @@ from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.linalg import dense
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, Factor, Kriging, SingularCovariance, SiteSolver, Sums
+from kriglet.solvers.seam import (
+    SMALLEST_PIVOT,
+    Detail,
+    Factor,
+    Kriging,
+    SingularCovariance,
+    SiteSolver,
+    Sums,
+    gram_over_replicates,
+)
 from kriglet.solvers.vecchia.solver import Vecchia
 
 MOST_SITES = 15_000
@@ -77,10 +87,7 @@ class ExactSolver(SiteSolver):
 
     def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
         sites, replicates, count = columns.shape
-
-        def gram(left: Floats, right: Floats) -> Floats:
-            return left.reshape(sites * replicates, count).T @ right.reshape(sites * replicates, count)
-
+        gram = partial(gram_over_replicates, count)
         lower = self.factor(process).lower
         whitened = dense.solve_triangular(lower, columns.reshape(sites, -1))
         log_det = 2 * replicates * np.log(lower.diagonal()).sum()

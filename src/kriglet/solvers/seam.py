@@ -30,6 +30,12 @@ class Detail(IntEnum):
     INFORMATION = 2
 
 
+def gram_over_replicates(count: int, left: Floats, right: Floats) -> Floats:
+    """left' right, where a row holds the `count` columns of each replicate in turn."""
+    shape = left.size // max(count, 1), count
+    return left.reshape(shape).T @ right.reshape(shape)
+
+
 def directions_for(process: Process, detail: Detail) -> int:
     """How many derivatives a solver takes."""
     return 0 if detail == Detail.VALUE else process.chain.shape[1]

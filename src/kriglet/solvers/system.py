@@ -96,6 +96,11 @@ class System:
         return extent(np.concatenate([group.points[:, : self.dimension] for group in self.groups]))
 
     @cached_property
+    def most_sites(self) -> int:
+        """The distinct sites of the replicate that has most."""
+        return max(np.diff(group.points, axis=0).any(axis=1).sum() + 1 for group in self.groups)
+
+    @cached_property
     def spacing(self) -> float:
         """A typical distance from a site to the next one in its replicate; zero if each has a single site."""
         moves = np.concatenate([np.diff(group.points[:, : self.dimension], axis=0) for group in self.groups])

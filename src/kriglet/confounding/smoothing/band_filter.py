@@ -94,8 +94,7 @@ def _batches(known: Covariate, wanted: Covariate) -> list[tuple[Integers, Intege
 
 
 def _fitted_field(covariate: Covariate) -> tuple[float, dict[str, float]]:
-    sites = max(np.diff(group.points, axis=0).any(axis=1).sum() + 1 for group in covariate.system.groups)
-    if sites < FEWEST_SITES:
+    if (sites := covariate.system.most_sites) < FEWEST_SITES:
         raise ValueError(f"{sites} sites are too few to krige it; that takes {FEWEST_SITES} in one replicate and time.")
     field = CovariateField.fit(covariate.system, covariate.values, covariate.points.shape[1])
     if field.evidence < LEAST_SPATIAL_GAIN:

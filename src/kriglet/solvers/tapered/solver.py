@@ -6,14 +6,14 @@ must be known of C itself comes from a second solver that does not taper.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
-from kriglet.solvers.seam import Detail, Factor, Kriging, SiteSolver, Sums
+from kriglet.solvers.seam import Detail, Factor, Kriging, SiteSolver, Sums, gram_over_replicates
 from kriglet.solvers.system import default_solver
 from kriglet.solvers.tapered.matrix import Sparsity, TaperedMatrix
 
@@ -53,10 +53,7 @@ class TaperedSolver(SiteSolver):
         sites, replicates, count = columns.shape
         matrix, flat = self._matrix(process), columns.reshape(sites, -1)
         pattern, log_det = matrix.pattern, replicates * matrix.factor.log_det
-
-        def gram(left: Floats, right: Floats) -> Floats:
-            return left.reshape(sites * replicates, count).T @ right.reshape(sites * replicates, count)
-
+        gram = partial(gram_over_replicates, count)
         if self._twice:
             value = gram(flat, self._weigh(matrix, flat))
         else:

@@ -37,7 +37,7 @@ class NoisyField:
 
 
 @dataclass(frozen=True)
-class SparseFactor(Factor):
+class VecchiaFactor(Factor):
     whitening: ShardedMatrix
     noise: Floats
     field: NoisyField | None  # None where the noise does no harm

@@ -18,7 +18,7 @@ from kriglet.errors import InputError
 from kriglet.runtime.workers import HERE, current_workers, using
 from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums
 from kriglet.solvers.vecchia.conditionals import kernel_sites, krige, shard_sums, shard_weights
-from kriglet.solvers.vecchia.factor import NoisyField, SparseFactor
+from kriglet.solvers.vecchia.factor import NoisyField, VecchiaFactor
 from kriglet.solvers.vecchia.indicators import add_indicator_products
 from kriglet.solvers.vecchia.matrix import ShardedMatrix
 from kriglet.solvers.vecchia.shards import Shards, shard_positions
@@ -125,7 +125,7 @@ class VecchiaSolver(SiteSolver):
         of_field, of_noise = (root.reshape(-1, columns.shape[2]) for root in field.roots(weights))
         return Sums(0.0, of_field.T @ of_field + of_noise.T @ of_noise)
 
-    def factor(self, process: Process) -> SparseFactor:
+    def factor(self, process: Process) -> VecchiaFactor:
         shards = self._shards
 
         def whitening(of: Process, error_variance: Sequence[Floats | None]) -> ShardedMatrix:
@@ -135,8 +135,8 @@ class VecchiaSolver(SiteSolver):
         matrix = whitening(process, shards.hand_out(self._error_variance))
         noise = process.values["nugget"] + self._error_variance
         if np.mean(noise * matrix.diagonal() ** 2) <= _HARMLESS_NOISE or shards.sites <= self._neighbors + 1:
-            return SparseFactor(matrix, noise, None)
-        return SparseFactor(
+            return VecchiaFactor(matrix, noise, None)
+        return VecchiaFactor(
             matrix, noise, NoisyField(noise, lambda: whitening(process.without_noise, [None] * len(shards.held)))
         )
 
