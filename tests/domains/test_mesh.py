@@ -182,6 +182,16 @@ def test_mesh_files(tmp_path):
         Mesh.read(tmp_path / "broken.ply")
 
 
+def test_an_obj_file_as_a_modeller_saves_it(tmp_path):
+    pytest.importorskip("meshio")
+    path, coloured = tmp_path / "square.obj", "".join(f"v {x} {y} 0 0.5 0.5 1\n" for x, y in [*SQUARE, (2, 0.5)])
+    path.write_text(f"o Plane\n{coloured}vt 0 0\nvn 0 0 1\n\nf 1/1/1 2/1/1 3/1/1 4/1/1\n")
+    assert_array_equal(Mesh.read(path).elements().nodes, SQUARE)
+    path.write_text(f"{coloured}f 1 2 3\nf 2 5 3 4 1\n")
+    with pytest.raises(InputError, match=r"more than four vertices \(1, the first at vertex 1"):
+        Mesh.read(path)
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("kriglet.extras.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'pip install "\.\[mesh\]"'):

@@ -9,10 +9,11 @@ from kriglet.domains.continuous import EARTH_RADIUS
 from kriglet.domains.element_domain import Boundary, ElementDomain, Options, Shape, shape_as_stated
 from kriglet.domains.elements import Elements
 from kriglet.domains.features import holds_features, read_features
+from kriglet.domains.mesh_files import read_triangles
 from kriglet.domains.polylines import Polylines
 from kriglet.domains.region import Region
 from kriglet.domains.regular_shapes import Globe, Interval
-from kriglet.domains.triangulation import Triangulation, read_triangles
+from kriglet.domains.triangulation import Triangulation
 from kriglet.errors import InputError
 
 

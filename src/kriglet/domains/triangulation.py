@@ -1,9 +1,7 @@
 """A surface or flat region that the user has triangulated."""
 
 import math
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from kriglet.domains.polylines import as_points, numbered
 from kriglet.domains.space import Space, onto_globe
 from kriglet.domains.topology import distinct_edges, sides, weld
 from kriglet.errors import InputError
-from kriglet.extras import require_extra
 
 EDGE_TOLERANCE = 0.005  # of the extent: how far beyond the edge of a flat domain a site may lie
 _SURFACE_TOLERANCE = 0.05
@@ -62,24 +59,6 @@ class Triangulation:
 
     def to_state(self) -> dict[str, Any]:
         return {"shape": "triangles", "vertices": self.space.vertices, "triangles": self._triangles}
-
-
-def read_triangles(source: str | os.PathLike[str]) -> tuple[Floats, Integers]:
-    """The vertices and triangles in a mesh file. Quadrilaterals are halved, and a flat mesh loses its height."""
-    require_extra("mesh", "meshio")
-    import meshio
-
-    path = Path(source).expanduser()
-    try:
-        mesh = meshio.read(path)
-    except (Exception, SystemExit) as error:  # its readers raise anything, and it exits when none succeeds
-        reason = "it is not a valid mesh file" if isinstance(error, SystemExit) else error
-        raise InputError(f"Cannot read {path}: {reason}") from error
-    corners = {"triangle": [[0, 1, 2]], "quad": [[0, 1, 2], [0, 2, 3]]}
-    blocks = [block.data[:, corners[block.type]].reshape(-1, 3) for block in mesh.cells if block.type in corners]
-    if not blocks:
-        raise InputError(f"{path} holds no triangles or quadrilaterals.")
-    return mesh.points if mesh.points[:, 2:].any() else mesh.points[:, :2], np.concatenate(blocks)
 
 
 def _as_triangles(values: Any, count: int) -> Integers:
