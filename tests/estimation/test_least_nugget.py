@@ -39,3 +39,11 @@ def test_the_slopes_standard_error_is_its_true_one():
         ratios.append(np.sqrt(weights @ smooth @ weights) / fit.coefficients.loc["c", "se"])
     assert 0.7 < min(ratios) <= max(ratios) < 1.3
     assert "the field has between the nodes" in " ".join(str(fit).split())
+
+
+def test_a_nugget_fixed_at_zero_is_warned_of_where_sites_share_a_cell():
+    mesh, covariance = kg.Mesh.interval(0, 1, resolution=0.02), kg.Matern(1, 0.3, 0.5)
+    table = pd.DataFrame({"x": [0.11, 0.45, 0.71, 0.91, 0.9101], "v": [0, 1, 0, -1, -1.01]})
+    kg.fit("v ~ 1", table[:4], coords="x", domain=mesh, covariance=covariance, nugget=0)
+    with pytest.warns(kg.KrigletWarning, match="far too narrow"):
+        kg.fit("v ~ 1", table, coords="x", domain=mesh, covariance=covariance, nugget=0)

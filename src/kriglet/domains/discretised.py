@@ -1,7 +1,7 @@
 """A mesh or network at one resolution, with the finite-element Laplacian (Lindgren, Rue and Lindström 2011)."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,8 +11,8 @@ from scipy import optimize, sparse, special
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.domains.continuous import Embedding
 from kriglet.domains.element_domain import ElementDomain
-from kriglet.domains.elements import DescribeRows
-from kriglet.domains.layout import extent, local_spacings
+from kriglet.domains.elements import DescribeRows, Located
+from kriglet.domains.layout import extent, local_spacings, spatial_order
 from kriglet.domains.medium import Medium
 from kriglet.domains.mesh import Mesh
 from kriglet.domains.network import Network
@@ -26,6 +26,8 @@ _FIRST_NODES, _FIRST_NODES_PER_SITE = 1000, 3
 TOLERATED_ERROR = 0.01
 # These leave room for the rational approximation, and for the range to change on the finer mesh.
 _ACCEPTED_ERROR, _AIMED_ERROR = 0.007, 0.006
+_MOST_SPACINGS_IN_EDGE = 3  # beyond that a field can hide between the nodes, and no fitted range asks for finer ones
+_COARSENING = 2.5
 
 
 class Discretised(Nodal):
@@ -63,13 +65,13 @@ class Discretised(Nodal):
 
     @cached_property
     def edge(self) -> float:
-        return self.elements.typical_edge * float(np.average(self._stretch, weights=self.elements.sizes))
+        return self.elements.typical_edge * self._mean_stretch
 
     def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
         return lambda some: self._geometry.locate(self.elements, some, names, _describe_sites).position
 
     def scales(self, points: Floats) -> tuple[float, float]:
-        stretch = self.edge / self.elements.typical_edge
+        stretch = self._mean_stretch
         return stretch * float(np.median(local_spacings(points, self.dimension))), stretch * extent(points)
 
     def describe(self, dimension: int) -> str:
@@ -78,14 +80,15 @@ class Discretised(Nodal):
         return f"{self._geometry.describe()}; {nodes}{varying}"
 
     def remarks(self, coordinates: Floats, names: Sequence[str], describe: DescribeRows) -> list[str]:
-        moved, remarks = self._geometry.locate(self.elements, coordinates, names, describe).moved, []
+        located = self._geometry.locate(self.elements, coordinates, names, describe)
+        moved, remarks = located.moved, []
         if count := np.count_nonzero(moved):
             unit = " km" * self.geographic
             remarks.append(
                 f"{count:,} sites were moved onto the domain: by {np.median(moved[moved > 0]):.2g}{unit} in the "
                 f"median, and at most by {moved.max():.2g}{unit} ({describe(np.array([moved.argmax()]))})."
             )
-        return [*self._geometry.repairs, *remarks]
+        return [*self._geometry.repairs, *remarks, *self._crowding(located)]
 
     @property
     def geometry(self) -> ElementDomain:
@@ -110,15 +113,19 @@ class Discretised(Nodal):
     def for_field(self, range_: float, smoothness: float) -> Self:
         # A rougher field converges so slowly that no affordable mesh would do.
         smoothness = max(smoothness, 1.0)
-        if self.error(range_, smoothness) <= _ACCEPTED_ERROR or self._geometry.resolution:
+        if self.error(range_, smoothness) <= _ACCEPTED_ERROR:
             return self
         ratio = optimize.brentq(lambda ratio: _error(ratio, smoothness, self.dimension) - _AIMED_ERROR, 1e-3, 10)
-        wanted = ratio * range_ * self.elements.typical_edge / self.edge
-        asked = max(wanted, _edge_for(self._medium, MOST_DEFAULT_NODES))
-        if self._asked is not None and asked > 0.9 * self._asked:
-            return self
-        finer = type(self)(self._medium, asked)
-        return finer if finer.size > self.size else self
+        return self._refined(ratio * range_)
+
+    def for_spacing(self, spacing: float) -> Self:
+        return self._refined(spacing) if self.edge > _MOST_SPACINGS_IN_EDGE * spacing else self
+
+    def coarser(self) -> Self | None:
+        if self._geometry.resolution:
+            return None
+        coarser = type(self)(self._medium, _COARSENING * (self._asked or self.elements.typical_edge))
+        return coarser if coarser.size < self.size else None
 
     def error(self, range_: float, smoothness: float) -> float:
         return _error(self.edge / range_, smoothness, self.dimension)
@@ -142,6 +149,28 @@ class Discretised(Nodal):
         return cls(
             Medium.from_state(kind.from_state(state["geometry"]), state["asked"], state["medium"]), state["asked"]
         )
+
+    def _refined(self, edge: float) -> Self:
+        asked = max(edge / self._mean_stretch, _edge_for(self._medium, MOST_DEFAULT_NODES))
+        if self._geometry.resolution or (self._asked is not None and asked > 0.9 * self._asked):
+            return self
+        finer = type(self)(self._medium, asked)
+        return finer if finer.size > self.size else self
+
+    def _crowding(self, located: Located) -> Iterator[str]:
+        edge = np.median(self.elements.between_corners(located.cell).max(axis=(1, 2)))
+        points = located.position[spatial_order(located.position)]
+        spacing = float(np.median(local_spacings(points, self.dimension)))
+        # Where the fit could have had finer nodes, it has chosen these for a smooth field.
+        if edge > _MOST_SPACINGS_IN_EDGE * spacing and self._refined(self._mean_stretch * spacing) is self:
+            yield (
+                f"The sites are about {spacing:.2g} apart and the nodes around them {edge:.2g}, so dependence over "
+                "shorter distances is taken for noise. A smaller resolution, or a smaller domain, would show it."
+            )
+
+    @cached_property
+    def _mean_stretch(self) -> float:
+        return float(np.average(self._stretch, weights=self.elements.sizes))
 
     @cached_property
     def _reflecting(self) -> Self:

@@ -87,6 +87,14 @@ class Nodal(ABC):
         """At the resolution that a Matérn field needs, or this very domain if it will do."""
         return self
 
+    def for_spacing(self, spacing: float) -> Self:
+        """At a resolution that tells sites so far apart from each other, or this very domain if it will do."""
+        return self
+
+    def coarser(self) -> Self | None:
+        """With fewer nodes, unless the resolution is set or is already the coarsest."""
+        return None
+
     @cached_property
     def resolvents(self) -> Resolvents:
         return Resolvents(self.laplacian.matrix, (_LONGEST_RANGE * self.extent) ** -2.0)

@@ -5,11 +5,14 @@ near sites share it, so the likelihood makes too little room for it. GLS then tr
 model holds to be free of error, and its intervals are far too narrow.
 """
 
+import warnings
+
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import correlation
 from kriglet.covariances.process import Process
+from kriglet.errors import KrigletWarning
 from kriglet.solvers.system import System
 
 _MOST_POINTS = 2000
@@ -32,3 +35,17 @@ def least_nugget(system: System, process: Process, residual_variance: float) -> 
     points = np.concatenate([group.points for group in system.groups])
     missed = system.nodes.unresolved(points[:: 1 + len(points) // _MOST_POINTS], semivariance)
     return min(float(missed.mean()), _LARGEST_SHARE * residual_variance)
+
+
+def warn_if_nugget_is_too_small(system: System, process: Process, residual_variance: float) -> None:
+    """A fixed nugget below the least does harm once the other sites seem to give a site more closely than that."""
+    if "nugget" in process.free or process.noise >= (least := least_nugget(system, process, residual_variance)):
+        return
+    if least * system.factor(process).inverse_diagonal().max() > 1:
+        warnings.warn(
+            f"The nugget is fixed at {process.values['nugget']:g}, but between its nodes the domain misses a variance "
+            f"of about {least:.2g}. Near sites then count for too much, and the intervals may be far too narrow. "
+            "Let the nugget be estimated, or give the domain a smaller resolution.",
+            KrigletWarning,
+            stacklevel=2,
+        )

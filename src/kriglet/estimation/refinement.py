@@ -7,8 +7,9 @@ import numpy as np
 
 from kriglet.covariances.parameters import covariance_of, join_components, split_components
 from kriglet.covariances.process import Process
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, Estimate, estimate_roughly
+from kriglet.estimation.gls import Estimate, estimate_roughly
 from kriglet.estimation.model import Model
+from kriglet.estimation.resolution import fit_at_resolution
 from kriglet.solvers.seam import Piloted, Solver
 
 _TOLERATED_DISTORTION = 1.5
@@ -26,7 +27,7 @@ def fit_model(
             if _distortion(model, process) < _TOLERATED_DISTORTION:
                 break
             model = replace(model, metric=process.metric)
-    return in_order_of_range(*_at_resolution(model, model.estimate(start, tolerance=tolerance)))
+    return in_order_of_range(*fit_at_resolution(model, start, tolerance))
 
 
 def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
@@ -59,22 +60,6 @@ def fit_after_pilot(pilot: Model, fitted: Estimate, solver: Solver | None) -> tu
     densest = max(pilot.system.groups, key=lambda group: len(group.points))
     model = pilot.changed(solver=solver.settled(densest.points, fitted.process))
     return model, model.estimate(fitted.process.values)
-
-
-def _at_resolution(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
-    """Refit on finer nodes for as long as the fitted ranges ask for them."""
-    for _ in range(_MOST_ROUNDS):
-        if (nodes := model.nodes) is None:
-            break
-        if fitted.process.free and fitted.spatial_gain < LEAST_SPATIAL_GAIN:
-            break  # the range means nothing
-        for range_, smoothness in fitted.process.matern_shapes:
-            nodes = nodes.for_field(range_, smoothness)
-        if nodes is model.nodes:
-            break
-        model = replace(model, specification=replace(model.specification, domain=nodes))
-        fitted = model.estimate(fitted.process.values)
-    return model, fitted
 
 
 def _distortion(model: Model, process: Process) -> float:

@@ -20,7 +20,7 @@ from kriglet.solvers.markov.layout import Layout
 from kriglet.solvers.seam import SingularCovariance
 
 # A precision of high degree on a fine mesh loses digits. Beyond this condition number, see how many are left.
-_SAFE_CONDITION = 1e11
+SAFE_CONDITION = 1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ class Posterior:
     def _sparse_factor(self) -> SparseFactor:
         of_data = self.readings.products @ (1 / self.noise)
         factor = self._layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self._layout.links]])
-        if self.precision.condition > _SAFE_CONDITION:
+        if self.precision.condition > SAFE_CONDITION:
             basis, ones = self.readings.basis, self.precision.repeated(np.ones((self.readings.basis.shape[1], 1)))
             image = self.precision.times(ones) + basis.T @ (basis @ ones.sum(axis=0) / self.noise[:, None])
             if not np.abs(factor.solve(image.reshape(-1, 1)) - 1).mean() < self._largest_error:
