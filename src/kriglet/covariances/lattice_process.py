@@ -60,6 +60,11 @@ class LatticeProcess(NodalProcess):
         kind = WhittleMatern if "range" in values else LatticeProcess
         return kind(values, self.dimension, free, jitter, domain=self.domain)
 
+    @cached_property
+    def without_noise(self) -> Process:
+        """Jitter would count as noise, and so make the intrinsic model another one."""
+        return super().without_noise if self._allows_noise else self
+
     def length(self, suffix: str) -> float:
         return self.domain.edge
 
@@ -67,7 +72,7 @@ class LatticeProcess(NodalProcess):
         plain = super().precision(order)
         if names.DEPENDENCES.keys() & self.values or self.domain.has_free_levels:
             return plain
-        firmness = _FIRMNESS if self.noise or "nugget" in self.free else _FIRMNESS_WITHOUT_NOISE
+        firmness = _FIRMNESS if self._allows_noise else _FIRMNESS_WITHOUT_NOISE
         return CentredPrecision(plain.operator, plain.blocks, self.domain.pieces, firmness)
 
     def covariance_times(self, columns: Floats, which: int = 0) -> Floats:
@@ -77,6 +82,10 @@ class LatticeProcess(NodalProcess):
 
     def variance_at(self, points: Floats) -> Floats:
         return self.operator.basis(points).power(2) @ self._variances
+
+    @property
+    def _allows_noise(self) -> bool:
+        return bool(self.noise) or "nugget" in self.free
 
     @cached_property
     def _variances(self) -> Floats:
