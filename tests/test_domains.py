@@ -125,6 +125,15 @@ def test_the_intrinsic_car_sums_to_zero_on_each_piece(solver):
     np.testing.assert_allclose(nodal.piece_means(lattice) @ left, 0, atol=1e-6)
 
 
+def test_an_intrinsic_car_without_noise_is_averaged_as_it_is_kriged():
+    table = pd.DataFrame({"id": range(83), "v": np.random.default_rng(0).normal(size=83)})
+    fit = kg.fit("v ~ 1", table[:80], coords="id", domain=nodal.archipelago(), covariance=kg.CAR(intrinsic=True))
+    np.testing.assert_allclose(fit.average(table[79:], by="id")["se"], fit.predict(table[79:])["se"], atol=1e-3)
+    assert fit.simulate(table[79:], 1000, seed=0).std(axis=1)[80] == pytest.approx(
+        fit.predict(table)["se"][80], rel=0.1
+    )
+
+
 @pytest.mark.parametrize("is_smooth", [False, True])
 def test_residuals_too_smooth_for_a_car_are_named(is_smooth):
     lattice, sites = nodal.grid_lattice(12), np.indices((12, 12)).reshape(2, -1).T
@@ -330,6 +339,11 @@ def test_the_sites_decide_whether_geojson_is_in_degrees():
         (lambda: kg.Network(STAR, geographic="no"), "True or False"),
         (lambda: kg.Network(STAR, geographic=True).for_sites(("x", "y"), False), "system is projected"),
         (lambda: kg.Mesh.polygon(nodal.SQUARE, 3), "list of polygons"),
+        (lambda: kg.Mesh.sphere(resolution=10**400), "positive length"),
+        (lambda: kg.Mesh.interval(0, 10**400), "ends of the interval"),
+        (lambda: kg.CAR(dependence=10**400), "must be a number"),
+        (lambda: nodal.discretised(kg.Medium(MESH, kappa=10**400)), "finite numbers"),
+        (lambda: nodal.discretised(kg.Medium(MESH, kappa=1e-200)), "must be positive"),
         (lambda: kg.Mesh.polygon(nodal.SQUARE, resolution=1e-320).elements(), "countless nodes"),
         (lambda: kg.Mesh(nodal.SQUARE, [[0, 1, 2]], resolution=1e-320).elements(), "countless nodes"),
         (lambda: kg.Lattice([(1, 2)], pd.DataFrame({"id": [1, 2], "x": 0})), "one column"),

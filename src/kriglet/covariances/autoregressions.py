@@ -1,12 +1,11 @@
 """The autoregressions on a lattice (Whittle 1954; Besag 1974; Besag, York and Mollié 1991)."""
 
-import math
-import numbers
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from kriglet.arrays import Floats
 from kriglet.covariances.covariance import Family
+from kriglet.domains.polylines import is_finite_number
 from kriglet.errors import InputError
 
 
@@ -23,7 +22,7 @@ class Autoregression(Family):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = self.dependence
-        if given is not None and not (isinstance(given, numbers.Real) and math.isfinite(given)):
+        if given is not None and not is_finite_number(given):
             raise InputError(f"dependence must be a number, or left out to be estimated; got {given!r}.")
 
     def __repr__(self) -> str:

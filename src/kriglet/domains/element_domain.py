@@ -2,7 +2,6 @@
 
 import copy
 import math
-import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from kriglet.data.naming import listing
 from kriglet.domains.continuous import longitude_first
 from kriglet.domains.elements import DescribeRows, Elements, Located
 from kriglet.domains.features import Features
+from kriglet.domains.polylines import is_finite_number
 from kriglet.domains.space import Space, could_be_degrees
 from kriglet.errors import InputError, check_choice
 
@@ -59,7 +59,7 @@ class Options:
         check_choice("boundary", self.boundary, Boundary)
         for name in ("resolution", "tolerance"):
             if (value := getattr(self, name)) is not None:
-                if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+                if not is_finite_number(value) or value <= 0:
                     raise InputError(f"{name} must be a positive length; got {value!r}.")
                 object.__setattr__(self, name, float(value))
 

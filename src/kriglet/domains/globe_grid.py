@@ -7,8 +7,8 @@ from scipy import fft, ndimage, special
 
 from kriglet.arrays import Floats
 from kriglet.domains.continuous import EARTH_RADIUS
+from kriglet.domains.space import EARTH_CENTRE
 
-_CENTRE = np.array([0, 0, -EARTH_RADIUS])
 _OVERSAMPLING = 2  # of the grid from which a quintic spline reads the result
 _NEGLIGIBLE = 1e-12
 
@@ -27,7 +27,7 @@ class GlobeGrid:
         )
         ring = np.sqrt(1 - height**2)
         directions = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), height], axis=-1)
-        return _CENTRE + EARTH_RADIUS * directions.reshape(-1, 3)
+        return EARTH_CENTRE + EARTH_RADIUS * directions.reshape(-1, 3)
 
     def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
         """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`."""
@@ -41,7 +41,7 @@ class GlobeGrid:
                 if gain > _NEGLIGIBLE:
                     spectrum[: k + 1] += gain * harmonics
 
-        x, y, z = (targets - _CENTRE).T
+        x, y, z = (targets - EARTH_CENTRE).T
         places = np.array([np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)]) * half / np.pi
         for column, spectrum in zip(out.T, spectra, strict=True):
             field = fft.irfft(spectrum.T, 2 * half, norm="forward")

@@ -90,7 +90,7 @@ class Medium:
             is_symmetric = np.isclose(diffusion, diffusion.transpose(0, 2, 1)).all(axis=(1, 2))
             least = np.linalg.eigvalsh(diffusion)[:, 0] * is_symmetric
         for name, values, wanted in (("kappa", kappa, "positive"), ("diffusion", least, "symmetric and positive")):
-            if (values <= 0).any():
+            if (values < 1 / _LARGEST).any():
                 raise InputError(f"{name} must be {wanted}, but is not at {centres[values.argmin()].tolist()}.")
         return kappa, diffusion
 
@@ -103,7 +103,7 @@ def _evaluated(name: str, given: Coefficient, points: Floats) -> Floats:
     values = given(points.copy()) if callable(given) else 1.0 if given is None else given
     try:
         numbers = np.asarray_chkfinite(values, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must give finite numbers all over the domain.") from None
     if (np.abs(numbers) > _LARGEST).any():
         raise InputError(f"{name} must stay below {_LARGEST:g}.")

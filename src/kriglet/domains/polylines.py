@@ -1,7 +1,9 @@
 """Lines and rings, stored end to end in one array."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,19 @@ def numbered(noun: str, numbers: Any) -> str:
     return f"{noun}{'' if len(numbers) == 1 else 's'} {listing(numbers)}"
 
 
+def is_finite_number(value: Any) -> bool:
+    try:
+        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    except OverflowError:
+        return False
+
+
 def as_points(values: Any, name: str, widths: Sequence[int]) -> Floats:
     """A table of finite coordinates, with one of these numbers of columns."""
     expected = f"{name} must be a table of numbers with {' or '.join(map(str, widths))} columns"
     try:
         points = np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{expected}.") from error
     if points.ndim != 2 or points.shape[1] not in widths or not len(points):
         raise InputError(f"{expected}; got the shape {points.shape}.")
