@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
 from kriglet.data.cells import is_flat
@@ -18,7 +19,6 @@ from kriglet.errors import InputError, check_choice
 from kriglet.estimation.gls import Estimate
 from kriglet.estimation.model import Model
 from kriglet.prediction.fields import JointField
-from kriglet.prediction.table import check_count
 from kriglet.runtime.compilation import compiled
 
 Along = Literal["space", "time"]
@@ -51,7 +51,7 @@ def variogram(
     if directions > 1 and chart is None:
         raise InputError("Directions need lags in space, on a plane or a region of the globe.")
 
-    residuals = model.observations.response - model.observations.design @ estimate.coefficients
+    residuals = model.observations.residuals(estimate.coefficients)
     totals = np.zeros((4, directions * (len(edges) - 1)))
     bearings = positions if chart is None else chart
     for rows in _samples(positions, stratum):
