@@ -15,7 +15,7 @@ from kriglet.solvers.markov.posterior import SAFE_CONDITION
 from kriglet.solvers.markov.solver import Markov
 
 _MOST_REFINEMENTS = 3
-_CLEAR_LOSS = 2.0  # of log-likelihood
+_CLEAR_DIFFERENCE = 1.0  # in log-likelihood; a smaller one is no reason to give up a converged fit
 
 
 def fit_at_resolution(
@@ -50,9 +50,9 @@ def _coarsened(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     for coarser in _ever_coarser(model):
         with suppress(InputError):
             further = coarser.estimate(fitted.process.values)
-            if further.loglik > fitted.loglik:
+            if further.loglik > fitted.loglik + _CLEAR_DIFFERENCE * fitted.converged:
                 model, fitted = coarser, further
-            if not _may_have_stopped_short(further) or further.loglik < fitted.loglik - _CLEAR_LOSS:
+            if not _may_have_stopped_short(further) or further.loglik < fitted.loglik - _CLEAR_DIFFERENCE:
                 break
     return model, fitted
 
