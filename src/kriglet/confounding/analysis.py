@@ -8,7 +8,7 @@ import pandas as pd
 from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.confounding.finding import Effect, Finding, quoted_coefficients
 from kriglet.confounding.scale_check import check_scales
-from kriglet.confounding.size_limits import check_size
+from kriglet.confounding.size_limits import check_size_of_fit, check_size_of_scale_check
 from kriglet.confounding.snapshots import snapshots_of
 from kriglet.covariances.matern import Matern
 from kriglet.estimation import inference
@@ -41,8 +41,10 @@ def analyse(
 ) -> Analysis:
     """With `choose`, the model's covariance is only the simplest of those to choose from."""
     solver, pilot = model.specification.solver, model.pilot
-    check_size(pilot, check)
+    check_size_of_fit(pilot)
     check_feasible(pilot)
+    if check:
+        check_size_of_scale_check(pilot)
     model, may_persist = without_copied_rows(pilot), try_persistent and pilot is model
     best = Candidate(*fit_model(model))
     tried: dict[str, float] = {}

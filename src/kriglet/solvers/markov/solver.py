@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
 from kriglet.solvers.markov.factor import MarkovFactor
 from kriglet.solvers.markov.posterior import Pinned, Posterior, Readings
-from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums
+from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums, gram_over_replicates
 
 # Noise, as a share of the field's variance, below which the data's precision would drown the field's in rounding.
 LEAST_NOISE = 1e-6
@@ -62,9 +63,7 @@ class MarkovSolver(SiteSolver):
         (sites, replicates, count), posterior = columns.shape, self._posterior(process)
         assert isinstance(process, NodalProcess)
         precision, flat = posterior.precision, columns.reshape(sites, -1)
-
-        def gram(left: Floats, right: Floats) -> Floats:
-            return left.reshape(-1, count).T @ right.reshape(-1, count)
+        gram = partial(gram_over_replicates, count)
 
         # As a sum of squares at their minimum, the Gram matrix feels errors in the mean only to second order.
         mean = posterior.mean(flat)
