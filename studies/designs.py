@@ -168,20 +168,14 @@ class OnDomain(Recipe):
 
     setting: Callable[[int], domain_fields.Setting] = domain_fields.surface
     error: Matern | CAR = ERROR
-    fitted: Matern | None = None
 
     @property
     def has_response_noise(self) -> bool:
         """A CAR is about as rough as noise."""
         return isinstance(self.error, CAR)
 
-    @property
-    def has_targets(self) -> bool:
-        """Not if the default CAR is fitted to another error."""
-        return self.setting is not domain_fields.lattice or self.fitted is not None or isinstance(self.error, CAR)
-
     def options(self, count: int) -> dict[str, Any]:
-        return {"coords": self.setting(count).coords, "domain": self.setting(count).domain, "covariance": self.fitted}
+        return {"coords": self.setting(count).coords, "domain": self.setting(count).domain}
 
     def set_up(self, count: int, rng: Generator) -> Sampler:
         setting = self.setting(count)
@@ -218,7 +212,7 @@ _DOMAINS = {
     "surface": OnDomain(setting=domain_fields.surface),
     "network": OnDomain(setting=domain_fields.network),
     "globe": OnDomain(setting=domain_fields.globe),
-    "lattice-matern": OnDomain(setting=domain_fields.lattice, fitted=Matern()),
+    "lattice-matern": OnDomain(setting=domain_fields.lattice),
     "lattice-car": OnDomain(setting=domain_fields.lattice, error=CAR(0.1, 0.24)),
 }
 RECIPES = {
@@ -233,7 +227,6 @@ RECIPES = {
         for domain, recipe in _DOMAINS.items()
         for name in ("correct-rough", "rough", "too-smooth")
     },
-    "lattice-wrong-error": OnDomain(setting=domain_fields.lattice),
     "no-effect-rough": Recipe(effect=0.0),
     "no-effect-smooth": Recipe(2.5, effect=0.0, response_noise=NOISE),
     "disc-average": Recipe(gain=DiscAverage(1.5)),

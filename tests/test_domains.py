@@ -135,12 +135,15 @@ def test_an_intrinsic_car_without_noise_is_averaged_as_it_is_kriged():
 
 
 @pytest.mark.parametrize("is_smooth", [False, True])
-def test_residuals_too_smooth_for_a_car_are_named(is_smooth):
+def test_residuals_too_smooth_for_a_car_are_named_and_by_default_get_a_matern(is_smooth):
     lattice, sites = nodal.grid_lattice(12), np.indices((12, 12)).reshape(2, -1).T
     covariance = naive.matern(sites, sites, 1, 2, 2) if is_smooth else nodal.autoregression(lattice, 1, 0.25)
     values = np.linalg.cholesky(covariance) @ np.random.default_rng(6).normal(size=144)
-    fit = kg.fit("v ~ 1", pd.DataFrame({"id": range(144), "v": values})[5:], coords="id", domain=lattice)
-    assert ("smoother than this autoregression" in " ".join(str(fit).split())) == is_smooth
+    table = pd.DataFrame({"id": range(144), "v": values})[5:]
+    car, default = (kg.fit("v ~ 1", table, coords="id", domain=lattice, covariance=each) for each in (kg.CAR(), None))
+    assert ("smoother than this autoregression" in " ".join(str(car).split())) == is_smooth
+    assert isinstance(default.covariance, kg.Matern if is_smooth else kg.CAR)
+    assert ("BIC" in str(default)) == is_smooth
 
 
 def test_a_large_car_near_its_limit():

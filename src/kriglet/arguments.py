@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from typing import TypeGuard
 
 import numpy as np
 
@@ -10,10 +11,17 @@ from kriglet.errors import InputError
 Seed = int | np.random.Generator | None
 
 
+def is_finite_number(value: object) -> TypeGuard[float]:
+    try:
+        return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    except OverflowError:
+        return False
+
+
 def check_number(name: str, value: object, least: float = -math.inf, *, strictly: bool = False) -> None:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if not is_finite_number(value):
         raise InputError(f"{name} must be a finite number; got {value!r}.")
-    if float(value) < least or (strictly and value == least):
+    if value < least or (strictly and value == least):
         raise InputError(f"{name} must be {'above' if strictly else 'at least'} {least:g}; got {value!r}.")
 
 

@@ -59,7 +59,7 @@ def fit(
             a geographic reference system or for columns named as longitude and latitude, and otherwise the plane.
         covariance: A `Matern`, a `Wendland` or a sum of them; parameters that it leaves out are estimated. By default,
             anisotropy and further components are added to one Matérn for as long as BIC improves. A lattice also
-            takes `SAR` and `CAR`, its default.
+            takes `SAR` and `CAR`, its default unless the residuals are clearly too smooth for it.
         nugget: The variance of the independent noise; estimated by default. With `CAR` and `SAR` it is 0
             unless you pass ``"estimate"``.
         solver: `Exact()`, `Vecchia()` or `Tapered()`; by default one of the first two, chosen by size. On a
@@ -112,14 +112,20 @@ def fit(
     sites = int(np.bincount(observations.replicate).max())
     domain = domain_for(domain, observations.recipe.coords, observations.geographic, sites)
     first = covariance or simplest_covariance(domain)
-    if nugget is None:
-        known_nugget = default_nugget(first)
+    first_nugget = default_nugget(first) if nugget is None else known_nugget
     specification = Specification(
-        domain, first, known_nugget, solver, method, Matern() if persistent is True else persistent or None
+        domain, first, first_nugget, solver, method, Matern() if persistent is True else persistent or None
     )
     model = Model(specification, observations)
     with on_cluster(client):
-        analysis = analyse(model, check_scales, effect, choose=covariance is None, try_persistent=persistent is None)
+        analysis = analyse(
+            model,
+            check_scales,
+            effect,
+            choose=covariance is None,
+            try_persistent=persistent is None,
+            nugget=known_nugget,
+        )
     return Fit(analysis, client=client)
 
 

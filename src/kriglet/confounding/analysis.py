@@ -37,9 +37,14 @@ class Analysis:
 
 
 def analyse(
-    model: Model, check: bool, effect: Effect | None, choose: bool = False, try_persistent: bool = False
+    model: Model,
+    check: bool,
+    effect: Effect | None,
+    choose: bool = False,
+    try_persistent: bool = False,
+    nugget: float | None = None,
 ) -> Analysis:
-    """With `choose`, the model's covariance is only the simplest of those to choose from."""
+    """With `choose`, the model's covariance is only the simplest of those to choose from, with that `nugget`."""
     solver, pilot = model.specification.solver, model.pilot
     check_size_of_fit(pilot)
     check_feasible(pilot)
@@ -51,7 +56,7 @@ def analyse(
     persistence = None if model.specification.persistent else Persistence.of(best.model, best.estimate)
     if choose:
         addable = may_persist and persistence is not None and model.stations.can_persist(best.model.system)
-        best, tried = choose_covariance(best, Matern() if addable else None)
+        best, tried = choose_covariance(best, Matern() if addable else None, nugget)
         if best.model.specification.persistent:
             persistence = None
     model, estimate = best.model, without_chance_field(best.model, best.estimate)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from kriglet.arguments import is_finite_number
 from kriglet.arrays import Floats
 from kriglet.covariances.covariance import Family
-from kriglet.domains.polylines import is_finite_number
 from kriglet.errors import InputError
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kriglet.arguments import is_finite_number
 from kriglet.arrays import Floats
 from kriglet.covariances.names import numbered
 from kriglet.errors import InputError
@@ -20,7 +21,7 @@ def check_parameter(name: str, value: object, *, zero_allowed: bool = False) -> 
     """A parameter is None, to be estimated, or a positive number."""
     if value is None:
         return
-    if not isinstance(value, numbers.Real) or not (1e-100 < float(value) < 1e100 or (zero_allowed and value == 0)):
+    if not is_finite_number(value) or not (1e-100 < float(value) < 1e100 or (zero_allowed and value == 0)):
         wanted = "zero or a positive number" if zero_allowed else "a positive number"
         raise InputError(f"{name} must be {wanted}, or left out to be estimated; got {value!r}.")
 

@@ -10,13 +10,13 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
+from kriglet.arguments import is_finite_number
 from kriglet.arrays import Floats, Mask
 from kriglet.data.axes import names_degrees
 from kriglet.data.naming import listing
 from kriglet.domains.continuous import longitude_first
 from kriglet.domains.elements import DescribeRows, Elements, Located
 from kriglet.domains.features import Features
-from kriglet.domains.polylines import is_finite_number
 from kriglet.domains.space import Space, could_be_degrees
 from kriglet.errors import InputError, check_choice
 

@@ -1,9 +1,7 @@
 """Lines and rings, stored end to end in one array."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,13 +15,6 @@ from kriglet.errors import InputError
 def numbered(noun: str, numbers: Any) -> str:
     """'triangle 7', 'triangles 7 and 12'."""
     return f"{noun}{'' if len(numbers) == 1 else 's'} {listing(numbers)}"
-
-
-def is_finite_number(value: Any) -> bool:
-    try:
-        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    except OverflowError:
-        return False
 
 
 def as_points(values: Any, name: str, widths: Sequence[int]) -> Floats:

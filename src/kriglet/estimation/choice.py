@@ -1,7 +1,7 @@
 """The default covariance: one Matérn, then anisotropy and further components for as long as BIC improves.
 
 A score test costs one pass over the data and tells what an extension is likely to gain. Only promising ones
-are fitted.
+are fitted. On a lattice the default is CAR, and a Matérn is tried if the residuals are too smooth for that.
 """
 
 import math
@@ -19,6 +19,7 @@ from kriglet.estimation.likelihood import likelihood
 from kriglet.estimation.model import Model
 from kriglet.estimation.persistence import persistent_start, within_stations
 from kriglet.estimation.refinement import fit_model, in_order_of_range
+from kriglet.estimation.smooth_residuals import are_too_smooth
 from kriglet.solvers.seam import Detail
 
 _MOST_CHOSEN, FEWEST_ROWS = 4, 60
@@ -47,11 +48,16 @@ class Candidate:
         return 2 * (self.penalty * len(self.estimate.process.free) - self.estimate.loglik)
 
 
-def choose_covariance(simplest: Candidate, persistent: Matern | None) -> tuple[Candidate, dict[str, float]]:
-    """The best model, and the BIC of each one that was fitted. `persistent` is a part to try."""
+def choose_covariance(
+    simplest: Candidate, persistent: Matern | None, nugget: float | None
+) -> tuple[Candidate, dict[str, float]]:
+    """The best model, and the BIC of each one that was fitted. `persistent` is a part to try; `nugget` the user's."""
     tried = [simplest]
+    if are_too_smooth(simplest.model, simplest.estimate):
+        tried.append(Candidate(*fit_model(simplest.model.changed(covariance=Matern(), nugget=nugget))))
+        simplest = min(tried, key=lambda each: each.bic)
     if persistent is None:
-        best = _finished(_grow(simplest, tried), tried)
+        best = _grown_and_finished(simplest, tried)
     else:
         # The part that varies is chosen on the deviations from each station's mean, which is far cheaper.
         within = Candidate(*fit_model(within_stations(simplest.model, simplest.estimate)))
@@ -60,12 +66,13 @@ def choose_covariance(simplest: Candidate, persistent: Matern | None) -> tuple[C
         model = model.changed(covariance=within.model.specification.covariance, persistent=persistent)
         start = {**within.estimate.process.values, **persistent_start(simplest.model, simplest.estimate)}
         tried.append(Candidate(model, model.estimate(start)))
-        best = tried[-1] if tried[-1].bic < simplest.bic else _finished(_grow(simplest, tried), tried)
+        best = tried[-1] if tried[-1].bic < simplest.bic else _grown_and_finished(simplest, tried)
     return best, {names.describe(each.estimate.process.values): each.bic for each in tried}
 
 
-def _finished(best: Candidate, tried: list[Candidate]) -> Candidate:
-    if best is not tried[0]:
+def _grown_and_finished(simplest: Candidate, tried: list[Candidate]) -> Candidate:
+    best = _grow(simplest, tried)
+    if best is not simplest:
         fitted = best.model.estimate(best.estimate.process.values, resume=True)
         tried.append(best := Candidate(*in_order_of_range(best.model, fitted)))
     return best

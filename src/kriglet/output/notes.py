@@ -8,8 +8,8 @@ from kriglet.domains.area_graph import AreaGraph
 from kriglet.domains.discretised import TOLERATED_ERROR
 from kriglet.estimation.choice import FEWEST_ROWS
 from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.estimation.smooth_residuals import are_too_smooth
 from kriglet.output.outliers import outlier_notes
-from kriglet.output.smooth_residuals import smoothness_notes
 from kriglet.solvers.tapered.taper import Tapered
 
 _AT_BOUND = {
@@ -42,7 +42,11 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "ordinary least squares and the covariance parameters are poorly determined."
         )
     yield from outlier_notes(analysis)
-    yield from smoothness_notes(analysis)
+    if are_too_smooth(analysis.model, estimate):
+        yield (
+            "The residuals are smoother than this autoregression allows, so the intervals may be far too narrow "
+            "and the scale check may raise false alarms. Try covariance=Matern(), which estimates the smoothness."
+        )
     has_no_field = estimate.at_bounds.get("variance") == "lower"
     for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
         meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")

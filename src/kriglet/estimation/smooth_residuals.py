@@ -1,30 +1,25 @@
 """Residuals that are smoother than an autoregression can be. Its intervals can then be far too narrow."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.lattice_process import LatticeProcess
+from kriglet.estimation.gls import Estimate
+from kriglet.estimation.model import Model
 
 _CLEAR_Z, _LEAST_EXCESS = 3.0, 0.1  # the second in the correlation of neighbours
 
 
-def smoothness_notes(analysis: Analysis) -> Iterator[str]:
-    model, process, rows = analysis.model, analysis.estimate.process, analysis.model.observations
+def are_too_smooth(model: Model, estimate: Estimate) -> bool:
+    process, rows = estimate.process, model.observations
     if not isinstance(process, LatticeProcess):
-        return
+        return False
     if process.values["nugget"] or process.persistent or model.system.has_error_variance:
-        return
+        return False
     group = max(model.system.groups, key=lambda group: group.rows.size)
-    residuals = (rows.response - rows.design @ analysis.estimate.coefficients)[group.rows]
-    if _are_too_alike(process, group.points, residuals):
-        yield (
-            "The residuals are smoother than this autoregression allows, so the intervals may be far too narrow "
-            "and the scale check may raise false alarms. Try covariance=Matern(), which estimates the smoothness."
-        )
+    return _are_too_alike(process, group.points, (rows.response - rows.design @ estimate.coefficients)[group.rows])
 
 
 def _are_too_alike(process: LatticeProcess, points: Floats, residuals: Floats) -> bool:
