@@ -58,7 +58,7 @@ def _neighbors(model: Model) -> float:
 def _spatial_covariates(model: Model) -> int:
     """How many will surely be checked, since they are alike at successive sites."""
     rows = max(model.plain_system.groups, key=lambda group: len(group.rows)).rows[:_ROWS_TO_SCREEN, 0]
-    values = model.observations.design[np.ix_(rows, candidate_columns(model.observations))]
+    values = model.observations.design[rows][:, candidate_columns(model.observations)]
     values = values - values.mean(axis=0)
     alike, spread = (values[1:] * values[:-1]).sum(axis=0), np.square(values).sum(axis=0)
     return int(np.count_nonzero(alike * len(rows) ** 0.5 > _CLEAR_SCORE * spread))

@@ -49,7 +49,7 @@ class Candidate:
 
 
 def choose_covariance(
-    simplest: Candidate, persistent: Matern | None, nugget: float | None
+    simplest: Candidate, persistent: Matern | None, nugget: float | None = None
 ) -> tuple[Candidate, dict[str, float]]:
     """The best model, and the BIC of each one that was fitted. `persistent` is a part to try; `nugget` the user's."""
     tried = [simplest]

@@ -16,7 +16,7 @@ class ConjugateGradients:
         self._multiply, self._rough_solve = multiply, rough_solve
         self.residual = np.array(right_side, dtype=float)
         self.solution, self._direction = np.zeros(right_side.shape), np.zeros(right_side.shape)
-        self._previous = np.zeros(right_side.shape[1])
+        self._previous: Floats = np.zeros(right_side.shape[1])
         self.found: Floats = np.zeros(right_side.shape[1])
         """b'x, which each step raises towards b'A^-1 b."""
         self._steer()
