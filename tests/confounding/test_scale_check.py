@@ -14,6 +14,8 @@ from kriglet.confounding.ladder import Ladder
 from kriglet.confounding.one_slope import OneSlopeTest
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
+from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.solvers.system import System
 
 XY = ("x", "y")
 ROUGH, SMOOTH, GAIN = kg.Matern(1.7, 2.5, 1), kg.Matern(1.7, 2.5, 2), kg.FractionalGain(2.5, 0.5)
@@ -119,3 +121,13 @@ def test_what_cannot_be_checked_says_why(mismatch):
     for reason in ("noise (no spatial structure)", "east (a trend", "soil (a factor)", "in another term"):
         assert reason in text
     assert "too few sites" in str(kg.fit("response ~ covariate", mismatch[:25], coords=XY))
+
+
+def test_on_many_sites_noise_has_no_structure_and_a_faint_field_has():
+    rng = np.random.default_rng(0)
+    sites = rng.random((6000, 2))
+    system = System.set_up(None, sites, np.zeros(6000, int), np.zeros(6000), sites[:, 0])
+    assert system.rough  # which sees only a sample
+    for noise in rng.normal(size=(4, 6000)):
+        assert copies.CovariateField.fit(system, noise, 2).evidence < LEAST_SPATIAL_GAIN
+        assert copies.CovariateField.fit(system, noise + 0.3 * np.sin(9 * sites[:, 0]), 2).evidence > 20

@@ -96,10 +96,19 @@ def estimate(
 def estimate_roughly(
     system: System, regression: Regression, given: Mapping[str, float | None], start: Mapping[str, float] | None = None
 ) -> Estimate:
-    """A quick REML fit, for a covariance that only steers other work."""
+    """A quick REML fit, for a covariance that only steers other work. Its likelihood may be that of a sample."""
     return estimate(
         system.rough or system, regression, given, "reml", start=start, tolerance=_rough_tolerance(regression)
     )
+
+
+def spatial_gain(system: System, regression: Regression, process: Process) -> float:
+    """In restricted log-likelihood on all rows, over independent errors."""
+    try:
+        sums = system.sums(process, system.split(regression.columns), Detail.VALUE)
+    except np.linalg.LinAlgError:  # a field so smooth that some sites all but determine others
+        return np.inf
+    return likelihood(sums, regression, "reml", rescale=np.empty(0)).value - _independent_loglik(regression, "reml")
 
 
 def _rough_tolerance(regression: Regression) -> float:
