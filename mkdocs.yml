@@ -49,6 +49,7 @@ nav:
       - prediction.md
       - validation.md
       - rasters.md
+      - large-data.md
       - report.md
       - simulation.md
       - scikit-learn.md
@@ -63,6 +64,7 @@ nav:
       - paper.md
       - calibration.md
       - benchmarks.md
+      - speed-by-feature.md
   - Contributing:
       - architecture.md
       - data.md
