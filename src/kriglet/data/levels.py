@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ Level = bool | int | float | str
 
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,100})([.,]0*)?")
 _FRACTION = re.compile(r"[-+]?\d{0,100}[.,]\d+")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
 # Spaces mean nothing, except between digits: plot "1 11" is not plot "11 1".
 _SPACING = re.compile(r"(?<!\d) | (?!\d)|[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
 _SHORT_WORDS = ("no", "on", "off", "all")
@@ -96,6 +98,9 @@ def _meaning(level: Level) -> Level:
         return int(whole[1])
     if _FRACTION.fullmatch(level):
         return float(level.replace(",", "."))
+    if _MOMENT.match(level):
+        with suppress(ValueError):
+            level = str(_plain(datetime.datetime.fromisoformat(level)))
     return TRUTH.get(level.lower(), _wording(level))
 
 
