@@ -27,6 +27,37 @@ def test_a_folder_is_one_table(fit, folder):
     pd.testing.assert_frame_equal(kg.fit("z ~ w", folder, **OPTIONS).coefficients, fit.coefficients, rtol=1e-6)
 
 
+def test_files_may_hold_their_keys_as_polars_writes_them(fit, table, tmp_path):
+    for year, part in table.groupby("year"):
+        (folder := tmp_path / "sites" / f"year={year}").mkdir(parents=True)
+        part.to_parquet(folder / "0.parquet")
+    assert kg.fit("z ~ w + year", tmp_path / "sites", **OPTIONS).coefficients.index[-1] == "year"
+    assert fit.predict(tmp_path / "sites", output=tmp_path / "out") == 240
+
+
+def test_a_missing_key_is_a_missing_value(fit, table, tmp_path):
+    table.assign(year=table["year"].astype("Int64").mask(table.index < 7)).to_parquet(
+        tmp_path / "sites", partition_cols=["year"]
+    )
+    assert fit.predict(tmp_path / "sites")["mean"].count() == 233
+    assert fit.predict(tmp_path / "sites", output=tmp_path / "out") == 233
+
+
+@pytest.mark.parametrize("first", ["float32", "int64"])
+def test_the_first_file_does_not_decide_the_types(first, fit, table, tmp_path):
+    parts = [table[:100].astype({"w": first}), table[100:]]
+    for k, part in enumerate(parts):
+        part.to_parquet(tmp_path / f"{k}.parquet")
+    pd.testing.assert_frame_equal(fit.predict(tmp_path), fit.predict(pd.concat(parts)), check_exact=True)
+
+
+def test_dates_in_paths_name_the_same_replicates(table, tmp_path):
+    dated = table.assign(year=pd.to_datetime(table["year"].astype(str))).sort_values("year", ignore_index=True)
+    dated.to_parquet(tmp_path / "sites", partition_cols=["year"])
+    fit = kg.fit("z ~ w", dated, **OPTIONS)
+    pd.testing.assert_frame_equal(fit.predict(tmp_path / "sites"), fit.predict(dated))
+
+
 def test_each_file_gets_a_namesake(fit, folder, tmp_path):
     assert fit.predict(folder, threshold=1, output=tmp_path / "out") == 240
     names = [{each.relative_to(root) for each in root.rglob("*.parquet")} for root in (folder, tmp_path / "out")]

@@ -4,6 +4,8 @@ import io
 import struct
 import tempfile
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from kriglet.extras import require_extra
 from kriglet.runtime.memory import check_memory
 
 _BYTES_PER_CELL = 16  # as Arrow has it, and as pandas does
+_UNNAMED_DASK_INDEX = "__null_dask_index__"
 
 
 def require_libraries(suffix: str) -> None:
@@ -27,23 +30,36 @@ def require_libraries(suffix: str) -> None:
 
 def read_parquet(path: Path) -> pd.DataFrame:
     require_libraries(".parquet")
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     path.stat()  # for a plain message if it is not there
-    try:
-        parts = pq.ParquetDataset(path)
-        if not parts.files:
-            raise InputError("The folder has no Parquet files.")
-        rows, columns = sum(each.count_rows() for each in parts.fragments), len(parts.schema)
-        check_memory(_BYTES_PER_CELL * rows * columns, f"Its {rows:,} rows of {columns} columns", "Keep fewer of them.")
-        is_spatial = b"geo" in (parts.schema.metadata or {})
+    with reported_parquet("It is damaged, or is not a Parquet file"):
+        check_size_of_parquet([path])
+        is_spatial = b"geo" in (pq.read_schema(path).metadata or {})
         frame = (_geopandas() if is_spatial else pd).read_parquet(path)
-    except pa.ArrowException as error:
-        what = "It must hold only whole Parquet files" if path.is_dir() else "It is damaged, or is not a Parquet file"
-        raise InputError(f"{what} ({error}).") from error
     # An index that pandas stored is a column like any other.
-    return frame.reset_index(drop=not all(name and name not in frame for name in frame.index.names))
+    is_column = all(name and name != _UNNAMED_DASK_INDEX and name not in frame for name in frame.index.names)
+    return frame.reset_index(drop=not is_column)
+
+
+def check_size_of_parquet(files: Sequence[Path]) -> None:
+    import pyarrow.parquet as pq
+
+    shapes = [(each.num_rows, each.num_columns) for each in map(pq.read_metadata, files)]
+    rows, columns = sum(shape[0] for shape in shapes), max(shape[1] for shape in shapes)
+    check_memory(_BYTES_PER_CELL * rows * columns, f"Its {rows:,} rows of {columns} columns", "Keep fewer of them.")
+
+
+@contextmanager
+def reported_parquet(problem: str) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except pa.ArrowException as error:
+        if isinstance(error, MemoryError):
+            raise
+        raise InputError(f"{problem} ({error}).") from error
 
 
 def read_layer(path: Path, layer: str) -> pd.DataFrame:

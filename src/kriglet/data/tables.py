@@ -15,6 +15,7 @@ from kriglet.data.geometry import GEOMETRY_COLUMNS, has_geometry, point_columns
 from kriglet.data.gridded import is_xarray, names_raster
 from kriglet.data.layers import read_layer, read_parquet
 from kriglet.data.naming import locate_columns
+from kriglet.data.partitions import read_folder
 from kriglet.data.workbooks import read_workbook
 from kriglet.errors import InputError
 
@@ -27,7 +28,9 @@ def open_source(source: Any) -> Any:
         return source
     path, layer = split_member(source)
     with reported_reading(path):
-        if path.suffix.lower() in PARQUET or path.is_dir():
+        if path.is_dir():
+            return read_folder(path)
+        if path.suffix.lower() in PARQUET:
             return read_parquet(path)
         return read_layer(path, layer) if path.suffix.lower() in LAYERS else source
 

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kriglet.data.file_names import PARQUET
+from kriglet.data.layers import read_parquet
 from kriglet.data.partitions import Partition, list_partitions
+from kriglet.data.tables import reported_reading
 from kriglet.data.writing import atomic_folder
 from kriglet.errors import InputError
 from kriglet.output.in_parts import Tally, predict_part
@@ -30,7 +32,8 @@ def predict_partitions(
     predictor: Predictor, new: str | os.PathLike[str], output: str | os.PathLike[str], threshold: float | None = None
 ) -> int:
     """Return how many rows got a prediction. With `threshold`, the files also have its `exceedance`."""
-    sources, tally = list_partitions(new), Tally()
+    with reported_reading(Path(new)):
+        sources, tally = list_partitions(Path(new)), Tally()
     if Path(output).expanduser().resolve().is_relative_to(sources[0].folder):
         raise InputError(f"{output} lies within the new sites' folder. Choose another place for the output.")
     with atomic_folder(output) as draft, progress("predicting", "files", total=len(sources)) as advance:
@@ -52,11 +55,9 @@ def _as_parquet(name: Path) -> Path:
 
 
 def _predict_file(predictor: Predictor, job: _Job) -> Tally:
-    table = job.source.read()
-    try:
-        predicted, tally = predict_part(predictor, table, job.threshold)
-    except InputError as error:
-        raise InputError(f"{job.source.path}: {error}") from error
-    # The path still spells the keys, and readers refuse to find them twice.
-    write_predictions(predictor.model, table.drop(columns=list(job.source.keys)), predicted, job.output)
+    with reported_reading(job.source.path):
+        stored = read_parquet(job.source.path)
+        predicted, tally = predict_part(predictor, job.source.with_keys(stored), job.threshold)
+    # The output's path spells the keys too, and some readers refuse to find them twice.
+    write_predictions(predictor.model, stored, predicted, job.output)
     return tally
