@@ -131,3 +131,11 @@ def test_on_many_sites_noise_has_no_structure_and_a_faint_field_has():
     for noise in rng.normal(size=(4, 6000)):
         assert copies.CovariateField.fit(system, noise, 2).evidence < LEAST_SPATIAL_GAIN
         assert copies.CovariateField.fit(system, noise + 0.3 * np.sin(9 * sites[:, 0]), 2).evidence > 20
+
+
+def test_spikes_that_the_sample_misses_do_not_hide_a_field():
+    sites = np.random.default_rng(0).random((6000, 2))
+    system = System.set_up(None, sites, np.zeros(6000, int), np.zeros(6000), sites[:, 0])
+    values = np.sin(9 * sites[:, 0]) * np.cos(7 * sites[:, 1])
+    values[2] = 30
+    assert copies.CovariateField.fit(system, values, 2).evidence > 2000

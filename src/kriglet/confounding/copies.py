@@ -15,7 +15,7 @@ from kriglet.covariances.process import JITTER, Process
 from kriglet.domains.globe_grid import GlobeGrid
 from kriglet.domains.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
-from kriglet.estimation.gls import estimate_roughly, spatial_gain
+from kriglet.estimation.gls import estimate_with_gain
 from kriglet.estimation.likelihood import Regression
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import Held, current_workers
@@ -39,9 +39,9 @@ class CovariateField:
     @classmethod
     def fit(cls, system: System, values: Floats, dimension: int) -> "CovariateField":
         regression = Regression.of(np.ones((len(values), 1)), values)
-        fitted = estimate_roughly(system, regression, {**Matern().parameters, "nugget": None})
+        fitted = estimate_with_gain(system, regression, {**Matern().parameters, "nugget": None})
         process = replace(fitted.process, dimension=dimension, free=(), jitter=JITTER)
-        return cls(float(fitted.coefficients[0]), process, spatial_gain(system, regression, fitted.process))
+        return cls(float(fitted.coefficients[0]), process, fitted.spatial_gain)
 
 
 class Blurring:

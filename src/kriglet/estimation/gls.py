@@ -18,6 +18,7 @@ from kriglet.solvers.system import System
 
 LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood over independent errors; about a 5% test
 _ROUGH_TOLERANCE = 0.05
+_MOST_LOSS_PER_ROW = 0.1  # in log-likelihood; over three standard errors of the smallest sample's
 _FEW_PARAMETERS = 6
 
 
@@ -102,7 +103,19 @@ def estimate_roughly(
     )
 
 
-def spatial_gain(system: System, regression: Regression, process: Process) -> float:
+def estimate_with_gain(system: System, regression: Regression, given: Mapping[str, float | None]) -> Estimate:
+    """As `estimate_roughly`, but its `spatial_gain` is that of all rows.
+
+    A sample may miss the few extreme values that decide the covariance. All rows then fit it far worse, and are fitted.
+    """
+    fitted = estimate_roughly(system, regression, given)
+    gain = _spatial_gain(system, regression, fitted.process)
+    if not system.nodes and fitted.spatial_gain - gain > _MOST_LOSS_PER_ROW * regression.rows:
+        return estimate(system, regression, given, "reml", tolerance=_rough_tolerance(regression))
+    return replace(fitted, spatial_gain=gain)
+
+
+def _spatial_gain(system: System, regression: Regression, process: Process) -> float:
     """In restricted log-likelihood on all rows, over independent errors."""
     try:
         sums = system.sums(process, system.split(regression.columns), Detail.VALUE)
