@@ -34,6 +34,31 @@ def test_a_parquet_file_is_refused_unread(pixels, tmp_path, monkeypatch):
         kg.fit("z ~ w", tmp_path / "pixels.parquet", coords=("x", "y"))
 
 
+@pytest.fixture
+def stop_if_admitted(monkeypatch):
+    def stop(*_):
+        raise InterruptedError
+
+    monkeypatch.setattr("kriglet.confounding.analysis.fit_model", stop)
+
+
+def test_terms_that_will_not_be_checked_need_no_room_for_it(pixels, monkeypatch, stop_if_admitted):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 3.1e8)
+    with pytest.raises(kg.InputError, match="with the scale check"):
+        kg.fit("z ~ w", pixels, coords=("x", "y"))
+    with pytest.raises(InterruptedError):
+        kg.fit("z ~ w + I(w**2)", pixels, coords=("x", "y"))
+
+
+def test_only_replicates_at_the_same_sites_share_their_neighbours(pixels, monkeypatch, stop_if_admitted):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 3.04e8)
+    options = {"coords": ("x", "y"), "replicate": "year", "check_scales": False}
+    with pytest.raises(kg.InputError, match="with 30 neighbours"):
+        kg.fit("z ~ w", pixels, **options)
+    with pytest.raises(InterruptedError):
+        kg.fit("z ~ w", pixels.assign(x=pixels.index // 6 % 40, y=pixels.index // 240), **options)
+
+
 def test_memory_that_runs_out_is_named(pixels, monkeypatch):
     def exhaust(*_, **__):
         raise MemoryError("Unable to allocate 3 GiB")

@@ -41,12 +41,6 @@ def reasons_not_to_check(observations: Observations, system: System) -> dict[int
     return reasons
 
 
-def candidate_columns(observations: Observations) -> list[int]:
-    """Those that may be checked, as far as the formula tells."""
-    terms, coords = observations.recipe.terms, set(observations.recipe.coords)
-    return [term.columns[0] for term in terms if term.kind not in _NOT_A_COVARIATE and not term.variables <= coords]
-
-
 def _is_trend(values: Floats, observations: Observations) -> bool:
     """A coordinate under another name or in other units."""
     some = slice(None, None, 1 + len(values) // 5000)

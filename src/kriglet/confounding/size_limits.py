@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kriglet.confounding.eligibility import candidate_columns
+from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.errors import InputError
 from kriglet.estimation.model import Model
 from kriglet.runtime.memory import check_memory
@@ -40,25 +40,29 @@ def _described(model: Model) -> str:
 
 def _bytes_of_fit(model: Model) -> float:
     rows, terms = model.observations.design.shape
-    held = _sites(model) * _neighbors(model) * _EACH_NEIGHBOR * (1 if current_workers() is HERE else _SHARE_ON_BORDERS)
+    pairs = _sites(model) * neighbors if (neighbors := _neighbors(model)) else 0
+    held = pairs * _EACH_NEIGHBOR * (1 if current_workers() is HERE else _SHARE_ON_BORDERS)
     return _AT_START + rows * (_EACH_ROW + terms * _EACH_TERM) + held
 
 
-def _sites(model: Model) -> float:
+def _sites(model: Model) -> int:
     """Replicates at the same sites share their neighbours."""
-    return len(model.observations.response) / (1 + model.observations.replicate.max())
+    if not model.observations.replicate.any():
+        return len(model.observations.response)
+    return sum(len(group.rows) for group in model.plain_system.groups)
 
 
-def _neighbors(model: Model) -> float:
+def _neighbors(model: Model) -> int:
     """None but Vecchia's, since the other solvers judge their own needs."""
     solver = model.specification.solver or (None if model.nodes else Vecchia())
-    return min(solver.neighbors, _sites(model)) if isinstance(solver, Vecchia) else 0
+    return min(solver.neighbors, np.bincount(model.observations.replicate).max()) if isinstance(solver, Vecchia) else 0
 
 
 def _spatial_covariates(model: Model) -> int:
     """How many will surely be checked, since they are alike at successive sites."""
     rows = max(model.plain_system.groups, key=lambda group: len(group.rows)).rows[:_ROWS_TO_SCREEN, 0]
-    values = model.observations.design[rows][:, candidate_columns(model.observations)]
+    unchecked = reasons_not_to_check(model.observations, model.plain_system)
+    values = np.delete(model.observations.design[rows], list(unchecked), axis=1)
     values = values - values.mean(axis=0)
     alike, spread = (values[1:] * values[:-1]).sum(axis=0), np.square(values).sum(axis=0)
     return int(np.count_nonzero(alike * len(rows) ** 0.5 > _CLEAR_SCORE * spread))

@@ -35,7 +35,7 @@ def memory_budget() -> float:
 def check_memory(needed: float, what: str, remedy: str) -> None:
     if needed > (limit := memory_limit()):
         raise InputError(
-            f"{what} would need about {needed / 1e9:,.1f} GB of memory, and this process can have {limit / 1e9:,.1f}. "
+            f"{what} would need about {needed / 1e9:,.2f} GB of memory, and this process can have {limit / 1e9:,.2f}. "
             + remedy
         )
 
