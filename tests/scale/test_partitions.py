@@ -1,7 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pandas as pd
 import pytest
 
 import kriglet as kg
+from kriglet.output.in_parts import predict_part
+from kriglet.prediction.table import Predictor
 
 OPTIONS = {"coords": ("x", "y"), "replicate": "year", "covariance": kg.Matern(smoothness=1), "check_scales": False}
 
@@ -80,6 +84,15 @@ def test_a_warning_is_given_once_for_all_files(fit, table, tmp_path):
     with pytest.warns(kg.KrigletWarning, match="160 new rows") as caught:
         fit.predict(tmp_path / "sites", output=tmp_path / "out")
     assert len(caught) == 1
+
+
+def test_each_of_a_workers_threads_catches_its_own_warnings(table):
+    fit = kg.fit("z ~ bs(w, df=4)", table, **OPTIONS)
+    predictor = Predictor(fit._model, fit._estimate, "observation", "model")
+    parts = [table.assign(w=table["w"] + k % 2) for k in range(16)]
+    with ThreadPoolExecutor(4) as threads:
+        tallies = [tally for _, tally in threads.map(predict_part, [predictor] * 16, parts)]
+    assert [len(tally.caught) for tally in tallies] == [0, 1] * 8
 
 
 def test_a_bad_file_is_named_and_nothing_is_left(fit, table, folder, tmp_path):

@@ -1,5 +1,6 @@
 """Prediction at one part of the new sites, such as a tile or a file. What users should hear is said once, for all."""
 
+import threading
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.estimation.model import Model
 from kriglet.prediction.relatedness import Relatedness, warn_if_moved
 from kriglet.prediction.table import Predictor
+
+_CATCHING = threading.Lock()  # a worker's threads share the warnings module, and would undo each other's catching
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,9 @@ def predict_part(
 ) -> tuple[pd.DataFrame, Tally]:
     """The centres of cells are expected to lie beside a network's lines."""
     model = predictor.model
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with _CATCHING, warnings.catch_warnings(record=True, action="always") as caught:
         sites = model.observations.recipe.new_sites(table, smoothers(model.specification.domain))
         if not are_cells:
             warn_if_moved(model, sites)
-        predicted = predictor(sites, threshold)
     said = {(each.filename, each.lineno): each.message for each in reversed(caught or [])}
-    return predicted, Tally(len(sites.design), Relatedness.of(model, sites), said)
+    return predictor(sites, threshold), Tally(len(sites.design), Relatedness.of(model, sites), said)
