@@ -27,6 +27,20 @@ def test_what_would_pass_a_memory_cap_is_refused():
     assert "can have 2.0" in crowded
 
 
+_ARROW = """
+import resource
+resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
+import kriglet, pyarrow
+print(pyarrow.default_memory_pool().backend_name)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_under_a_cap_arrow_reserves_nothing(monkeypatch):
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
+    assert subprocess.check_output([sys.executable, "-c", _ARROW], text=True).strip() == "system"
+
+
 def test_a_parquet_file_is_refused_unread(pixels, tmp_path, monkeypatch):
     pixels.to_parquet(tmp_path / "pixels.parquet")
     monkeypatch.setattr(memory, "memory_limit", lambda: 10**5)

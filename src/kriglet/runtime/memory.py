@@ -19,12 +19,22 @@ def memory_limit() -> int:
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    with suppress(ImportError):
-        import resource
+    return min(limits + _ulimits(), default=_ASSUMED_BYTES)
 
-        caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-        limits += [cap for cap in caps if cap != resource.RLIM_INFINITY]
-    return min(limits, default=_ASSUMED_BYTES)
+
+def spare_address_space() -> None:
+    """Arrow's own allocator reserves a gigabyte, which `ulimit` counts as used. It is chosen when Arrow loads."""
+    if _ulimits():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def _ulimits() -> list[int]:
+    try:
+        import resource
+    except ImportError:
+        return []
+    caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return [cap for cap in caps if cap != resource.RLIM_INFINITY]
 
 
 def memory_budget() -> float:
