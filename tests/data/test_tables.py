@@ -90,7 +90,7 @@ def test_files_that_are_refused(content, message, saved):
 def test_paths_that_are_refused(saved, tmp_path):
     for path, message in [
         (tmp_path / "absent.csv", "Cannot read"),
-        (tmp_path, "only whole Parquet files"),
+        (tmp_path, "Its file .* is not a Parquet file"),
         (saved("x", "a.docx"), "Use CSV"),
         (saved(gzip.compress(CLEAN.encode())[:-9], "a.csv.gz"), "not a whole gzip"),
     ]:

@@ -111,6 +111,12 @@ def test_no_folder_is_replaced(fit, folder, tmp_path):
     assert (tmp_path / "out" / "thesis.txt").read_text() == "mine"
 
 
+def test_a_stray_file_is_named(fit, folder):
+    (folder / "notes.txt").write_text("from the field")
+    with pytest.raises(kg.InputError, match=r"notes\.txt is damaged, or is not a Parquet file"):
+        fit.predict(folder)
+
+
 def test_an_empty_folder(fit, tmp_path):
     with pytest.raises(kg.InputError, match="no Parquet files"):
         fit.predict(tmp_path)

@@ -4,7 +4,7 @@ import io
 import struct
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,8 +33,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
     import pyarrow.parquet as pq
 
     path.stat()  # for a plain message if it is not there
-    with reported_parquet("It is damaged, or is not a Parquet file"):
-        check_size_of_parquet([path])
+    check_size_of_parquet({"It": path})
+    with _reported_parquet("It"):
         is_spatial = b"geo" in (pq.read_schema(path).metadata or {})
         frame = (_geopandas() if is_spatial else pd).read_parquet(path)
     # An index that pandas stored is a column like any other.
@@ -42,16 +42,20 @@ def read_parquet(path: Path) -> pd.DataFrame:
     return frame.reset_index(drop=not is_column)
 
 
-def check_size_of_parquet(files: Sequence[Path]) -> None:
+def check_size_of_parquet(files: Mapping[str, Path]) -> None:
+    """Of all together. Each comes under the name that a message gives it."""
     import pyarrow.parquet as pq
 
-    shapes = [(each.num_rows, each.num_columns) for each in map(pq.read_metadata, files)]
-    rows, columns = sum(shape[0] for shape in shapes), max(shape[1] for shape in shapes)
+    rows = columns = 0
+    for name, path in files.items():
+        with _reported_parquet(name):
+            footer = pq.read_metadata(path)
+        rows, columns = rows + footer.num_rows, max(columns, footer.num_columns)
     check_memory(_BYTES_PER_CELL * rows * columns, f"Its {rows:,} rows of {columns} columns", "Keep fewer of them.")
 
 
 @contextmanager
-def reported_parquet(problem: str) -> Iterator[None]:
+def _reported_parquet(name: str) -> Iterator[None]:
     import pyarrow as pa
 
     try:
@@ -59,7 +63,7 @@ def reported_parquet(problem: str) -> Iterator[None]:
     except pa.ArrowException as error:
         if isinstance(error, MemoryError):
             raise
-        raise InputError(f"{problem} ({error}).") from error
+        raise InputError(f"{name} is damaged, or is not a Parquet file ({error}).") from error
 
 
 def read_layer(path: Path, layer: str) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from kriglet.data.layers import check_size_of_parquet, read_parquet, reported_parquet, require_libraries
+from kriglet.data.layers import check_size_of_parquet, read_parquet, require_libraries
 from kriglet.errors import InputError
 
 _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
@@ -51,8 +51,7 @@ def list_partitions(folder: Path) -> list[Partition]:
 
 def read_folder(folder: Path) -> pd.DataFrame:
     partitions = list_partitions(folder)
-    with reported_parquet("It must hold only whole Parquet files"):
-        check_size_of_parquet([each.path for each in partitions])
+    check_size_of_parquet({f"Its file {each.name}": each.path for each in partitions})
     tables = [each.with_keys(read_parquet(each.path)) for each in partitions]
     try:  # the types of a file without rows mean nothing
         return pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
