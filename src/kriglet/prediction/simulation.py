@@ -24,7 +24,7 @@ from kriglet.runtime.memory import memory_budget
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
 
-_MOST_VALUES, _FEWEST_AT_ONCE = 4_000_000, 8  # each batch of draws repeats the kriging, so none should be tiny
+_MOST_VALUES, _FEWEST_AT_ONCE = 16_000_000, 16  # each batch of draws repeats the kriging, so none should be tiny
 
 
 def simulations(
