@@ -53,7 +53,9 @@ def spatialreg(rscript, family, pairs, covariate, response, interval):
 
 @click.command(help=__doc__ + " Both sides get one thread.")
 @click.option("--size", default=100_000, show_default=True, help="Areas, and vertices.")
-@click.option("--rscript", default="Rscript", show_default=True, help="An R that has spatialreg and spdep.")
+@click.option(
+    "--rscript", default="Rscript", envvar="RSCRIPT", show_default=True, help="An R that has spatialreg and spdep."
+)
 def main(size, rscript):
     points, triangles = scattered_triangles(size)
     pairs = np.unique(np.sort(np.r_[triangles[:, :2], triangles[:, 1:], triangles[:, ::2]], axis=1), axis=0)

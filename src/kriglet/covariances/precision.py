@@ -17,7 +17,9 @@ from scipy import sparse
 from kriglet.arrays import Floats
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparseFactor, SparsePattern
-from kriglet.runtime.threads import parallel_map
+from kriglet.runtime.threads import parallel_map, spans
+
+_VALUES_AT_ONCE, _FEWEST_COLUMNS = 500_000, 8
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,14 @@ class Precision:
 
     def times(self, columns: Floats, slopes: Sequence[Block] | None = None) -> Floats:
         """Q columns, or the derivative of Q times the columns."""
-        matrix, result = self.operator.matrix.matrix, np.empty(columns.shape)
-        for part, (block, value) in enumerate(zip(self.blocks, columns, strict=True)):
+        result = np.empty(columns.shape)
+        pieces = spans(columns.shape[2], max(_FEWEST_COLUMNS, _VALUES_AT_ONCE // columns.shape[1]))
+        parallel_map(lambda some: self._multiply(columns[..., some], slopes, result[..., some]), pieces)
+        return result
+
+    def _multiply(self, columns: Floats, slopes: Sequence[Block] | None, result: Floats) -> None:
+        matrix = self.operator.matrix.matrix
+        for part, (block, value) in enumerate(zip(self.blocks, np.ascontiguousarray(columns), strict=True)):
             change = None if slopes is None else slopes[part].level * value
             for k, middle in enumerate(self._middles(block)):
                 (a, b), image = block.factors[k], matrix @ value
@@ -103,7 +111,6 @@ class Precision:
                     change = middle * (a * change + b * (matrix @ change) + da * value + db * image)
                 value = middle * (a * value + b * image)
             result[part] = np.exp(block.level) * (value if change is None else change)
-        return result
 
     def solve(self, columns: Floats) -> Floats:
         result = np.empty(columns.shape)

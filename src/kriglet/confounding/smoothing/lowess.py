@@ -41,8 +41,8 @@ class Lowess:
 def _smooth(points: Floats, values: Floats, span: float) -> tuple[list[Floats], Floats]:
     count, dimension = points.shape
     size, fewest = int(span * count + 1e-10), dimension + 3
-    tree = spatial.KDTree(points)
-    radius = float(np.median(tree.query(points[:: 1 + count // 25], [size])[0])) if size >= fewest else 0
+    some = points[:: 1 + count // 25].copy()
+    radius = float(np.median(np.sqrt(Windows(points, some, size).squared_radii))) if size >= fewest else 0
     if not radius:
         raise ValueError(
             f"a span of {span:g} of {count:,} rows covers too few sites for a local fit, which takes {fewest}."
@@ -51,12 +51,12 @@ def _smooth(points: Floats, values: Floats, span: float) -> tuple[list[Floats], 
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     nodes = grid.reshape(-1, dimension)
     windows, level = Windows(points, nodes, size), np.median(values)
-    nearest_values = values[tree.query(nodes)[1]]
 
     def heights_given(trust: Floats) -> Floats:
-        heights = _local_fits(windows.moments(values - level, trust), windows.squared_radii)
-        # A window of outliers only takes its nearest value.
-        return np.where(np.isnan(heights), nearest_values, heights + level).reshape(grid.shape[:-1])
+        heights = _local_fits(windows.moments(values - level, trust), windows.squared_radii) + level
+        if (empty := np.isnan(heights)).any():  # a window of outliers only takes its nearest value
+            heights[empty] = values[spatial.KDTree(points).query(nodes[empty])[1]]
+        return heights.reshape(grid.shape[:-1])
 
     heights = heights_given(np.ones(count))
     for _ in range(_ROBUSTNESS_PASSES):
