@@ -1,6 +1,5 @@
-"""The accuracy and speed of simulation, averages and leave-one-out under Vecchia's approximation."""
+"""The accuracy of simulation, averages and leave-one-out under Vecchia's approximation."""
 
-import time
 from unittest import mock
 
 import numpy as np
@@ -50,20 +49,5 @@ def accuracy(field):
     }
 
 
-def speed(count=100_000):
-    [fit], new = fits(scattered(count), 0.02, 1, 0.1, [None]), scattered(count, seed=1)
-    for name, call in {
-        "predict": lambda: fit.predict(new),
-        "20 draws": lambda: fit.simulate(new, 20),
-        "25 averages": lambda: fit.average(new, by=squares(new, 5)),
-        "leave-one-out": fit.cross_validate,
-        "variogram": fit.variogram,
-    }.items():
-        start = time.process_time()
-        call()
-        print(f"{name}: {time.process_time() - start:.1f} CPU seconds", flush=True)
-
-
 if __name__ == "__main__":
     print(pd.DataFrame(map(accuracy, FIELDS), FIELDS).round(3).to_string())
-    speed()
