@@ -169,9 +169,10 @@ def test_kriging_in_a_large_gap_is_close_to_exact():
         ({"covariance": kg.Matern(anisotropic=kg.Anisotropy(vertical=2))}, "ratio and angle"),
         ({"persistent": True}, "replicate= or time="),
         ({"time": "one"}, "'one' is the same in every row"),
+        ({"time": "one", "replicate": "half"}, "'one' is the same in every row"),
         ({"covariance": kg.Matern(range_by="wett")}, "wett"),
     ],
 )
 def test_impossible_structures_are_refused(options, message):
     with pytest.raises(kg.InputError, match=message):
-        kg.fit("z ~ w", naive.survey().assign(one=1), **{"coords": XY} | options)
+        kg.fit("z ~ w", naive.survey().assign(one=1, half=lambda rows: rows.index % 2), **{"coords": XY} | options)

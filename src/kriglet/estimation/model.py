@@ -132,7 +132,7 @@ class Model:
         if metric is None and self.points is not self.sites:
             metric = np.eye(self.points.shape[1], dimension + bool(rows.recipe.time))
             if rows.recipe.time:  # until its range is known, time is taken to be as long as space is wide
-                metric[dimension, dimension] = extent(self.sites) / np.ptp(self.points[:, dimension])
+                metric[dimension, dimension] = extent(self.sites) / (np.ptp(self.points[:, dimension]) or 1)
         solver = self.specification.solver
         return System.set_up(
             solver, self.points, rows.replicate, rows.error_variance, rows.response, dimension, metric, self.nodes
