@@ -117,6 +117,10 @@ def _at_sites(work):
     return lambda case: partial(work, case.table[list(XY)])
 
 
+def _study(sites):
+    return kg.study(kg.Scenario(sites, _KNOWN, _KNOWN), runs=2, covariance=_MATERN)
+
+
 def _theory(case):
     sites, targets = case.table[list(XY)], case.new[list(XY)]
     confounding = {"correlation": 0.5, "confounder_sd": 1, "response_noise": 0.3}
@@ -202,4 +206,5 @@ FEATURES = [
     Feature("score", lambda case: partial(kg.score, case.table.z, case.table.w1, 1)),
     Feature("scikit-learn", _regressor),
     Feature("theory", _theory, sizes=_DENSE_SIZES, factorises=True),
+    Feature("study", _at_sites(_study)),
 ]
