@@ -38,7 +38,7 @@ def check_scales(
     system, design, response = model.system, model.observations.design, model.observations.response
     heat = heat_on(model.specification.domain, model.sites)
     flat = heat.chart(model.sites)
-    ladder = heat.ladder(flat[max(snapshots.groups, key=lambda group: len(group.rows)).rows[:, 0]])
+    ladder = heat.ladder(flat[snapshots.densest.rows[:, 0]])
     bands, first_accurate = split_covariates(heat.for_covariates(snapshots), heat, flat, design, covariates, ladder)
     if not bands:
         return {}

@@ -60,7 +60,7 @@ def _neighbors(model: Model) -> int:
 
 def _spatial_covariates(model: Model) -> int:
     """How many will surely be checked, since they are alike at successive sites."""
-    rows = max(model.plain_system.groups, key=lambda group: len(group.rows)).rows[:_ROWS_TO_SCREEN, 0]
+    rows = model.plain_system.densest.rows[:_ROWS_TO_SCREEN, 0]
     unchecked = reasons_not_to_check(model.observations, model.plain_system)
     values = np.delete(model.observations.design[rows], list(unchecked), axis=1)
     values = values - values.mean(axis=0)

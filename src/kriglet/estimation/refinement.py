@@ -57,8 +57,7 @@ def fit_after_pilot(pilot: Model, fitted: Estimate, solver: Solver | None) -> tu
     """Go on from the fit of `Model.pilot` to that with the solver which was asked for."""
     if not isinstance(solver, Piloted):
         return pilot, fitted
-    densest = max(pilot.system.groups, key=lambda group: len(group.points))
-    model = pilot.changed(solver=solver.settled(densest.points, fitted.process))
+    model = pilot.changed(solver=solver.settled(pilot.system.densest.points, fitted.process))
     return model, model.estimate(fitted.process.values)
 
 

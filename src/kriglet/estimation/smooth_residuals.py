@@ -13,13 +13,13 @@ _CLEAR_Z, _LEAST_EXCESS = 3.0, 0.1  # the second in the correlation of neighbour
 
 
 def are_too_smooth(model: Model, estimate: Estimate) -> bool:
-    process, rows = estimate.process, model.observations
+    process = estimate.process
     if not isinstance(process, LatticeProcess):
         return False
     if process.values["nugget"] or process.persistent or model.system.has_error_variance:
         return False
     group = max(model.system.groups, key=lambda group: group.rows.size)
-    return _are_too_alike(process, group.points, (rows.response - rows.design @ estimate.coefficients)[group.rows])
+    return _are_too_alike(process, group.points, model.observations.residuals(estimate.coefficients)[group.rows])
 
 
 def _are_too_alike(process: LatticeProcess, points: Floats, residuals: Floats) -> bool:

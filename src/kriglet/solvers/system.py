@@ -95,6 +95,11 @@ class System:
             return self.nodes.extent
         return extent(np.concatenate([group.points[:, : self.dimension] for group in self.groups]))
 
+    @property
+    def densest(self) -> Group:
+        """The group with most rows in each replicate."""
+        return max(self.groups, key=lambda group: len(group.rows))
+
     @cached_property
     def most_sites(self) -> int:
         """The distinct sites of the replicate that has most."""
@@ -106,7 +111,7 @@ class System:
         moves = np.concatenate([np.diff(group.points[:, : self.dimension], axis=0) for group in self.groups])
         steps = np.linalg.norm(moves, axis=1)
         if self.nodes and steps.any():
-            return self.nodes.scales(max((group.points for group in self.groups), key=len))[0]
+            return self.nodes.scales(self.densest.points)[0]
         return float(np.median(steps[steps > 0])) if steps.any() else 0.0
 
     @cached_property

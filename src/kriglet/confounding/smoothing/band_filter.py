@@ -111,7 +111,7 @@ def _check_width(name: str, value: float, most: float) -> None:
 
 
 def _ladder(covariate: Covariate) -> Ladder:
-    return covariate.heat.ladder(max((group.points for group in covariate.system.groups), key=len))
+    return covariate.heat.ladder(covariate.system.densest.points)
 
 
 def _reach(length: float, order: float) -> float:
