@@ -13,7 +13,7 @@ from kriglet.covariances.table import TERMS
 from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import allow_threads, single_threaded_blas
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.solver import Vecchia
 

@@ -8,7 +8,7 @@ import pandas as pd
 import kriglet as kg
 from kriglet.covariances.process import Process
 from kriglet.runtime.threads import single_threaded_blas
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.system import System
 
 XY = ["x", "y"]

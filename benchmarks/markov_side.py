@@ -10,7 +10,7 @@ import kriglet as kg
 from kriglet.domains.choice import domain_for
 from kriglet.linalg.sparse import SparsePattern
 from kriglet.runtime.threads import single_threaded_blas
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.system import System
 
 

@@ -8,7 +8,7 @@ from large_fields import TRUTH, simulate
 
 from kriglet.covariances.process import Process
 from kriglet.runtime.threads import allow_threads, single_threaded_blas
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.solver import Vecchia
 

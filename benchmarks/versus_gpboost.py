@@ -7,7 +7,7 @@ import harness
 import numpy as np
 
 import kriglet as kg
-from kriglet.confounding.scenarios import RandomField
+from kriglet.scenarios.scenario import RandomField
 
 
 def simulate(count, smoothness):

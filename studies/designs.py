@@ -15,10 +15,10 @@ import pandas as pd
 from scipy import fft
 
 from kriglet.arrays import Floats
-from kriglet.confounding.scenarios import RandomField, Scenario
-from kriglet.confounding.true_gains import DiscAverage, FractionalGain, GaussianBlur, TrueGain
 from kriglet.covariances.autoregressions import CAR
 from kriglet.covariances.matern import Matern
+from kriglet.scenarios.scenario import RandomField, Scenario
+from kriglet.scenarios.true_gains import DiscAverage, FractionalGain, GaussianBlur, TrueGain
 
 RUNS_PER_LAYOUT = 50
 SD, RANGE, BOX, NOISE = 1.3, 2.5, np.array([20.0, 15.0]), 0.2
@@ -65,7 +65,7 @@ def uneven(table: pd.DataFrame, rng: Generator) -> Floats:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DesignInfo:
     """One Gaussian covariate. The defaults give a rough one whose model is right."""
 
     smoothness: float = 1.0
@@ -120,7 +120,7 @@ class Recipe:
         return draw
 
 
-class ThreeCovariates(Recipe):
+class ThreeCovariates(DesignInfo):
     """Each pair has a correlation of 0.5. The gain acts on the first alone."""
 
     @property
@@ -140,7 +140,7 @@ class ThreeCovariates(Recipe):
         return draw
 
 
-class SkewedCovariate(Recipe):
+class SkewedCovariate(DesignInfo):
     """The exponential of a field of variance 1. It lives on a fine periodic lattice, where the gain acts exactly."""
 
     def set_up(self, count: int, rng: Generator) -> Sampler:
@@ -163,7 +163,7 @@ class SkewedCovariate(Recipe):
 
 
 @dataclass(frozen=True)
-class OnDomain(Recipe):
+class OnDomain(DesignInfo):
     """Whittle-Matérn fields, and a gain in the domain's own Laplacian."""
 
     setting: Callable[[int], domain_fields.Setting] = domain_fields.surface
@@ -187,26 +187,26 @@ class OnDomain(Recipe):
 
 
 CORE = {
-    "correct-rough": Recipe(),
-    "correct-smooth": Recipe(2.5, response_noise=NOISE),
-    "very-rough": Recipe(0.5, FractionalGain(RANGE, 0.75)),
-    "rough": Recipe(1.0, SMOOTHING),
-    "rough-noisy-response": Recipe(1.0, SMOOTHING, response_noise=NOISE),
-    "too-smooth": Recipe(2.5, FractionalGain(RANGE, -0.5)),
-    "blurred": Recipe(1.0, GaussianBlur(0.6**0.5)),
-    "noisy-covariate": Recipe(2.0, covariate_noise=0.3),
+    "correct-rough": DesignInfo(),
+    "correct-smooth": DesignInfo(2.5, response_noise=NOISE),
+    "very-rough": DesignInfo(0.5, FractionalGain(RANGE, 0.75)),
+    "rough": DesignInfo(1.0, SMOOTHING),
+    "rough-noisy-response": DesignInfo(1.0, SMOOTHING, response_noise=NOISE),
+    "too-smooth": DesignInfo(2.5, FractionalGain(RANGE, -0.5)),
+    "blurred": DesignInfo(1.0, GaussianBlur(0.6**0.5)),
+    "noisy-covariate": DesignInfo(2.0, covariate_noise=0.3),
 }
 REPLICATES = (1, 6, 24)
 _VARIATIONS = {
-    "clustered": Recipe(layout=clustered),
-    "grid": Recipe(layout=grid),
-    "time-series": Recipe(layout=series),
-    "3d": Recipe(layout=solid),
-    **{f"replicates-{count}": Recipe(replicates=count) for count in REPLICATES},
+    "clustered": DesignInfo(layout=clustered),
+    "grid": DesignInfo(layout=grid),
+    "time-series": DesignInfo(layout=series),
+    "3d": DesignInfo(layout=solid),
+    **{f"replicates-{count}": DesignInfo(replicates=count) for count in REPLICATES},
     "three-covariates": ThreeCovariates(),
     "skewed": SkewedCovariate(),
-    "heavy-tails": Recipe(unusual_noise=heavy_tailed),
-    "uneven-noise": Recipe(unusual_noise=uneven),
+    "heavy-tails": DesignInfo(unusual_noise=heavy_tailed),
+    "uneven-noise": DesignInfo(unusual_noise=uneven),
 }
 _DOMAINS = {
     "surface": OnDomain(setting=domain_fields.surface),
@@ -218,19 +218,19 @@ _DOMAINS = {
 RECIPES = {
     **CORE,
     **{
-        f"{name}-{version}": replace(recipe, gain=gain)
-        for name, recipe in _VARIATIONS.items()
+        f"{name}-{version}": replace(info, gain=gain)
+        for name, info in _VARIATIONS.items()
         for version, gain in (("correct", None), ("mismatched", SMOOTHING))
     },
     **{
-        f"{domain}-{name}": replace(recipe, smoothness=CORE[name].smoothness, gain=CORE[name].gain)
-        for domain, recipe in _DOMAINS.items()
+        f"{domain}-{name}": replace(info, smoothness=CORE[name].smoothness, gain=CORE[name].gain)
+        for domain, info in _DOMAINS.items()
         for name in ("correct-rough", "rough", "too-smooth")
     },
-    "no-effect-rough": Recipe(effect=0.0),
-    "no-effect-smooth": Recipe(2.5, effect=0.0, response_noise=NOISE),
-    "disc-average": Recipe(gain=DiscAverage(1.5)),
-    "confounder": Recipe(confounder=Matern(SD**2, RANGE, 2.5)),
+    "no-effect-rough": DesignInfo(effect=0.0),
+    "no-effect-smooth": DesignInfo(2.5, effect=0.0, response_noise=NOISE),
+    "disc-average": DesignInfo(gain=DiscAverage(1.5)),
+    "confounder": DesignInfo(confounder=Matern(SD**2, RANGE, 2.5)),
 }
 
 
@@ -259,18 +259,18 @@ class Design:
     _latest: dict[int, Sampler] = field(default_factory=dict, init=False, repr=False)
 
     def draw(self, run: int) -> Case:
-        recipe, layout = RECIPES[self.name], run // RUNS_PER_LAYOUT
+        info, layout = RECIPES[self.name], run // RUNS_PER_LAYOUT
         stream = [self.seed, zlib.crc32(self.name.encode()), self.sites]
         if layout not in self._latest:
             self._latest.clear()
-            self._latest[layout] = recipe.set_up(self.sites, np.random.default_rng([*stream, 1, layout]))
+            self._latest[layout] = info.set_up(self.sites, np.random.default_rng([*stream, 1, layout]))
         sampler, rng = self._latest[layout], np.random.default_rng([*stream, 2, run])
         table = sampler(rng) if callable(sampler) else sampler[run % RUNS_PER_LAYOUT]
         options: dict[str, Any] = {"coords": tuple(name for name in "xyz" if name in table)}
-        options |= recipe.options(self.sites)
-        if recipe.replicates:
+        options |= info.options(self.sites)
+        if info.replicates:
             options["replicate"] = "replicate"
-        return Case(table, "response ~ " + " + ".join(recipe.effects), options, recipe.effects, recipe.mismatched)
+        return Case(table, "response ~ " + " + ".join(info.effects), options, info.effects, info.mismatched)
 
 
 DESIGNS: dict[str, Callable[[int, int], Design]] = {name: partial(Design, name) for name in RECIPES}

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kriglet.confounding.scenarios import Scenario
-from kriglet.confounding.true_gains import GaussianBlur
 from kriglet.covariances.matern import Matern
+from kriglet.scenarios.scenario import Scenario
+from kriglet.scenarios.true_gains import GaussianBlur
 
 rng = np.random.default_rng(1)
 sites = (rng.random((300, 2)) * [200, 150]).round(2)

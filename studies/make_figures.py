@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import kriglet as kg
-from kriglet.output.drawing import BLUE, GREY, ORANGE
+from kriglet.plots.drawing import BLUE, GREY, ORANGE
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 DPI = 90

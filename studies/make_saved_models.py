@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import kriglet as kg
-from kriglet.output.saved_model import VERSION
+from kriglet.storage.saved_model import VERSION
 
-FOLDER = Path(__file__).parent.parent / "tests" / "output" / "models" / f"version_{VERSION}"
+FOLDER = Path(__file__).parent.parent / "tests" / "storage" / "models" / f"version_{VERSION}"
 ROWS, NEW = 80, 6
 SQUARE = [[0, 0], [1, 0], [1, 1], [0, 1]]
 STAR = np.array([[[0, 0], end] for end in ([1, 0], [0, 1], [-0.6, -0.6])])

@@ -78,17 +78,17 @@ def report(results: Results) -> tuple[str, bool]:
 
 
 def _score(name: str, sites: int, term: str, runs: pd.DataFrame) -> dict[str, str]:
-    recipe = RECIPES[name]
-    truth = recipe.effects[term]
+    info = RECIPES[name]
+    truth = info.effects[term]
     flagged, width = Rate(runs["scale_p"] < LEVEL), _broad_width(runs)
     gls, broad, quoted = (
         Rate((runs[f"{interval}lower"] <= truth) & (truth <= runs[f"{interval}upper"]))
         for interval in ("gls_", "broad_", "")
     )
     met = {"broad's coverage": broad.within(LEAST_COVERAGE), "quoted coverage": quoted.within(LEAST_COVERAGE)}
-    if term not in recipe.mismatched:
+    if term not in info.mismatched:
         met["false alarms"] = flagged.within(most=MOST_FALSE_ALARMS)
-    elif not recipe.has_response_noise:
+    elif not info.has_response_noise:
         met["detection"] = flagged.within(LEAST_DETECTION)
     if sites == REFERENCE_SITES and name in REFERENCE_WIDTHS:
         met["width"] = width.value - 2 * width.error <= WIDTH_ALLOWANCE * REFERENCE_WIDTHS[name]
@@ -96,7 +96,7 @@ def _score(name: str, sites: int, term: str, runs: pd.DataFrame) -> dict[str, st
     missed = ", ".join(target for target, reached in met.items() if not reached)
     verdicts = runs["verdict"].value_counts(normalize=True)
     return {
-        "Scenario": name if len(recipe.effects) == 1 else f"{name}: {term}",
+        "Scenario": name if len(info.effects) == 1 else f"{name}: {term}",
         "Sites": f"{sites:,}",
         "Runs": str(len(runs)),
         "Truth": f"{truth:g}",
@@ -108,7 +108,7 @@ def _score(name: str, sites: int, term: str, runs: pd.DataFrame) -> dict[str, st
         "`broad` width": str(width),
         "Quoted covers": str(quoted),
         "Verdicts": ", ".join(f"{verdict} {100 * share:.3g}" for verdict, share in verdicts.items()),
-        "Targets": "none" if not recipe.has_targets else f"**FAIL**: {missed}" if missed else "pass",
+        "Targets": "none" if not info.has_targets else f"**FAIL**: {missed}" if missed else "pass",
     }
 
 
@@ -118,7 +118,7 @@ def _broad_width(runs: pd.DataFrame) -> Median:
 
 def _pooled_false_alarms(results: Results) -> Iterator[tuple[str, bool]]:
     judged = [(RECIPES[name], runs) for (name, _), runs in results.items()]
-    right = [runs["scale_p"] for recipe, runs in judged if recipe.has_targets and not recipe.mismatched]
+    right = [runs["scale_p"] for info, runs in judged if info.has_targets and not info.mismatched]
     if right:
         rate = Rate(pd.concat(right) < LEVEL)
         yield f"False alarms pooled over the right models, {rate}, against 3 to 7", rate.within(*POOLED_FALSE_ALARMS)

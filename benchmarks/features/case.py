@@ -10,7 +10,7 @@ import xarray as xr
 from scipy import fft, ndimage, spatial
 
 import kriglet as kg
-from kriglet.data.exports import write_table
+from kriglet.io.exports import write_table
 
 LAYOUTS, COVARIATES = ("uniform", "clustered", "gridded"), (2, 30)
 XY, RANGE, SMOOTHNESS = ("x", "y"), 0.03, 1.5

@@ -10,9 +10,9 @@ from matplotlib import pyplot
 import kriglet as kg
 from features.case import RANGE, SMOOTHNESS, XY
 from kriglet.confounding.smoothing.terms import smoothers
-from kriglet.data.exports import write_table
-from kriglet.data.observations import read_observations
-from kriglet.data.tables import as_table
+from kriglet.formula.observations import read_observations
+from kriglet.io.exports import write_table
+from kriglet.io.sources import as_table
 from kriglet.runtime.threads import single_threaded_blas
 from kriglet.sklearn import KrigingRegressor
 

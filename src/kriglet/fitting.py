@@ -13,17 +13,17 @@ from kriglet.covariances.covariance import Covariance, check_parameter
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.on_domain import default_nugget, simplest_covariance
 from kriglet.covariances.parameters import covariance_of, drivers
-from kriglet.data.observations import read_observations
 from kriglet.domains.choice import GivenDomain, domain_for, lattice_of
 from kriglet.errors import InputError, check_choice
-from kriglet.estimation.likelihood import Method
-from kriglet.estimation.model import Model, Specification
-from kriglet.output.saved_model import read_model
+from kriglet.formula.observations import read_observations
+from kriglet.inference.likelihood import Method
+from kriglet.inference.model import Model, Specification
 from kriglet.result import Fit
 from kriglet.runtime.cluster import check_client, on_cluster
 from kriglet.runtime.memory import reporting_lack_of_memory
 from kriglet.runtime.threads import single_threaded_blas
-from kriglet.solvers.seam import Solver
+from kriglet.solvers.interface import Solver
+from kriglet.storage.saved_model import read_model
 
 
 @single_threaded_blas()
@@ -110,7 +110,7 @@ def fit(
         areas=lattice.index_of if (lattice := lattice_of(domain)) else None,
     )
     sites = int(np.bincount(observations.replicate).max())
-    domain = domain_for(domain, observations.recipe.coords, observations.geographic, sites)
+    domain = domain_for(domain, observations.info.coords, observations.geographic, sites)
     first = covariance or simplest_covariance(domain)
     first_nugget = default_nugget(first) if nugget is None else known_nugget
     specification = Specification(

@@ -13,7 +13,7 @@ def read_raster(source: str | os.PathLike[str]) -> "xr.DataArray":
 
     Write ``"FILE:NAME"`` to choose a variable or a band.
     """
-    from kriglet.data.rasters.files import read_raster
+    from kriglet.io.rasters.files import read_raster
 
     return read_raster(source)
 
@@ -30,7 +30,7 @@ def sample_rasters(
         crs: The reference system of those columns. The default is the geometry's, WGS 84 for columns named as
             longitude and latitude, and otherwise that of the rasters.
     """
-    from kriglet.data.rasters.sampling import sample_rasters
+    from kriglet.io.rasters.sampling import sample_rasters
 
     return sample_rasters(sites, rasters, coords, crs)
 
@@ -49,6 +49,6 @@ def fill(
     Returns:
         `filled`, in which observed pixels are exactly as they were, and its standard error `se`, zero at those.
     """
-    from kriglet.output.filling import fill
+    from kriglet.maps.filling import fill
 
     return fill(raster, output, mask, independent)

@@ -18,14 +18,11 @@ from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.conventions import matern_to
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
-from kriglet.data.gridded import in_form_of
-from kriglet.data.recipe import NewSites
-from kriglet.output.partitions import is_folder_to_folder, predict_partitions
-from kriglet.output.plots import plot
-from kriglet.output.prediction_files import sites_to_write, write_predictions
-from kriglet.output.report import notebook_html, write_report
-from kriglet.output.saved_model import blaming_file, write_model
-from kriglet.output.summary import Summary
+from kriglet.formula.design_info import NewSites
+from kriglet.io.gridded import in_form_of
+from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
+from kriglet.maps.prediction_files import sites_to_write, write_predictions
+from kriglet.plots.kinds import plot
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
@@ -33,9 +30,12 @@ from kriglet.prediction.simulation import simulations
 from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
+from kriglet.report.page import notebook_html, write_report
+from kriglet.report.summary import Summary
 from kriglet.runtime.cluster import is_open, on_cluster
 from kriglet.runtime.memory import reporting_lack_of_memory
 from kriglet.runtime.threads import single_threaded_blas
+from kriglet.storage.saved_model import blaming_file, write_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +89,7 @@ class Fit:
     def design(self) -> pd.DataFrame:
         """The value of each term, smoothed ones included, in the rows used."""
         observations = self._model.observations
-        return pd.DataFrame(observations.design, observations.rows, list(observations.recipe.column_names), copy=True)
+        return pd.DataFrame(observations.design, observations.rows, list(observations.info.column_names), copy=True)
 
     @property
     def loglik(self) -> float:
@@ -167,7 +167,7 @@ class Fit:
             output: A GeoTIFF or NetCDF file, written a tile at a time.
             client: As for `predict`.
         """
-        from kriglet.output.maps import predict_raster
+        from kriglet.maps.tiles import predict_raster
 
         predictor = Predictor(self._model, self._estimate, target, scale)
         covariates, constants = ({} if each is None else each for each in (covariates, constants))
@@ -338,4 +338,4 @@ class Fit:
         return on_cluster(self._client if client is None and is_open(self._client) else client)
 
     def _sites(self, new: Any) -> NewSites:
-        return self._model.observations.recipe.new_sites(new, smoothers(self._model.specification.domain))
+        return self._model.observations.info.new_sites(new, smoothers(self._model.specification.domain))

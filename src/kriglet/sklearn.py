@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from kriglet.arrays import Floats
 from kriglet.covariances.covariance import Covariance
-from kriglet.data.naming import locate_columns
 from kriglet.domains.choice import GivenDomain
 from kriglet.errors import InputError
-from kriglet.estimation.likelihood import Method
 from kriglet.extras import require_extra
 from kriglet.fitting import fit
+from kriglet.inference.likelihood import Method
+from kriglet.io.naming import locate_columns
 from kriglet.prediction.table import Target
-from kriglet.solvers.seam import Solver
+from kriglet.solvers.interface import Solver
 
 require_extra("sklearn", "sklearn")
 

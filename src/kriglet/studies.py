@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kriglet.arguments import Seed, check_count, seeded_generator
-from kriglet.confounding.scenarios import Scenario
 from kriglet.errors import InputError
 from kriglet.fitting import fit
 from kriglet.runtime.cluster import on_cluster
 from kriglet.runtime.progress import progress
 from kriglet.runtime.workers import current_workers
+from kriglet.scenarios.scenario import Scenario
 
 
 def study(

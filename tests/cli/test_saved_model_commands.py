@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import kriglet as kg
 from kriglet.cli import pictures
 from kriglet.cli.main import main
-from kriglet.output import plots
+from kriglet.plots import kinds as plots
 
 
 def run(*arguments, status=0):

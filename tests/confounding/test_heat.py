@@ -7,11 +7,11 @@ import pytest
 from numpy.polynomial import legendre
 
 import kriglet as kg
-from kriglet.confounding import copies
+from kriglet.confounding import smoothed_covariates as copies
 from kriglet.confounding.heat import heat_on
-from kriglet.confounding.ladder import into_bands
+from kriglet.confounding.scale_space import into_bands
 from kriglet.covariances.on_domain import process_on
-from kriglet.domains.continuous import EARTH_RADIUS
+from kriglet.domains.continuous.spaces import EARTH_RADIUS
 from kriglet.domains.layout import spatial_order
 
 LOOP = [np.r_[nodal.SQUARE, nodal.SQUARE[:1]], [[1, 1], [1.5, 1.5], [1.5001, 1.5]]]

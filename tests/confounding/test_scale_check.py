@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kriglet as kg
-from kriglet.confounding import copies
+from kriglet.confounding import smoothed_covariates as copies
 from kriglet.confounding.heat import Heat
-from kriglet.confounding.ladder import Ladder
 from kriglet.confounding.one_slope import OneSlopeTest
+from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.solvers.system import System
 
 XY = ("x", "y")

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from scipy import integrate, special
 
-from kriglet.confounding import scenarios
-from kriglet.confounding.scenarios import RandomField, Scenario
-from kriglet.confounding.true_gains import DiscAverage, FractionalGain, GaussianBlur
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
+from kriglet.scenarios import scenario as scenarios
+from kriglet.scenarios.scenario import RandomField, Scenario
+from kriglet.scenarios.true_gains import DiscAverage, FractionalGain, GaussianBlur
 
 ROUGH, SMOOTH = Matern(1.7, 2.0, 1.0), Matern(0.6, 3.0, 2.0)
 SITES = np.random.default_rng(0).uniform(0, 5, (6, 2))

@@ -7,7 +7,7 @@ from statsmodels.nonparametric.smoothers_lowess import lowess
 import kriglet as kg
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.confounding.smoothing.windows import Windows
-from kriglet.data.observations import read_observations
+from kriglet.formula.observations import read_observations
 
 TERMS = ["blur(u, 1)", "fractional(u, 1, 0.5, denoise=False)", "covariance_power(u, 0.5)", "lowess(u, 0.2)"]
 FIXED = {"covariance": kg.Matern(1, 2, 0.5), "nugget": 0.1, "check_scales": False}
@@ -29,7 +29,7 @@ def smoothed(term, table, **options):
 
 
 def at_new_sites(observations, new):
-    return observations.recipe.new_sites(new, smoothers(None)).design[:, 0]
+    return observations.info.new_sites(new, smoothers(None)).design[:, 0]
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +177,7 @@ def test_bad_input_is_refused(term, rows, message, field):
 )
 def test_damaged_state_is_refused(damage, field):
     observations = observe("blur(u, 1)", field)
-    damage(observations.recipe.learned.states["blur(u, 1)"])
+    damage(observations.info.learned.states["blur(u, 1)"])
     with pytest.raises(kg.InputError):
         at_new_sites(observations, field)
 

@@ -7,7 +7,7 @@ import pytest
 import kriglet as kg
 from kriglet.covariances import anisotropy
 from kriglet.covariances.process import Process
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 
 SUM = {"variance_1": 1.0, "range_1": 0.1, "smoothness_1": 0.7, "variance_2": 2.0, "range_2": 0.5, "smoothness_2": 2.2}
 ONE = {"variance": 1.5, "range": 0.3, "smoothness": 1.2}

@@ -7,7 +7,7 @@ import pytest
 
 import kriglet as kg
 from kriglet.covariances.on_domain import process_on
-from kriglet.domains.continuous import EARTH_RADIUS
+from kriglet.domains.continuous.spaces import EARTH_RADIUS
 
 RANDOM = np.random.default_rng(0).random((40, 2))
 

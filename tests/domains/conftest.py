@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse import linalg
 
-from kriglet.data.naming import describe_rows
+from kriglet.io.naming import describe_rows
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, spatial
 
 from kriglet import InputError
-from kriglet.domains.elements import Elements
-from kriglet.domains.mesh import Mesh
+from kriglet.domains.finite_elements.elements import Elements
+from kriglet.domains.mesh.mesh import Mesh
 
 
 @pytest.fixture

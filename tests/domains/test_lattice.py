@@ -5,7 +5,7 @@ import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kriglet import InputError
-from kriglet.domains.lattice import Lattice
+from kriglet.domains.lattice.lattice import Lattice
 
 PATH = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from kriglet import InputError
-from kriglet.domains.continuous import EARTH_RADIUS
-from kriglet.domains.mesh import Mesh
+from kriglet.domains.continuous.spaces import EARTH_RADIUS
+from kriglet.domains.mesh.mesh import Mesh
 
 SQUARE = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
 HALVES = [[0, 1, 2], [0, 2, 3]]

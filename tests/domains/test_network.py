@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csgraph
 
 from kriglet import InputError
-from kriglet.domains.network import Network
+from kriglet.domains.network.network import Network
 
 XY = ("x", "y")
 CROSS = [[[-1, 0], [0, 0], [1, 0]], [[0, -1], [0, 0], [0, 1]]]

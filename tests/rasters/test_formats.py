@@ -11,9 +11,9 @@ import xarray as xr
 from gridded import north_up, write_tiff
 
 import kriglet as kg
-from kriglet.data.rasters.files import write_raster
-from kriglet.data.rasters.grid import Grid
-from kriglet.data.rasters.raster import Layout
+from kriglet.io.rasters.files import write_raster
+from kriglet.io.rasters.grid import Grid
+from kriglet.io.rasters.raster import Layout
 
 VALUES = np.arange(12.0).reshape(3, 4)
 
@@ -100,7 +100,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, name):
 
 def test_a_missing_extra_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "rasterio", None)
-    for name in [name for name in sys.modules if name.startswith(("kriglet.data.rasters", "kriglet.rasters"))]:
+    for name in [name for name in sys.modules if name.startswith(("kriglet.io.rasters", "kriglet.rasters"))]:
         monkeypatch.delitem(sys.modules, name)
     read_raster = importlib.import_module("kriglet.rasters").read_raster
     with pytest.raises(kg.InputError, match=r'for rasterio\. .* pip install "\.\[raster\]"'):

@@ -12,7 +12,7 @@ from rasterio.warp import transform
 
 import kriglet as kg
 from kriglet.cli.main import main
-from kriglet.data.rasters import grid
+from kriglet.io.rasters import grid
 
 WEST, SOUTH = 500_000, 5_000_000
 AREA = north_up(WEST, SOUTH + 1000, 50)

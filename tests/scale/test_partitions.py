@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
-from kriglet.output.in_parts import predict_part
+from kriglet.maps.in_parts import predict_part
 from kriglet.prediction.table import Predictor
 
 OPTIONS = {"coords": ("x", "y"), "replicate": "year", "covariance": kg.Matern(smoothness=1), "check_scales": False}

@@ -8,7 +8,7 @@ import pytest
 
 import kriglet as kg
 from kriglet.covariances.process import Process
-from kriglet.solvers.seam import Detail, SingularCovariance
+from kriglet.solvers.interface import Detail, SingularCovariance
 
 SITES = 141  # more than a tile, and no multiple of the vector width
 VALUES = {"variance": 2.0, "range": 0.2, "smoothness": 1.3, "nugget": 0.1}

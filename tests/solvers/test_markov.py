@@ -10,9 +10,9 @@ import pytest
 import kriglet as kg
 from kriglet.covariances.on_domain import dependence_intervals, process_on
 from kriglet.linalg import rational, spectrum
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.markov.solver import LEAST_NOISE
 from kriglet.solvers.on_nodes import solver_on
-from kriglet.solvers.seam import Detail
 
 MATERN = {"variance": 2.0, "range": 0.3}
 CASES = {

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 import kriglet as kg
 from kriglet.covariances.process import Process
 from kriglet.runtime.workers import HERE
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.vecchia import shards
 from kriglet.solvers.vecchia.tree import SiteTree
 

@@ -11,7 +11,7 @@ from scipy import linalg, optimize, spatial
 
 import kriglet as kg
 from kriglet.covariances.process import Process
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.tapered import pattern
 
 XY = ["x", "y"]

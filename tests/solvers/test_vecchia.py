@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import kriglet as kg
 from kriglet.covariances.process import Process
-from kriglet.solvers.seam import Detail
+from kriglet.solvers.interface import Detail
 from kriglet.solvers.vecchia.search import nearest
 from kriglet.solvers.vecchia.tree import SiteTree
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from kriglet.confounding.scenarios import RandomField
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
+from kriglet.scenarios.scenario import RandomField
 from kriglet.theory import cameron_martin_path
 
 ERROR = Matern(1.5, 2.0, 1.5)

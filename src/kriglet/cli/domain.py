@@ -47,8 +47,8 @@ def take_domain(options: dict[str, Any], coords: Sequence[str]) -> Any:
 def _lattice(
     path: str, column: str | None, ids: str | None = None, positions: Sequence[str] = (), rule: Any = None
 ) -> Any:
-    from kriglet.data.file_names import split_member
-    from kriglet.data.tables import as_table
+    from kriglet.io.file_names import split_member
+    from kriglet.io.sources import as_table
 
     if split_member(path)[0].suffix.lower() in _POLYGON_FILES:
         if ids or positions:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 def check_output(output: str | None, *inputs: str | None, is_table: bool = False) -> None:
     """Refuse an output before the work, not after it."""
-    from kriglet.data.exports import check_table_writable
-    from kriglet.data.writing import check_writable, refuse_to_overwrite
+    from kriglet.io.exports import check_table_writable
+    from kriglet.io.writing import check_writable, refuse_to_overwrite
 
     if output is not None:
         (check_table_writable if is_table else check_writable)(output)
@@ -22,23 +22,23 @@ def check_output(output: str | None, *inputs: str | None, is_table: bool = False
 
 def read_sites(fit: "kg.Fit", path: str, covariates: dict, constants: dict, crs: str | None) -> "pd.DataFrame":
     """All columns of the table, with those that rasters and constants supply."""
-    from kriglet.data.geometry import has_geometry
+    from kriglet.io.vectors.geometry import has_geometry
 
-    recipe = fit._model.observations.recipe
-    recipe.check_supplied([*covariates, *constants])
-    table = recipe.whole_table(path, supplied=covariates | constants)
+    info = fit._model.observations.info
+    info.check_supplied([*covariates, *constants])
+    table = info.whole_table(path, supplied=covariates | constants)
     if clashing := [name for name in constants if name in table]:
         raise kg.InputError(f"{path} has a column {clashing[0]!r}, so it cannot also be a constant.")
     if covariates:
-        located: dict[str, Any] = {} if has_geometry(table) else {"coords": recipe.coords[:2], "crs": crs or recipe.crs}
+        located: dict[str, Any] = {} if has_geometry(table) else {"coords": info.coords[:2], "crs": crs or info.crs}
         table = kg.sample_rasters(table, covariates, **located)
     return table.assign(**constants)
 
 
 def show_table(table: "pd.DataFrame", output: str | None) -> None:
     """Rounded on the terminal, or with every digit in a file. An index that has names becomes the first columns."""
-    from kriglet.data.exports import write_table
-    from kriglet.output.wording import significant
+    from kriglet.io.exports import write_table
+    from kriglet.wording import significant
 
     table = table.reset_index(drop=not any(table.index.names))
     if output is not None:

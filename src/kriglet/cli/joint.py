@@ -26,7 +26,7 @@ def simulate(
     Example:
       kriglet simulate zinc.kriglet grid.csv --draws 100 --seed 1 --output draws.csv
     """
-    from kriglet.output.prediction_files import write_predictions
+    from kriglet.maps.prediction_files import write_predictions
 
     check_output(output, model, new_sites, is_table=True)
     fit = kg.load(model)
@@ -64,8 +64,8 @@ def average(
       kriglet average zinc.kriglet grid.csv --by soil --scale original --threshold 500
       kriglet average zinc.kriglet grid.csv --over parcels.gpkg --output means.gpkg
     """
-    from kriglet.data.geometry import has_geometry, in_stated_system
-    from kriglet.data.tables import open_source
+    from kriglet.io.sources import open_source
+    from kriglet.io.vectors.geometry import has_geometry, in_stated_system
 
     if new_sites is None and (over is None or covariates or constants):
         raise kg.InputError(

@@ -51,7 +51,7 @@ def plot(model: str, kind: str, output: str, **options: Any) -> None:
     """
     from matplotlib import pyplot
 
-    from kriglet.data.writing import atomic_write
+    from kriglet.io.writing import atomic_write
 
     if (suffix := Path(output).suffix.lower().removeprefix(".")) not in _FORMATS:
         raise kg.InputError(f"Cannot write {output}: end the name in .png, .svg or .pdf.")

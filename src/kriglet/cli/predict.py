@@ -29,7 +29,7 @@ def predict(model: str, new_sites: str | None, output: str, threshold: float | N
       kriglet predict zinc.kriglet --resolution 40 --covariate dist=dist.tif --output zinc.tif
       kriglet predict tmax.kriglet dem.tif --covariate elev=dem.tif --constant year=1995 --output tmax.nc
     """
-    from kriglet.data.gridded import names_raster
+    from kriglet.io.gridded import names_raster
     from kriglet.runtime.cluster import connected
 
     is_map = new_sites is None or names_raster(new_sites)
@@ -54,9 +54,9 @@ def _predict_table(
     crs: str | None,
     **options: Any,
 ) -> None:
-    from kriglet.data.geometry import has_polygons
-    from kriglet.output.partitions import is_folder_to_folder
-    from kriglet.output.prediction_files import write_predictions
+    from kriglet.io.vectors.geometry import has_polygons
+    from kriglet.maps.partitions import is_folder_to_folder
+    from kriglet.maps.prediction_files import write_predictions
 
     if is_folder_to_folder(new_sites, output):
         if covariates or constants or crs:

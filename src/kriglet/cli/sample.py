@@ -21,7 +21,7 @@ def sample(sites: str, covariates: dict[str, str], output: str, **options: Any) 
     Example:
       kriglet sample stations.csv --coords lon lat --covariate elev=dem.tif --output with_elev.csv
     """
-    from kriglet.data.exports import write_table
+    from kriglet.io.exports import write_table
 
     if not covariates:
         raise kg.InputError("Name a raster to sample, as in --covariate elev=dem.tif.")

@@ -29,7 +29,7 @@ def table(model: str, kind: str, output: str | None, **options: Any) -> None:
       kriglet table zinc.kriglet slope-by-scale --term "sqrt(dist)"
       kriglet table zinc.kriglet variogram --bins 10 --directions 4
     """
-    from kriglet.data.naming import check_offered
+    from kriglet.io.naming import check_offered
 
     check_output(output, model, is_table=True)
     found, options = getattr(kg.load(model), kind.replace("-", "_")), given(options)
@@ -50,7 +50,7 @@ def validate(model: str, output: str | None, **options: Any) -> None:
       kriglet validate zinc.kriglet
       kriglet validate zinc.kriglet --hold-out blocks --folds 5 --output held_out.csv
     """
-    from kriglet.output.prediction_files import write_predictions
+    from kriglet.maps.prediction_files import write_predictions
 
     check_output(output, model, is_table=True)
     fit = kg.load(model)

@@ -9,17 +9,17 @@ from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.confounding.finding import Effect, Finding, quoted_coefficients
 from kriglet.confounding.scale_check import check_scales
 from kriglet.confounding.size_limits import check_size_of_fit, check_size_of_scale_check
-from kriglet.confounding.snapshots import snapshots_of
+from kriglet.confounding.time_slices import snapshots_of
 from kriglet.covariances.matern import Matern
-from kriglet.estimation import inference
-from kriglet.estimation.chance_field import without_chance_field
-from kriglet.estimation.choice import Candidate, choose_covariance
-from kriglet.estimation.feasibility import check_feasible
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.model import Model
-from kriglet.estimation.persistence import Persistence, coefficient_inflation
-from kriglet.estimation.refinement import fit_after_pilot, fit_model
-from kriglet.estimation.repeated_rows import without_copied_rows
+from kriglet.inference import intervals as inference
+from kriglet.inference.chance_field import without_chance_field
+from kriglet.inference.choice import Candidate, choose_covariance
+from kriglet.inference.feasibility import check_feasible
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
+from kriglet.inference.persistence import Persistence, coefficient_inflation
+from kriglet.inference.refinement import fit_after_pilot, fit_model
+from kriglet.inference.repeated_rows import without_copied_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def analyse(
     inflation = coefficient_inflation(model, estimate, unmodelled) if unmodelled else 1.0
 
     observations = model.observations
-    names, rows = observations.recipe.column_names, len(observations.response)
+    names, rows = observations.info.column_names, len(observations.response)
 
     findings, reasons = {}, dict.fromkeys(range(len(names)), "the check was turned off")
     if check:
@@ -78,7 +78,7 @@ def analyse(
         reasons |= {j: "no spatial structure" for j in covariates if j not in findings}
     named = {names[j]: finding for j, finding in findings.items()}
 
-    joint = {t.name: t.columns for t in observations.recipe.terms if len(t.columns) > 1 or t.kind == "factor"}
+    joint = {t.name: t.columns for t in observations.info.terms if len(t.columns) > 1 or t.kind == "factor"}
     return Analysis(
         model=final_model,
         estimate=final,

@@ -3,10 +3,10 @@
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.copies import CovariateField
 from kriglet.confounding.heat import Heat
-from kriglet.confounding.ladder import Ladder, into_bands
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.confounding.scale_space import Ladder, into_bands
+from kriglet.confounding.smoothed_covariates import CovariateField
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.runtime.progress import progress
 from kriglet.solvers.system import System
 

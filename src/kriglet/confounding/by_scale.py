@@ -3,8 +3,8 @@
 import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.data.naming import listing
 from kriglet.errors import InputError
+from kriglet.io.naming import listing
 
 
 def slope_by_scale(analysis: Analysis, term: str | None) -> pd.DataFrame:

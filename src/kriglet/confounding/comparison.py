@@ -11,10 +11,10 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN, estimate
-from kriglet.estimation.inference import LEVEL, coefficient_table, parameter_table
-from kriglet.estimation.likelihood import Regression
-from kriglet.estimation.model import Model
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN, estimate
+from kriglet.inference.intervals import LEVEL, coefficient_table, parameter_table
+from kriglet.inference.likelihood import Regression
+from kriglet.inference.model import Model
 
 ASSUMPTIONS = {
     "OLS": "Nothing unmeasured varies with the covariate, and the errors are independent.",
@@ -28,8 +28,8 @@ _NUMBERS = ["estimate", "lower", "upper"]
 
 def compare(analysis: Analysis) -> pd.DataFrame:
     """A row for each term but the intercept, and each method. `note` says why a number is missing."""
-    recipe, coefficients = analysis.model.observations.recipe, analysis.coefficients
-    terms = [recipe.column_names[j] for term in recipe.terms if term.kind != "intercept" for j in term.columns]
+    info, coefficients = analysis.model.observations.info, analysis.coefficients
+    terms = [info.column_names[j] for term in info.terms if term.kind != "intercept" for j in term.columns]
     if not terms:
         raise InputError("The formula has no covariate whose estimates could be compared.")
 
@@ -62,7 +62,7 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
         margin = quantile * np.sqrt(np.square(influence) @ noise) if noise.any() else np.nan
         columns = {"estimate": slopes, "lower": slopes - margin, "upper": slopes + margin}
         note = "" if noise.any() else "no interval without a nugget"
-        return pd.DataFrame({**columns, "note": note}, index=list(observations.recipe.column_names))
+        return pd.DataFrame({**columns, "note": note}, index=list(observations.info.column_names))
 
     return {
         "OLS": table(np.full(regression.rows, regression.residual_variance)),
@@ -72,7 +72,7 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
 
 def _spatial_plus(model: Model) -> pd.DataFrame:
     """Dupont, Wood and Augustin (2022), with kriging in place of both thin plate splines."""
-    observations, names = model.observations, model.observations.recipe.column_names
+    observations, names = model.observations, model.observations.info.column_names
     reasons, design = reasons_not_to_check(observations, model.system), observations.design.copy()
     spatial = _for_covariates(model)
     for j in set(range(len(names))) - set(reasons):

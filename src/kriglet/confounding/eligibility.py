@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.data.observations import Observations
+from kriglet.formula.observations import Observations
 from kriglet.solvers.system import System
 
 FEWEST_SITES, FEWEST_SPARE_ROWS = 30, 25
@@ -19,17 +19,17 @@ _NOT_A_COVARIATE = {
 
 def reasons_not_to_check(observations: Observations, system: System) -> dict[int, str]:
     """The reason for each column of the design that cannot be checked."""
-    recipe, design = observations.recipe, observations.design
-    shared = Counter(variable for term in recipe.terms for variable in term.variables)
+    info, design = observations.info, observations.design
+    shared = Counter(variable for term in info.terms for variable in term.variables)
 
     reasons = {}
-    for term in recipe.terms:
+    for term in info.terms:
         values = design[:, term.columns[0]]
         if term.kind in _NOT_A_COVARIATE:
             reason = _NOT_A_COVARIATE[term.kind]
-        elif (term.kind != "smoothed" and term.variables <= set(recipe.coords)) or _is_trend(values, observations):
+        elif (term.kind != "smoothed" and term.variables <= set(info.coords)) or _is_trend(values, observations):
             reason = "a trend in the coordinates"
-        elif any(shared[variable] > 1 for variable in term.variables - set(recipe.coords)):
+        elif any(shared[variable] > 1 for variable in term.variables - set(info.coords)):
             reason = "its variable is in another term too"
         elif system.most_sites < FEWEST_SITES or len(design) - design.shape[1] < FEWEST_SPARE_ROWS:
             reason = "too few sites"

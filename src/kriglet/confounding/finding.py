@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import linalg
 
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior
-from kriglet.confounding.ladder import Ladder
 from kriglet.confounding.one_slope import FLIPS
-from kriglet.estimation.inference import LEVEL, NORMAL_QUANTILE
+from kriglet.confounding.scale_space import Ladder
+from kriglet.inference.intervals import LEVEL, NORMAL_QUANTILE
 
 Effect = Literal["broad", "fine"]
 STABLE, DEPENDS, INCONCLUSIVE, NOT_CHECKED = "stable", "depends on scale", "inconclusive", "not checked"

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import optimize, special
 
 from kriglet.arrays import Floats
-from kriglet.confounding.ladder import Ladder
+from kriglet.confounding.scale_space import Ladder
 
 # The prior is even in log length and in a coordinate that is the order up to 2, and logarithmic beyond.
 _CELL = np.array([0.2, 0.05])

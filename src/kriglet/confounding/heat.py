@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.copies import Blurring
-from kriglet.confounding.ladder import Ladder
+from kriglet.confounding.scale_space import Ladder
+from kriglet.confounding.smoothed_covariates import Blurring
 from kriglet.covariances.globe_blur import blurred_on_globe
 from kriglet.covariances.process import Process
 from kriglet.domains.choice import Domain, nodes_of
-from kriglet.domains.continuous import EARTH_RADIUS
-from kriglet.domains.globe_grid import GlobeGrid
+from kriglet.domains.continuous.globe_grid import GlobeGrid
+from kriglet.domains.continuous.spaces import EARTH_RADIUS
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.domains.nodal import Nodal
 from kriglet.linalg.resolvents import heat

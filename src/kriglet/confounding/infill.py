@@ -11,13 +11,13 @@ from scipy import linalg
 from kriglet.arguments import Seed, seeded_generator
 from kriglet.arrays import Integers
 from kriglet.confounding.analysis import Analysis
-from kriglet.data.identifiability import check_identifiable
 from kriglet.errors import InputError
-from kriglet.estimation.feasibility import check_feasible
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.inference import coefficient_table
-from kriglet.estimation.model import Model
-from kriglet.estimation.persistence import Persistence, coefficient_inflation
+from kriglet.formula.identifiability import check_identifiable
+from kriglet.inference.feasibility import check_feasible
+from kriglet.inference.gls import Estimate
+from kriglet.inference.intervals import coefficient_table
+from kriglet.inference.model import Model
+from kriglet.inference.persistence import Persistence, coefficient_inflation
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.subsets import restricted
 from kriglet.runtime.progress import progress
@@ -31,7 +31,7 @@ def infill_path(
 ) -> pd.DataFrame:
     """Subsamples take rows of the full design, so a smoothed covariate means the same in all of them."""
     model, observations = analysis.model, analysis.model.observations
-    if not observations.recipe.terms:
+    if not observations.info.terms:
         raise InputError("The formula has no term whose coefficient could be followed.")
     site = np.unique(observations.coordinates, axis=0, return_inverse=True)[1].ravel()
     total = int(site.max()) + 1
@@ -53,13 +53,13 @@ def infill_path(
             persistence = Persistence.of(part, estimate) if analysis.persistence == "allowed for" else None
             inflation = coefficient_inflation(part, estimate, persistence) if persistence else 1.0
             errors = held.response - Kriger(rest, estimate)(held)[0]
-            table = coefficient_table(estimate, observations.recipe.column_names, int(chosen.sum()), inflation)
+            table = coefficient_table(estimate, observations.info.column_names, int(chosen.sum()), inflation)
             tables[size] = table[["estimate", "se", "lower", "upper"]].assign(
                 rmse=math.sqrt(np.mean(errors**2)), rows=chosen.sum(), converged=estimate.converged
             )
             advance(size)
     path = pd.concat(tables, names=["sites", "term"]).swaplevel()
-    return path.loc[list(observations.recipe.column_names)]
+    return path.loc[list(observations.info.column_names)]
 
 
 def _halvings(sites: int, rows: int, terms: int) -> list[int]:
@@ -90,9 +90,9 @@ def _turns(model: Model, site: Integers, smallest: int, random: np.random.Genera
 
 
 def _estimate(model: Model, size: int) -> Estimate:
-    observations, recipe = model.observations, model.observations.recipe
+    observations, info = model.observations, model.observations.info
     try:
-        check_identifiable(observations.design, recipe.column_names, observations.response, recipe.response_name)
+        check_identifiable(observations.design, info.column_names, observations.response, info.response_name)
         check_feasible(model)
         return model.estimate()
     except InputError as error:

@@ -11,15 +11,15 @@ from kriglet.confounding.bands import split_covariates
 from kriglet.confounding.finding import Finding, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, fit_gain
 from kriglet.confounding.heat import heat_on
-from kriglet.confounding.ladder import Ladder
 from kriglet.confounding.one_slope import OneSlopeTest, SlopeTest
 from kriglet.confounding.other_terms import extended, take_out, typical_slopes
+from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
-from kriglet.estimation.gls import estimate_roughly
-from kriglet.estimation.likelihood import Regression
-from kriglet.estimation.model import Model
-from kriglet.estimation.persistence import Persistence
+from kriglet.inference.gls import estimate_roughly
+from kriglet.inference.likelihood import Regression
+from kriglet.inference.model import Model
+from kriglet.inference.persistence import Persistence
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.system import System, Whitening
 

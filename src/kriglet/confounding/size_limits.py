@@ -4,7 +4,7 @@ import numpy as np
 
 from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.errors import InputError
-from kriglet.estimation.model import Model
+from kriglet.inference.model import Model
 from kriglet.runtime.memory import check_memory
 from kriglet.runtime.workers import HERE, current_workers
 from kriglet.solvers.vecchia.solver import Vecchia

@@ -10,7 +10,7 @@ from scipy import special
 from kriglet.covariances import mixture, table
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
-from kriglet.domains.continuous import EARTH_RADIUS
+from kriglet.domains.continuous.spaces import EARTH_RADIUS
 
 _NARROW, _DEGREES = 1e-3, 200  # a width in squared radii, and the terms that the series of any wider one needs
 

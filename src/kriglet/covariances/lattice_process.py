@@ -16,7 +16,7 @@ from kriglet.covariances.nodal_process import FINE_ORDER, NodalProcess
 from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
 from kriglet.covariances.whittle_matern import WhittleMatern
-from kriglet.domains.area_graph import AreaGraph
+from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparsePattern
 from kriglet.linalg.updated import UpdatedFactor

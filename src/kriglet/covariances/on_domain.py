@@ -10,8 +10,8 @@ from kriglet.covariances.lattice_process import Dependence, LatticeProcess
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
 from kriglet.covariances.whittle_matern import WhittleMatern
-from kriglet.domains.area_graph import AreaGraph
 from kriglet.domains.choice import Domain
+from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 

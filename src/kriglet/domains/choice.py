@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kriglet.domains.area_graph import AreaGraph
-from kriglet.domains.continuous import Plane, Sphere, choose_domain
-from kriglet.domains.discretised import Discretised
-from kriglet.domains.element_domain import ElementDomain
-from kriglet.domains.lattice import Lattice
-from kriglet.domains.medium import Medium
+from kriglet.domains.continuous.spaces import Plane, Sphere, choose_domain
+from kriglet.domains.finite_elements.discretised import Discretised
+from kriglet.domains.finite_elements.element_domain import ElementDomain
+from kriglet.domains.finite_elements.medium import Medium
+from kriglet.domains.lattice.area_graph import AreaGraph
+from kriglet.domains.lattice.lattice import Lattice
 from kriglet.domains.nodal import Nodal
 
 Domain = Plane | Sphere | Nodal

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from kriglet.arrays import Floats, Mask
-from kriglet.domains.continuous import Embedding
-from kriglet.domains.elements import DescribeRows
+from kriglet.domains.continuous.spaces import Embedding
+from kriglet.domains.finite_elements.elements import DescribeRows
 from kriglet.domains.operator import Operator
 from kriglet.linalg.resolvents import Resolvents
 

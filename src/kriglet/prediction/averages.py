@@ -13,9 +13,9 @@ import pandas as pd
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats
 from kriglet.errors import KrigletWarning
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.inference import LEVEL
-from kriglet.estimation.model import Model
+from kriglet.inference.gls import Estimate
+from kriglet.inference.intervals import LEVEL
+from kriglet.inference.model import Model
 from kriglet.linalg.lanes import whole_lanes
 from kriglet.prediction.fields import JointField
 from kriglet.prediction.groups import Groups

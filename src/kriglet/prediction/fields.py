@@ -5,12 +5,12 @@ import numpy as np
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.process import JITTER, Process
-from kriglet.estimation.model import Model
+from kriglet.inference.model import Model
 from kriglet.prediction.nodal_field import NodalField
 from kriglet.prediction.stations import StationKriging
 from kriglet.solvers.exact import Exact
+from kriglet.solvers.interface import Piloted, Solver
 from kriglet.solvers.persistent import Stations
-from kriglet.solvers.seam import Piloted, Solver
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.factor import VecchiaFactor
 from kriglet.solvers.vecchia.solver import Vecchia

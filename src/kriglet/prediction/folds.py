@@ -9,10 +9,10 @@ import pandas as pd
 
 from kriglet.arguments import check_count
 from kriglet.arrays import Integers
-from kriglet.data.cells import is_flat
-from kriglet.data.naming import describe_rows
 from kriglet.errors import InputError
-from kriglet.estimation.model import Model
+from kriglet.inference.model import Model
+from kriglet.io.naming import describe_rows
+from kriglet.io.tables.cells import is_flat
 from kriglet.solvers.persistent import Stations
 
 HoldOut = Literal["rows", "stations", "blocks"]

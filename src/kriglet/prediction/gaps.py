@@ -11,20 +11,20 @@ import pandas as pd
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances import names
 from kriglet.covariances.matern import Matern
-from kriglet.data.observations import Observations, read_observations
 from kriglet.domains.choice import Domain
-from kriglet.domains.continuous import Plane, Sphere
+from kriglet.domains.continuous.spaces import Plane, Sphere
 from kriglet.errors import InputError
-from kriglet.estimation.choice import Candidate, choose_covariance
-from kriglet.estimation.feasibility import check_feasible
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.model import Model, Specification
-from kriglet.estimation.refinement import fit_model
+from kriglet.formula.observations import Observations, read_observations
+from kriglet.inference.choice import Candidate, choose_covariance
+from kriglet.inference.feasibility import check_feasible
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model, Specification
+from kriglet.inference.refinement import fit_model
 from kriglet.prediction.table import Predictor
 from kriglet.runtime.threads import spans
 
 if TYPE_CHECKING:
-    from kriglet.data.rasters.grid import Grid
+    from kriglet.io.rasters.grid import Grid
 
 MOST_TO_ESTIMATE_FROM = 150_000
 _PATCH_SIDES, _LONGEST_PATCH = (1, 4, 12), 4  # in pixels, and in layers
@@ -42,7 +42,7 @@ def krige_gaps(stack: Floats, gaps: Mask, grid: "Grid", times: Floats) -> tuple[
     if not len(observed[0]):
         raise InputError("No pixel has data, so there is nothing to fill from.")
     observations = _with_trend(table(*observed).assign(value=stack[observed]), times[wanted[0]], grid.is_geographic)
-    if observations.recipe.time is None and len(times) > 1:
+    if observations.info.time is None and len(times) > 1:
         raise InputError("Only one time has data, so how the images change with time cannot be estimated.")
 
     model, fitted = _fit(observations, observed, Sphere() if grid.is_geographic else Plane())
@@ -50,9 +50,9 @@ def krige_gaps(stack: Floats, gaps: Mask, grid: "Grid", times: Floats) -> tuple[
 
     mean, se = np.empty((2, len(wanted[0])))
     for some in spans(len(mean), _GAPS_AT_ONCE):
-        predicted = predictor(observations.recipe.new_sites(table(*(each[some] for each in wanted)), {}))
+        predicted = predictor(observations.info.new_sites(table(*(each[some] for each in wanted)), {}))
         mean[some], se[some] = predicted["mean"], predicted["se"]
-    return mean, se, f"Kriged as {observations.recipe.formula}, with {names.describe(fitted.process.values)}."
+    return mean, se, f"Kriged as {observations.info.formula}, with {names.describe(fitted.process.values)}."
 
 
 def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain) -> tuple[Model, Estimate]:

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.cells import as_numbers, is_flat
-from kriglet.data.functions import Transforms
-from kriglet.data.naming import describe_rows
-from kriglet.data.recipe import NewSites
-from kriglet.data.tables import as_table
 from kriglet.errors import InputError
-from kriglet.estimation.model import Model
+from kriglet.formula.design_info import NewSites
+from kriglet.formula.functions import Transforms
+from kriglet.inference.model import Model
+from kriglet.io.naming import describe_rows
+from kriglet.io.sources import as_table
+from kriglet.io.tables.cells import as_numbers, is_flat
 from kriglet.prediction.polygons import Polygons
 
 
@@ -27,15 +27,15 @@ class Groups:
 
 
 def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: Any, weights: Any) -> Groups:
-    recipe, polygons = model.observations.recipe, None if over is None else Polygons.read(over, model)
+    info, polygons = model.observations.info, None if over is None else Polygons.read(over, model)
     if new is None:
         if polygons is None or by is not None or weights is not None:
             raise InputError("Give the sites to average as `new`. Only polygons alone, as over=, can do without.")
         new, group, weight = polygons.fill(model)
-        sites = recipe.new_sites(new, transforms)
+        sites = info.new_sites(new, transforms)
         return _weighted(polygons.index, sites, group, np.arange(len(group)), weight, are_areas=True)
 
-    sites = recipe.new_sites(new, transforms)
+    sites = info.new_sites(new, transforms)
     weight = np.ones(len(sites.index)) if weights is None else _checked_weights(weights, new, sites)
     if polygons is None:
         index, row = pd.Index(["all"]), np.flatnonzero(sites.complete)

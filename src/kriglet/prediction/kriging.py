@@ -9,17 +9,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.observations import Observations
-from kriglet.data.recipe import NewSites
 from kriglet.domains.layout import spatial_order
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.model import Model
+from kriglet.formula.design_info import NewSites
+from kriglet.formula.observations import Observations
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
 from kriglet.prediction.stations import StationKriging
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import current_workers
+from kriglet.solvers.interface import Kriging
 from kriglet.solvers.persistent import PersistentSystem
-from kriglet.solvers.seam import Kriging
 
 _MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
 

@@ -8,19 +8,19 @@ import shapely
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.domains.continuous import longitude_first
-from kriglet.domains.discretised import Discretised
-from kriglet.domains.polylines import Polylines
-from kriglet.domains.segments import spread_along
-from kriglet.domains.topology import runs
-from kriglet.estimation.model import Model
+from kriglet.domains.continuous.spaces import longitude_first
+from kriglet.domains.finite_elements.discretised import Discretised
+from kriglet.domains.geometry.polylines import Polylines
+from kriglet.domains.geometry.segments import spread_along
+from kriglet.domains.geometry.topology import runs
+from kriglet.inference.model import Model
 
 _LEAST_SHARE = 0.01  # of a polygon on the mesh, down to which that part still gets all its points
 
 
 class PolygonPoints:
     def __init__(self, model: Model) -> None:
-        self._domain, self._names = model.specification.domain, model.observations.recipe.coords
+        self._domain, self._names = model.specification.domain, model.observations.info.coords
         self._axes = longitude_first(self._names)
 
     def __call__(self, shape: Any, count: int) -> Floats:

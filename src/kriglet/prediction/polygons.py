@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Floats, Integers
-from kriglet.data.naming import listing
-from kriglet.data.tables import as_table, open_source
-from kriglet.domains.continuous import longitude_first
+from kriglet.domains.continuous.spaces import longitude_first
 from kriglet.errors import InputError
-from kriglet.estimation.model import Model
 from kriglet.extras import require_extra
+from kriglet.inference.model import Model
+from kriglet.io.naming import listing
+from kriglet.io.sources import as_table, open_source
 
 # Points must be denser than the data, or they would miss detail that the data reveal.
 _FEWEST_POINTS, _POINTS_PER_STATION = 500, 8
@@ -28,14 +28,14 @@ class Polygons:
 
     @classmethod
     def read(cls, source: Any, model: Model) -> "Polygons":
-        recipe, on_sphere = model.observations.recipe, model.specification.domain.geographic
-        if recipe.areas:
+        info, on_sphere = model.observations.info, model.specification.domain.geographic
+        if info.areas:
             raise InputError("On a lattice, average over areas: give them as `new`, and group them with `by`.")
-        if len(recipe.coords) != 2:
-            raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(recipe.coords)}.")
+        if len(info.coords) != 2:
+            raise InputError(f"Polygons need a fit with two coordinates, but this one has {listing(info.coords)}.")
         source = open_source(source)
-        if (crs := getattr(source, "crs", None)) and (recipe.crs or (on_sphere and not crs.is_geographic)):
-            source = source.to_crs(recipe.crs or "EPSG:4326")
+        if (crs := getattr(source, "crs", None)) and (info.crs or (on_sphere and not crs.is_geographic)):
+            source = source.to_crs(info.crs or "EPSG:4326")
         elif crs and crs.is_geographic and not on_sphere and np.abs(model.observations.coordinates).max() > 720:
             raise InputError(
                 "The polygons are in degrees, but the fit's coordinates are projected, in a system that it does not "
@@ -45,7 +45,7 @@ class Polygons:
         if not geometries:
             raise InputError("There are no polygons to average over.")
         shapes = [_polygon(each, name) for each, name in zip(geometries, attributes.index, strict=True)]
-        return cls(shapes, attributes, on_sphere, longitude_first(recipe.coords))
+        return cls(shapes, attributes, on_sphere, longitude_first(info.coords))
 
     @property
     def index(self) -> pd.Index:
@@ -67,12 +67,12 @@ class Polygons:
         """New sites that cover the polygons and inherit their attributes; each one's polygon; and its weight."""
         from kriglet.prediction.polygon_points import PolygonPoints  # it needs shapely
 
-        recipe = model.observations.recipe
+        info = model.observations.info
         try:
             attributes = as_table(
                 self.attributes,
-                [name for name in recipe.new_columns if name not in recipe.coords],
-                labels=recipe.label_columns,
+                [name for name in info.new_columns if name not in info.coords],
+                labels=info.label_columns,
             )
         except InputError as error:
             raise InputError(
@@ -84,7 +84,7 @@ class Polygons:
         polygon, (x, y, weight) = np.repeat(np.arange(len(cells)), list(map(len, cells))), np.vstack(cells).T
         if not len(polygon):
             raise InputError("No polygon overlaps the domain. Are they in the same coordinates?")
-        places = {recipe.coords[axis]: values for axis, values in zip(self.axes, (x, y), strict=True)}
+        places = {info.coords[axis]: values for axis, values in zip(self.axes, (x, y), strict=True)}
         return attributes.iloc[polygon].assign(**places), polygon, weight
 
 

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from kriglet.data.naming import describe_rows
-from kriglet.data.recipe import NewSites
-from kriglet.domains.discretised import Discretised
+from kriglet.domains.finite_elements.discretised import Discretised
 from kriglet.domains.layout import extent
 from kriglet.errors import KrigletWarning
-from kriglet.estimation.model import Model
+from kriglet.formula.design_info import NewSites
+from kriglet.inference.model import Model
+from kriglet.io.naming import describe_rows
 
 _NOTABLE_MOVE = 0.1  # of an edge; less than that is lost in the elements' own error
 
@@ -35,18 +35,18 @@ class Relatedness:
         return Relatedness(min(self.least_outside, other.least_outside), self.unseen + other.unseen)
 
     def warn(self, model: Model) -> None:
-        recipe, span = model.observations.recipe, extent(model.box)
+        info, span = model.observations.info, extent(model.box)
         if span < self.least_outside < np.inf:
             warnings.warn(
                 f"All new sites lie far outside the data: at least {self.least_outside:.3g} away, while the data span "
-                f"{span:.3g}. Are {', '.join(recipe.coords)} in other units (km and metres?), swapped, "
+                f"{span:.3g}. Are {', '.join(info.coords)} in other units (km and metres?), swapped, "
                 "or in another projection than in the fit?",
                 KrigletWarning,
                 stacklevel=6,
             )
         if self.unseen:
             warnings.warn(
-                f"{self.unseen:,} new rows have a value of {recipe.replicate!r} that is not in the data, "
+                f"{self.unseen:,} new rows have a value of {info.replicate!r} that is not in the data, "
                 "so their prediction is the trend and any persistent part alone.",
                 KrigletWarning,
                 stacklevel=6,
@@ -59,7 +59,7 @@ def warn_if_unrelated(model: Model, new: NewSites) -> None:
 
 
 def warn_if_moved(model: Model, new: NewSites) -> None:
-    nodes, names = model.nodes, model.observations.recipe.coords
+    nodes, names = model.nodes, model.observations.info.coords
     if not isinstance(nodes, Discretised):
         return
     describe, unit = partial(describe_rows, new.index[new.complete]), " km" * nodes.geographic

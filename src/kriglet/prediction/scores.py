@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from kriglet.errors import InputError
-from kriglet.estimation.inference import LEVEL, NORMAL_QUANTILE
+from kriglet.inference.intervals import LEVEL, NORMAL_QUANTILE
 
 
 def score(truth: ArrayLike, mean: ArrayLike, se: ArrayLike) -> pd.Series:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats
-from kriglet.data.recipe import NewSites
 from kriglet.errors import InputError
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.model import Model
+from kriglet.formula.design_info import NewSites
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
 from kriglet.prediction.fields import JointField
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.relatedness import warn_if_unrelated

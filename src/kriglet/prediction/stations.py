@@ -5,7 +5,7 @@ from scipy import linalg, spatial
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.covariances.process import Process
-from kriglet.estimation.model import Model
+from kriglet.inference.model import Model
 from kriglet.runtime.threads import spans
 
 _SAME_STATION = 1e-9  # of the data's extent

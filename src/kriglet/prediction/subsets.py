@@ -1,8 +1,8 @@
 """A model on some of its rows."""
 
 from kriglet.arrays import Mask
-from kriglet.data.observations import Observations
-from kriglet.estimation.model import Model
+from kriglet.formula.observations import Observations
+from kriglet.inference.model import Model
 
 
 def restricted(model: Model, rows: Mask, observations: Observations | None = None) -> Model:

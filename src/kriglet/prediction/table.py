@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.data.observations import Observations
-from kriglet.data.recipe import NewSites
 from kriglet.errors import InputError, check_choice
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.inference import NORMAL_QUANTILE
-from kriglet.estimation.model import Model
+from kriglet.formula.design_info import NewSites
+from kriglet.formula.observations import Observations
+from kriglet.inference.gls import Estimate
+from kriglet.inference.intervals import NORMAL_QUANTILE
+from kriglet.inference.model import Model
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.relatedness import warn_if_unrelated
 
@@ -69,9 +69,9 @@ def predictions(
 def check_request(model: Model, target: Target, scale: Scale) -> None:
     check_choice("target", target, Target)
     check_choice("scale", scale, Scale)
-    recipe = model.observations.recipe
-    if scale == "original" and recipe.response_log is None and recipe.response_name not in model.observations.table:
-        raise InputError(f"The original scale is offered for a logarithm of a column, not for {recipe.response_name}.")
+    info = model.observations.info
+    if scale == "original" and info.response_log is None and info.response_name not in model.observations.table:
+        raise InputError(f"The original scale is offered for a logarithm of a column, not for {info.response_name}.")
 
 
 def check_threshold(threshold: object) -> None:
@@ -80,12 +80,12 @@ def check_threshold(threshold: object) -> None:
 
 
 def logarithm_to_undo(model: Model, scale: Scale) -> tuple[float, float] | None:
-    return model.observations.recipe.response_log if scale == "original" else None
+    return model.observations.info.response_log if scale == "original" else None
 
 
 def scale_name(model: Model, scale: Scale) -> str:
-    recipe = model.observations.recipe
-    return recipe.parsed.columns[0] if logarithm_to_undo(model, scale) else recipe.response_name
+    info = model.observations.info
+    return info.parsed.columns[0] if logarithm_to_undo(model, scale) else info.response_name
 
 
 def noise_variance(estimate: Estimate, new: NewSites | Observations, target: Target) -> Floats:

@@ -10,16 +10,16 @@ import pandas as pd
 
 from kriglet.arrays import Floats, Mask
 from kriglet.errors import InputError, KrigletWarning, check_choice
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.likelihood import likelihood
-from kriglet.estimation.model import Model
+from kriglet.inference.gls import Estimate
+from kriglet.inference.likelihood import likelihood
+from kriglet.inference.model import Model
 from kriglet.prediction.folds import DEFAULT_FOLDS, HoldOut, given_folds, random_folds
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.scores import score
 from kriglet.prediction.subsets import restricted
 from kriglet.prediction.table import COLUMNS, noise_variance, with_limits
 from kriglet.runtime.progress import progress
-from kriglet.solvers.seam import Detail, Piloted, Sums
+from kriglet.solvers.interface import Detail, Piloted, Sums
 
 _NOTHING_LEFT = 1e-9  # the share of the information on a coefficient that counts as none
 
@@ -82,7 +82,7 @@ def cross_validate(
         )
     table = pd.DataFrame(np.column_stack(with_limits(mean, np.sqrt(variance))), data.rows, COLUMNS)
     table.insert(0, "observed", data.response)
-    table["fold"], table.attrs["scale"] = np.arange(len(table)) if fold is None else fold, data.recipe.response_name
+    table["fold"], table.attrs["scale"] = np.arange(len(table)) if fold is None else fold, data.info.response_name
     return CrossValidation(score(data.response, mean, table["se"]), table)
 
 

@@ -13,11 +13,11 @@ import pandas as pd
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
-from kriglet.data.cells import is_flat
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.errors import InputError, check_choice
-from kriglet.estimation.gls import Estimate
-from kriglet.estimation.model import Model
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
+from kriglet.io.tables.cells import is_flat
 from kriglet.prediction.fields import JointField
 from kriglet.runtime.compilation import compiled
 
@@ -37,7 +37,7 @@ def variogram(
     along: Along = "space",
 ) -> pd.DataFrame:
     check_choice("along", along, Along)
-    if model.observations.recipe.areas:
+    if model.observations.info.areas:
         raise InputError("A variogram needs distances, and a lattice has only neighbours.")
     field = _field_covariance(model, estimate.process)
     positions, stratum = _positions_and_strata(model, estimate.process, along)

@@ -11,7 +11,7 @@ from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.linalg import dense
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import (
+from kriglet.solvers.interface import (
     SMALLEST_PIVOT,
     Detail,
     Factor,

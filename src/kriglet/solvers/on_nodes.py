@@ -10,8 +10,8 @@ from kriglet.covariances.process import Process
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.solvers.exact import DenseFactor, Exact, ExactSolver
+from kriglet.solvers.interface import Solver
 from kriglet.solvers.markov.solver import Markov
-from kriglet.solvers.seam import Solver
 
 # Of distinct sites, and of those times the nodes.
 _LARGEST_EXACT_DEFAULT, _LARGEST_EXACT = (1000, 3.5e7), (2500, 1e8)

@@ -16,7 +16,7 @@ from kriglet.covariances.process import Process
 from kriglet.domains.layout import spatial_order
 from kriglet.linalg import dense
 from kriglet.runtime.workers import HERE, using
-from kriglet.solvers.seam import Detail, Sums, directions_for
+from kriglet.solvers.interface import Detail, Sums, directions_for
 from kriglet.solvers.system import System, Whitening
 
 MOST_STATIONS = 1200

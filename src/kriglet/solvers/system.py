@@ -17,8 +17,8 @@ from kriglet.domains.nodal import Nodal
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import HERE, Result, current_workers
 from kriglet.solvers.exact import Exact
+from kriglet.solvers.interface import Detail, Factor, SiteSolver, Solver, Sums
 from kriglet.solvers.on_nodes import solver_on
-from kriglet.solvers.seam import Detail, Factor, SiteSolver, Solver, Sums
 from kriglet.solvers.vecchia.solver import Vecchia
 
 # The default is exact while all factorisations together cost no more than one of this many sites.

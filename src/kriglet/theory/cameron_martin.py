@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from kriglet.arguments import Seed, check_number, seeded_generator
 from kriglet.arrays import Floats
-from kriglet.confounding.scenarios import matern_process, site_points
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.runtime.threads import single_threaded_blas
+from kriglet.scenarios.scenario import matern_process, site_points
 from kriglet.solvers.exact import Exact
-from kriglet.solvers.seam import Detail, SingularCovariance, Solver
+from kriglet.solvers.interface import Detail, SingularCovariance, Solver
 from kriglet.solvers.system import System
 from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.theory.arguments import sample_sizes, vector

@@ -9,13 +9,13 @@ from scipy import special
 
 from kriglet.arguments import check_number
 from kriglet.arrays import Floats
-from kriglet.confounding.scenarios import MOST_DENSE_SITES, site_points
 from kriglet.covariances.wendland import Wendland
 from kriglet.errors import InputError
-from kriglet.estimation.inference import LEVEL
+from kriglet.inference.intervals import LEVEL
 from kriglet.linalg import dense
 from kriglet.runtime.threads import parallel_map, single_threaded_blas, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT
+from kriglet.scenarios.scenario import MOST_DENSE_SITES, site_points
+from kriglet.solvers.interface import SMALLEST_PIVOT
 from kriglet.theory.arguments import vector
 from kriglet.theory.equivalent_measures import check_infill_dimension, microergodic
 from kriglet.theory.spectra import Covariance, given_parameters

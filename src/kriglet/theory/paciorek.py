@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from kriglet.arguments import check_number
 from kriglet.arrays import Floats
-from kriglet.confounding.scenarios import MOST_DENSE_SITES, matern_process, site_points
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import JITTER
 from kriglet.errors import InputError
 from kriglet.linalg import dense
 from kriglet.runtime.threads import single_threaded_blas
+from kriglet.scenarios.scenario import MOST_DENSE_SITES, matern_process, site_points
 from kriglet.theory.arguments import vector
 
 

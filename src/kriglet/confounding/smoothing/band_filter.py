@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.copies import CovariateField
 from kriglet.confounding.eligibility import FEWEST_SITES
-from kriglet.confounding.ladder import Ladder, into_bands
+from kriglet.confounding.scale_space import Ladder, into_bands
+from kriglet.confounding.smoothed_covariates import CovariateField
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.covariances.covariance import check_parameter
 from kriglet.covariances.on_domain import process_on
 from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.process import JITTER
-from kriglet.data.state import checked_array
-from kriglet.estimation.gls import LEAST_SPATIAL_GAIN
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN
+from kriglet.state import checked_array
 
 
 @dataclass(frozen=True, eq=False)

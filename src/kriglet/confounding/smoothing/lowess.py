@@ -9,7 +9,7 @@ from scipy import interpolate, spatial
 from kriglet.arrays import Floats
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.windows import Windows
-from kriglet.data.state import checked_array
+from kriglet.state import checked_array
 
 _ROBUSTNESS_PASSES = 3
 _DELTA = 0.01  # on a line, sites within this share of its length are interpolated

@@ -8,15 +8,15 @@ from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.on_domain import simplest_covariance
-from kriglet.data.expressions import Column, Expression
 from kriglet.errors import InputError
+from kriglet.formula.expressions import Column, Expression
 
 
 def smoothed_formula(analysis: Analysis) -> str:
     """The formula with each covariate that depends on scale inside `fractional`."""
-    recipe, mismatched = analysis.model.observations.recipe, _mismatched(analysis)
+    info, mismatched = analysis.model.observations.info, _mismatched(analysis)
     if not mismatched:
-        return recipe.formula
+        return info.formula
     heat = heat_on(analysis.model.specification.domain, analysis.model.sites)
     width = heat.extent(heat.chart(analysis.model.sites))
 
@@ -28,9 +28,9 @@ def smoothed_formula(analysis: Analysis) -> str:
         length = min(found.length or 1, 0.999 * longest_length(width, found.order))
         return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise})"
 
-    terms = [":".join(map(spelled, term)) for term in recipe.parsed.terms if term]
-    no_intercept = [] if () in recipe.parsed.terms else ["0"]
-    return f"{_as_factor(recipe.parsed.response)} ~ {' + '.join(no_intercept + terms)}"
+    terms = [":".join(map(spelled, term)) for term in info.parsed.terms if term]
+    no_intercept = [] if () in info.parsed.terms else ["0"]
+    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms)}"
 
 
 def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:

@@ -15,9 +15,9 @@ from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess
-from kriglet.data.functions import Rows, Transforms
-from kriglet.data.state import checked_array
 from kriglet.domains.choice import GivenDomain, domain_for, nodes_of
+from kriglet.formula.functions import Rows, Transforms
+from kriglet.state import checked_array
 
 _LEAST_ORDER = -2  # the ladder's shortest blurs cannot imitate a steeper gain
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.linalg.rational import inverse_root
+from kriglet.solvers.interface import Factor
 from kriglet.solvers.markov.layout import Layout
 from kriglet.solvers.markov.posterior import Posterior
-from kriglet.solvers.seam import Factor
 
 _ROOT_TOLERANCE = 1e-4
 _POWER_STEPS, _POWER_MARGIN = 8, 3.0

@@ -16,8 +16,8 @@ from kriglet.covariances.precision import Block, Precision
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparseFactor
 from kriglet.linalg.updated import UpdatedFactor
+from kriglet.solvers.interface import SingularCovariance
 from kriglet.solvers.markov.layout import Layout
-from kriglet.solvers.seam import SingularCovariance
 
 # A precision of high degree on a fine mesh loses digits. Beyond this condition number, see how many are left.
 SAFE_CONDITION = 1e11

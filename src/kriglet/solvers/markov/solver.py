@@ -14,9 +14,9 @@ from kriglet.covariances.precision import Block
 from kriglet.covariances.process import Process
 from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
+from kriglet.solvers.interface import Detail, Kriging, SiteSolver, Sums, gram_over_replicates
 from kriglet.solvers.markov.factor import MarkovFactor
 from kriglet.solvers.markov.posterior import Pinned, Posterior, Readings
-from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums, gram_over_replicates
 
 # Noise, as a share of the field's variance, below which the data's precision would drown the field's in rounding.
 LEAST_NOISE = 1e-6

@@ -12,7 +12,7 @@ from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.runtime.memory import memory_budget
-from kriglet.solvers.seam import SMALLEST_PIVOT, Factor, SingularCovariance
+from kriglet.solvers.interface import SMALLEST_PIVOT, Factor, SingularCovariance
 from kriglet.solvers.tapered.pattern import Pattern, TooWide
 
 _ROOM_TO_GROW, _MOST_SLACK = 1.1, 1.35  # of a pattern, over a support that is being estimated

@@ -13,7 +13,7 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
-from kriglet.solvers.seam import Detail, Factor, Kriging, SiteSolver, Sums, gram_over_replicates
+from kriglet.solvers.interface import Detail, Factor, Kriging, SiteSolver, Sums, gram_over_replicates
 from kriglet.solvers.system import default_solver
 from kriglet.solvers.tapered.matrix import Sparsity, TaperedMatrix
 

@@ -10,7 +10,7 @@ from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.seam import SMALLEST_PIVOT, Detail, SingularCovariance, Sums, directions_for
+from kriglet.solvers.interface import SMALLEST_PIVOT, Detail, SingularCovariance, Sums, directions_for
 from kriglet.solvers.vecchia import kernels
 from kriglet.solvers.vecchia.shards import Shard
 

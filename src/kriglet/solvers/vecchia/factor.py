@@ -13,7 +13,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
-from kriglet.solvers.seam import Factor
+from kriglet.solvers.interface import Factor
 from kriglet.solvers.vecchia.matrix import ShardedMatrix
 
 _MOST_ITERATIONS, _LEFT_OF_NOISE = 50, 1e-3

@@ -16,7 +16,7 @@ from kriglet.covariances.process import Process
 from kriglet.domains.layout import Snapping
 from kriglet.errors import InputError
 from kriglet.runtime.workers import HERE, current_workers, using
-from kriglet.solvers.seam import Detail, Kriging, SiteSolver, Sums
+from kriglet.solvers.interface import Detail, Kriging, SiteSolver, Sums
 from kriglet.solvers.vecchia.conditionals import kernel_sites, krige, shard_sums, shard_weights
 from kriglet.solvers.vecchia.factor import NoisyField, VecchiaFactor
 from kriglet.solvers.vecchia.indicators import add_indicator_products

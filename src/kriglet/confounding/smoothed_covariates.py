@@ -1,0 +1,137 @@
+"""Blurred copies of a covariate: krige it, then apply the heat kernel to the kriged field."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kriglet.arrays import Floats
+from kriglet.covariances.matern import Matern
+from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.process import JITTER, Process
+from kriglet.domains.continuous.globe_grid import GlobeGrid
+from kriglet.domains.continuous.heat_grid import HeatGrid
+from kriglet.domains.layout import extent, local_spacings
+from kriglet.inference.gls import estimate_with_gain
+from kriglet.inference.likelihood import Regression
+from kriglet.runtime.threads import spans
+from kriglet.runtime.workers import Held, current_workers
+from kriglet.solvers.exact import Exact
+from kriglet.solvers.interface import SiteSolver
+from kriglet.solvers.system import System
+from kriglet.solvers.vecchia.solver import Vecchia, VecchiaSolver
+
+MOST_EXACT_SITES = 1200
+_NEIGHBORS = {1: 30, 2: 30, 3: 50}
+_FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.48, 1.3  # of the grid, in site spacings
+_KRIGED_BLUR = 0.25  # time in squared grid steps; what goes onto the grid has no detail that the grid would alias
+
+
+@dataclass(frozen=True)
+class CovariateField:
+    mean: float
+    process: Process
+    evidence: float  # of spatial structure: the gain in log-likelihood over independent values
+
+    @classmethod
+    def fit(cls, system: System, values: Floats, dimension: int) -> "CovariateField":
+        regression = Regression.of(np.ones((len(values), 1)), values)
+        fitted = estimate_with_gain(system, regression, {**Matern().parameters, "nugget": None})
+        process = replace(fitted.process, dimension=dimension, free=(), jitter=JITTER)
+        return cls(float(fitted.coefficients[0]), process, fitted.spatial_gain)
+
+
+class Blurring:
+    """Blurs fields that are observed at `points` (in spatial order) for each of `times`, and reads them at `targets`.
+
+    On few sites this is exact. On many, a short blur is kriged from each target's neighbours; for the longer
+    ones the field is kriged onto a grid once, and filtered there.
+    """
+
+    FINEST_STEP = _FINEST_STEP
+    blurred: Callable[..., PairFunctions] = staticmethod(Process.blurred)
+
+    def __init__(self, points: Floats, targets: Floats, times: Floats, dimension: int | None = None) -> None:
+        self._points, self._times, self._targets = points, times, targets
+        self._direct, self._grid = len(times), None
+        self.first_accurate = 0
+        """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
+        self._dimension = dimension or points.shape[1]
+        dense = len(points) <= MOST_EXACT_SITES or not extent(points)
+        self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).set_up(
+            points, np.zeros(len(points))
+        )
+        self._workers = current_workers(0 if dense else len(points))
+        self._held_solver = self._workers.send([self._solver])
+        self._located = self._locate(targets)
+        spacing = None if dense else float(np.quantile(local_spacings(points, self._dimension), 0.1))
+        if (grid := self._grid_for(spacing)) is None:
+            return
+
+        self._direct = int(np.searchsorted(times, grid.least_time + _KRIGED_BLUR * grid.step**2))
+        if spacing and grid.step > _COARSEST_ACCURATE_STEP * spacing:
+            self.first_accurate = self._direct
+        if self._direct < len(times):
+            self._grid = grid, self._locate(grid.nodes())
+
+    def _grid_for(self, spacing: float | None) -> HeatGrid | GlobeGrid | None:
+        """`spacing` is that of the denser sites, or None if they are few enough to krige exactly."""
+        if spacing is None:
+            return None
+        points, (count, dimension) = self._points, self._points.shape
+        reach = 3 * extent(points)
+        grid = HeatGrid(points, self.FINEST_STEP * spacing, reach)
+        while grid.size > (most := max((dimension + 0.2) * count, 75_000 * dimension)):
+            grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)
+        return grid
+
+    def __call__(self, process: Process, values: Floats) -> Floats:
+        """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
+        if isinstance(self._solver, VecchiaSolver) and self._is_noisy(process):
+            process, values = process.without_noise, self._solver.factor(process).denoise(values)
+        copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
+        held_values = self._workers.send([values])
+        if self._direct:
+            copies[:, : self._direct] = self._krige(process, held_values, self._times[: self._direct], self._located)
+        if self._grid is not None:
+            grid, nodes = self._grid
+            head_start = _KRIGED_BLUR * grid.step**2
+            on_grid = self._krige(process, held_values, np.array([head_start]), nodes)
+            rest, longer = self._times[self._direct :] - head_start, copies[:, self._direct :]
+            for replicate, field in enumerate(on_grid[:, 0].T):
+                grid.blur(field, rest, self._targets, longer[..., replicate])
+        return copies
+
+    def _locate(self, targets: Floats) -> list[Held]:
+        pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]
+        return self._workers.keep(_locate, self._held_solver * len(pieces), pieces)
+
+    def _krige(self, process: Process, values: list[Held], times: Floats, located: list[Held]) -> Floats:
+        work, count = partial(_krige, process=process, blurred=self.blurred, times=tuple(times)), len(located)
+        parts = self._workers.run(work, self._held_solver * count, values * count, located)
+        return parts[0] if count == 1 else np.concatenate(parts)
+
+    def _is_noisy(self, process: Process) -> bool:
+        """Whether kriging averages over many sites. A few neighbours then miss much, so the noise must go first."""
+        points, stride = self._points, 1 + len(self._points) // 200
+        between = self._solver.locate((points[:-1:stride] + points[1::stride]) / 2)
+        explained = self._solver.kriging(process, points[:, :0], process.functions.first)(between)[1]
+        return bool(process.values["nugget"] > 2 * np.median(process.variance - explained))
+
+
+def _locate(solver: SiteSolver, targets: Floats) -> Any:
+    return solver.locate(targets)
+
+
+def _krige(
+    solver: SiteSolver,
+    values: Floats,
+    located: Any,
+    process: Process,
+    blurred: Callable[..., PairFunctions],
+    times: tuple,
+) -> Floats:
+    return solver.kriging(process, values, blurred(process, times))(located)[0]

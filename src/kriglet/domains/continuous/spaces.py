@@ -1,0 +1,116 @@
+"""Flat space and the globe. Both place sites in a Euclidean space, where distances are straight lines."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from kriglet.arrays import Floats
+from kriglet.errors import InputError
+from kriglet.io.axes import east_and_north, names_degrees
+
+EARTH_RADIUS = 6371.0088  # km, the mean radius
+# Within this angle of its centre, the azimuthal equidistant projection stretches no distance by more than 7%.
+_REGION_DEGREES = 35
+
+Embedding = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Flat space of one, two or three dimensions. Distances are in the units of the coordinates."""
+
+    geographic = False
+    is_extensible = True
+    """Whether the default covariance may go beyond a single component."""
+
+    def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
+        """The map from coordinates to points, centred on the data so that large offsets cost no precision."""
+        centre = np.array([(axis.min() + axis.max()) / 2 for axis in coordinates.T])
+        return lambda some: np.ascontiguousarray(some - centre)
+
+    def flatten(self, points: Floats) -> Floats | None:
+        return points
+
+    def stretchable_axes(self, points: Floats) -> set[int]:
+        """The axes along which an anisotropy can act."""
+        varying = {axis for axis, values in enumerate(points.T) if np.ptp(values)}
+        some = points[:: 1 + len(points) // 5000]
+        return varying if np.linalg.matrix_rank(some - some[0], rtol=1e-9) > 1 else set()
+
+    def describe(self, dimension: int) -> str:
+        space = {1: "a line", 2: "a plane", 3: "three dimensions"}[dimension]
+        return f"{space}, distances in the coordinates' units"
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """The globe, from longitude and latitude in degrees. Distances are chords, in km."""
+
+    geographic = is_extensible = True
+
+    def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
+        """The map from coordinates to km east, north and up from the middle of a region, or else from the pole."""
+        if coordinates.shape[1] != 2:
+            raise InputError(
+                f"The sphere needs two coordinates, longitude and latitude; got {', '.join(names)}. "
+                "If they are all in one unit of length, choose the plane as the domain."
+            )
+        order = longitude_first(names)
+        names = [names[i] for i in order]
+        directions = _directions(coordinates[:, order], names)
+        x, y, z = middle = directions.mean(axis=0)
+        longitude, latitude = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
+        if (directions @ middle).min() <= np.linalg.norm(middle) * special.cosdg(_REGION_DEGREES):
+            latitude = np.pi / 2
+        east = np.array([-np.sin(longitude), np.cos(longitude), 0])
+        up = np.array([*np.cos(latitude) * np.array([np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
+        frame = EARTH_RADIUS * np.column_stack([east, np.cross(up, east), up])
+        return lambda some: (_directions(some[:, order], names) - up) @ frame
+
+    def flatten(self, points: Floats) -> Floats | None:
+        """A map of the sites in km, or None when they cover too much of the globe for one."""
+        sideways = np.hypot(points[:, 0], points[:, 1])
+        angle = np.arctan2(sideways, points[:, 2] + EARTH_RADIUS)
+        if angle.max() > np.radians(_REGION_DEGREES):
+            return None
+        return points[:, :2] / np.sinc(angle / np.pi)[:, None]
+
+    def stretchable_axes(self, points: Floats) -> set[int]:
+        """A region can be stretched along any bearing, and the globe only along its axis."""
+        return {2} if self.flatten(points) is None else {0, 1}
+
+    def describe(self, dimension: int) -> str:
+        return "the sphere, distances in km (chords)"
+
+
+def longitude_first(names: Sequence[str]) -> list[int]:
+    """The positions of longitude and latitude among two columns."""
+    return [names.index(name) for name in east_and_north(names)]
+
+
+def choose_domain(given: object, names: Sequence[str], geographic: bool | None) -> Plane | Sphere:
+    """The domain asked for; otherwise the sphere for a geographic CRS or for columns named as such."""
+    if isinstance(given, Plane | Sphere):
+        return given
+    if given is None:
+        if geographic is None:
+            geographic = names_degrees(names)
+        return Sphere() if geographic else Plane()
+    if isinstance(given, str) and given.lower() in ("plane", "sphere"):
+        return Sphere() if given.lower() == "sphere" else Plane()
+    raise InputError(f"domain must be Plane(), Sphere(), or a Mesh, Network or Lattice; got {given!r}.")
+
+
+def _directions(degrees: Floats, names: Sequence[str]) -> Floats:
+    for column, name, kind, limit in zip(degrees.T, names, ("longitude", "latitude"), (720, 90), strict=True):
+        if np.abs(column).max(initial=0) > limit:
+            raise InputError(
+                f"'{name}' reaches {column[np.abs(column).argmax()]:g}, which is no {kind}. Are longitude and "
+                "latitude swapped? If the coordinates are projected, choose the plane as the domain."
+            )
+    # Rounding makes 380.1 and 20.1 degrees the very same site.
+    longitude, latitude = (degrees[:, 0] % 360).round(11), degrees[:, 1]
+    ring = special.cosdg(latitude)
+    return np.column_stack([ring * special.cosdg(longitude), ring * special.sindg(longitude), special.sindg(latitude)])

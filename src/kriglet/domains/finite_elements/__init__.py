@@ -1,0 +1,1 @@
+"""What meshes and networks share: elements, their matrices, and a medium that varies."""

@@ -1,0 +1,1 @@
+"""Bounded regions and surfaces, cut into triangles."""

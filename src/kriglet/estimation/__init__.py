@@ -1,1 +1,0 @@
-"""The model, its likelihood and the inference that follows from it."""

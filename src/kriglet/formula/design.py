@@ -1,0 +1,130 @@
+"""The design matrix: formulaic codes the factors, multiplies them and names the columns."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+from formulaic.parser import types as syntax
+from formulaic.transforms import C
+
+from kriglet.arrays import Floats
+from kriglet.errors import InputError
+from kriglet.formula.evaluation import EVALUATION_ERRORS, Basis, Categories, Evaluator, FactorValue
+from kriglet.formula.expressions import Call, Expression, columns_of, walk
+from kriglet.formula.parsing import Formula
+
+_MAX_COLUMNS = 5_000
+_MAX_CELLS = 500_000_000
+_CELLS_PER_BLOCK = 4_000_000
+
+TermKind = Literal["intercept", "numeric", "factor", "spline", "interaction", "smoothed"]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One term of the formula, its columns in the design, and the data columns it uses."""
+
+    name: str
+    columns: tuple[int, ...]
+    variables: frozenset[str]
+    kind: TermKind
+
+
+@dataclass(frozen=True)
+class Design:
+    matrix: Floats
+    column_names: tuple[str, ...]
+    terms: tuple[Term, ...]
+
+
+def build_design(formula: Formula, evaluator: Evaluator) -> Design:
+    rows = len(evaluator.table)
+    if not formula.terms:
+        return Design(np.empty((rows, 0)), (), ())
+    values = {factor.text: evaluator.factor(factor) for factor in formula.factors}
+    # formulaic holds several copies of what it builds, so it gets a block of rows at a time.
+    step = _CELLS_PER_BLOCK // _checked_width(formula, values, rows)
+    first = _materialise(formula, values, range(min(step, rows)))
+    matrix = np.empty((rows, first.shape[1]))
+    matrix[:step] = first
+    for start in range(step, rows, step):
+        matrix[start : start + step] = _materialise(formula, values, range(start, min(start + step, rows)))
+
+    names: list[str] = []
+    terms = []
+    for factors, encoded in zip(formula.terms, first.model_spec.structure, strict=True):
+        columns = tuple(range(len(names), len(names) + len(encoded.columns)))
+        names += encoded.columns
+        name = ":".join(factor.text for factor in factors) or "Intercept"
+        if columns:
+            terms.append(Term(name, columns, frozenset(columns_of(*factors)), _kind(factors, values, formula)))
+    if len(set(names)) < len(names):
+        raise InputError(f"Two terms would both be called {max(names, key=names.count)!r}. Rename that column.")
+    return Design(matrix, tuple(names), tuple(terms))
+
+
+def _checked_width(formula: Formula, values: dict[str, FactorValue], rows: int) -> int:
+    """A bound on the number of columns, refused if the matrix would be too large."""
+    widths = {}
+    for term in formula.terms:
+        widths[":".join(factor.text for factor in term)] = math.prod(_width(values[factor.text]) for factor in term)
+    total = max(sum(widths.values()), 1)
+    if total > _MAX_COLUMNS or total * rows > _MAX_CELLS:
+        widest = max(widths, key=widths.__getitem__)
+        raise InputError(
+            f"The design would be too large: {rows:,} rows by {total:,} columns ({8e-9 * rows * total:.1f} GB), "
+            f"of which {widest} needs {widths[widest]:,}. Is that an identifier, or a number taken as a factor?"
+        )
+    return total
+
+
+def _width(value: FactorValue) -> int:
+    if isinstance(value, Categories):
+        return len(value.levels)
+    return len(value.columns) if isinstance(value, Basis) else 1
+
+
+def _materialise(formula: Formula, values: dict[str, FactorValue], rows: range) -> Any:
+    intercept = [syntax.Factor("1", eval_method="literal")]
+    terms = [
+        syntax.Term([syntax.Factor(factor.text, eval_method="lookup") for factor in term] or intercept)
+        for term in formula.terms
+    ]
+    context = {text: _for_formulaic(value, slice(rows.start, rows.stop)) for text, value in values.items()}
+    try:
+        with np.errstate(all="ignore"):
+            return formulaic.SimpleFormula(terms, _ordering="none").get_model_matrix(
+                pd.DataFrame(index=range(len(rows))), context=context, output="numpy", na_action="ignore"
+            )
+    except (FormulaicError, *EVALUATION_ERRORS) as error:
+        raise InputError(f"Cannot build the terms of the formula: {error}") from error
+
+
+def _for_formulaic(value: FactorValue, rows: slice) -> Any:
+    if isinstance(value, Categories):
+        levels = pd.Index(value.levels, dtype=object)
+        return C(pd.Series(pd.Categorical.from_codes(value.codes[rows], levels)), value.contrasts)
+    if isinstance(value, Basis):
+        return formulaic.FactorValues(
+            {key: column[rows] for key, column in value.columns.items()},
+            kind="numerical",
+            spans_intercept=value.spans_intercept,
+            drop_field=next(iter(value.columns), None),
+        )
+    return value[rows].astype(float, copy=False)
+
+
+def _kind(factors: tuple[Expression, ...], values: dict[str, FactorValue], formula: Formula) -> TermKind:
+    if len(factors) != 1:
+        return "interaction" if factors else "intercept"
+    value = values[factors[0].text]
+    if isinstance(value, Basis):
+        return "spline"
+    if isinstance(value, Categories) or value.dtype == bool:
+        return "factor"
+    smoothed = any(isinstance(part, Call) and part.function in formula.extra_functions for part in walk(factors[0]))
+    return "smoothed" if smoothed else "numeric"

@@ -1,0 +1,166 @@
+"""How a fit turned its table into arrays, so that new sites are treated the same way."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats, Integers, Mask
+from kriglet.errors import InputError
+from kriglet.formula.design import Term, build_design
+from kriglet.formula.evaluation import Evaluator, Learned
+from kriglet.formula.expressions import columns_of
+from kriglet.formula.functions import Rows, Transforms
+from kriglet.formula.parsing import Formula
+from kriglet.io.gridded import check_grid_crs
+from kriglet.io.naming import describe_rows, listing, suggestion
+from kriglet.io.sources import as_table, open_source
+from kriglet.io.tables.cells import as_numbers
+from kriglet.io.tables.levels import Level, level_codes
+from kriglet.io.tables.times import as_times
+from kriglet.io.vectors.geometry import has_geometry, in_system_of_fit
+
+AreaNumbers = Callable[[pd.Series, Callable[[Integers], str]], Integers]
+"""From ids, and a way to name their rows in an error, to the areas' numbers."""
+
+
+@dataclass(frozen=True, eq=False)
+class NewSites:
+    """A table to predict at. The arrays after `complete` hold the complete rows only."""
+
+    index: pd.Index
+    complete: Mask
+    design: Floats
+    coordinates: Floats
+    features: Floats
+    replicate: Integers
+    """Negative for labels that the fit did not see."""
+    error_variance: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class DesignInfo:
+    formula: str
+    column_names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    coords: tuple[str, ...]
+    replicate: str | None
+    replicate_labels: tuple[Level, ...]
+    error_variance: str | None
+    time: str | None
+    has_dates: bool
+    drivers: Mapping[str, Sequence[float]]
+    """The columns on which the covariance depends, each with its mean, deviation, least and greatest value."""
+    crs: str | None
+    """The reference system, if the coordinates came from a geometry that had one."""
+    centroids: bool
+    """Whether polygons' centroids stand for the sites."""
+    parsed: Formula = field(repr=False)
+    learned: Learned = field(repr=False)
+    areas: AreaNumbers | None = field(default=None, repr=False)
+    """Set if the one coordinate holds the ids of areas. It belongs to the domain, and is saved with that."""
+
+    @property
+    def response_name(self) -> str:
+        return self.parsed.response.text
+
+    @property
+    def response_log(self) -> tuple[float, float] | None:
+        """(a, shift) such that the original column is exp(a * response) - shift, for a logarithmic response."""
+        return self.parsed.response_log
+
+    @property
+    def new_columns(self) -> tuple[str, ...]:
+        """The columns that new sites must have."""
+        return distinct_names(*self.coords, *self.parsed.prediction_columns, self.replicate, *self.feature_columns)
+
+    @property
+    def feature_columns(self) -> tuple[str, ...]:
+        """The time, if there is one, and then the drivers."""
+        return (self.time, *self.drivers) if self.time else tuple(self.drivers)
+
+    def features(self, table: pd.DataFrame) -> Floats:
+        """Drivers are standardised, and held within the range that the fit saw."""
+        columns = [as_times(table[self.time], self.has_dates)] if self.time else []
+        for name, (mean, deviation, least, greatest) in self.drivers.items():
+            columns.append((as_numbers(table[name]).clip(least, greatest) - mean) / (deviation or 1))
+        return np.column_stack(columns) if columns else np.empty((len(table), 0))
+
+    @property
+    def optional_columns(self) -> tuple[str, ...]:
+        """The columns of new sites that are used if they are there."""
+        names = distinct_names(*columns_of(*self.parsed.factors), self.error_variance)
+        return tuple(name for name in names if name not in self.new_columns)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns that hold labels, which a reader should leave as they are spelt."""
+        ids = self.coords if self.areas else ()
+        return distinct_names(*self.parsed.categorical_columns, *self.learned.levels, self.replicate, *ids)
+
+    @property
+    def suppliable_columns(self) -> tuple[str, ...]:
+        """The columns of new sites that a raster or a constant may stand for."""
+        return tuple(name for name in (*self.new_columns, *self.optional_columns) if name not in self.coords[:2])
+
+    def check_supplied(self, names: Sequence[str]) -> None:
+        """Refuse rasters and constants that would be ignored."""
+        usable = self.suppliable_columns
+        for name in names:
+            if name not in usable:
+                uses = listing(map(repr, usable), limit=12) or "nothing but the coordinates"
+                raise InputError(f"The model has no use for {name!r}.{suggestion(name, usable)} It takes {uses}.")
+            if names.count(name) > 1:
+                raise InputError(f"{name!r} is given both as a raster and as a constant.")
+
+    def whole_table(self, source: Any, supplied: Collection[str] = ()) -> pd.DataFrame:
+        """New sites with all their columns and their geometry. They need not have those that are `supplied`."""
+        source, needed = open_source(source), [name for name in self.new_columns if name not in supplied]
+        if has_geometry(source):
+            return source
+        return as_table(source, needed, optional=self.optional_columns, labels=self.label_columns, keep_others=True)
+
+    def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
+        source = in_system_of_fit(open_source(source), self.coords, self.crs)
+        table = as_table(source, self.new_columns, optional=self.optional_columns, labels=self.label_columns)
+        check_grid_crs(source, self.coords, self.crs)
+        variance = self.error_variance if self.error_variance in table else None
+        complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
+        kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
+        features = self.features(kept)
+        rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels, self.areas)
+        rows = replace(rows, time=features[:, 0] if self.time else None)
+        design = build_design(self.parsed, Evaluator(kept, rows, transforms, self.learned, fitting=False))
+        variances = error_variances(kept[variance]) if variance else None
+        return NewSites(table.index, complete, design.matrix, rows.coordinates, features, rows.replicate, variances)
+
+
+def distinct_names(*names: str | None) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys(names) if name is not None)
+
+
+def locate_rows(
+    table: pd.DataFrame,
+    coords: Sequence[str],
+    replicate: str | None,
+    labels: Sequence[Level],
+    areas: AreaNumbers | None,
+) -> Rows:
+    if areas:
+        coordinates = areas(table[coords[0]], partial(describe_rows, table.index))[:, None].astype(float)
+    else:
+        coordinates = np.column_stack([as_numbers(table[name]) for name in coords])
+    codes = level_codes(table[replicate], labels) if replicate else np.zeros(len(table), dtype=np.intp)
+    if replicate and (unseen := codes < 0).any():  # each gets its own code, since replicates are independent
+        codes[unseen] = -1 - pd.factorize(table[replicate][unseen])[0]
+    return Rows(coordinates, codes, tuple(coords))
+
+
+def error_variances(column: pd.Series) -> Floats:
+    variances = as_numbers(column)
+    if (negative := variances < 0).any():
+        raise InputError(f"The error variance {column.name!r} is negative in {describe_rows(column.index, negative)}.")
+    return variances.copy()

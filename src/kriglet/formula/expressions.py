@@ -1,0 +1,146 @@
+"""The Python inside a formula, such as log(zinc + 1), as a tree of allowed operations."""
+
+import ast
+import keyword
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from kriglet.errors import InputError
+from kriglet.formula.functions import ARITHMETIC, COMPARISONS, CONSTANTS, CONTRASTS, ELEMENTWISE, STATEFUL
+from kriglet.io.naming import suggestion
+
+# Columns called yield or class are common, and as operators these words would be refused anyway.
+_RESERVED = "|".join(sorted(set(keyword.kwlist) - {"True", "False", "None", "and", "or", "not", "if", "else"}))
+# Python would respell these names, turning a micro sign into a Greek mu.
+_NOT_ASCII = r"(?=\w*[^\W\x00-\x7f])\w+"
+_STRING_OR_NAME = re.compile(rf"""("[^"]*"|'[^']*')|`[^`]+`|\b(?:{_RESERVED}|{_NOT_ASCII})\b""")
+_ALIAS = re.compile(r"_quoted_\d+_")
+_MAX_DEPTH = 50
+
+
+@dataclass(frozen=True)
+class Column:
+    text: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    text: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function by its name, or an operator by its class in `ast`."""
+
+    text: str
+    function: Any
+    args: tuple["Expression", ...]
+    keywords: dict[str, "Expression"] = field(default_factory=dict)
+
+
+Expression = Column | Constant | Call
+
+
+def parse_expression(code: str, extra_functions: Collection[str]) -> Expression:
+    """Translate the code without running it; anything that is not allowed is an InputError."""
+    aliases: dict[str, str] = {}
+
+    def alias(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        name = f"_quoted_{len(aliases)}_"
+        aliases[name] = match[0]
+        return f" {name} "
+
+    try:
+        tree = ast.parse(_STRING_OR_NAME.sub(alias, code).strip(), mode="eval")
+    except (SyntaxError, ValueError, MemoryError) as error:
+        raise InputError(
+            f"Cannot read {code} in the formula. Put backticks around a column name with spaces or signs."
+        ) from error
+    return _Translator(aliases, extra_functions).translate(tree.body, depth=0)
+
+
+def walk(expression: Expression, stop_at: Collection[str] = ()) -> Iterator[Expression]:
+    """The expression and all its parts, but not the arguments of the functions in `stop_at`."""
+    yield expression
+    if isinstance(expression, Call) and expression.function not in stop_at:
+        for part in (*expression.args, *expression.keywords.values()):
+            yield from walk(part, stop_at)
+
+
+def columns_of(*expressions: Expression, stop_at: Collection[str] = ()) -> tuple[str, ...]:
+    parts = (part for expression in expressions for part in walk(expression, stop_at))
+    return tuple(dict.fromkeys(part.name for part in parts if isinstance(part, Column)))
+
+
+@dataclass(frozen=True)
+class _Translator:
+    aliases: dict[str, str]
+    extra_functions: Collection[str]
+
+    def translate(self, node: ast.expr, depth: int) -> Expression:
+        if depth > _MAX_DEPTH:
+            raise InputError("The formula is nested too deeply.")
+        text = _ALIAS.sub(lambda match: self.aliases.get(match[0], match[0]), ast.unparse(node))
+
+        def parts(*nodes: ast.expr) -> tuple[Expression, ...]:
+            return tuple(self.translate(part, depth + 1) for part in nodes)
+
+        match node:
+            case ast.Constant(value=bool() | int() | float() | str() | None):
+                return Constant(text, node.value)
+            case ast.List() | ast.Tuple():
+                return Call(text, ast.List, parts(*node.elts))
+            case ast.Name(id=name) if name in self.aliases:
+                return Column(text, self.aliases[name].strip("`"))
+            case ast.Name() | ast.Attribute() if text in CONSTANTS:
+                return Constant(text, CONSTANTS[text])
+            case ast.Name() | ast.Attribute() if all(word.isidentifier() for word in text.split(".")):
+                return Column(text, text)  # R puts dots in column names.
+            case ast.UnaryOp() if type(node.op) in ARITHMETIC:
+                return Call(text, type(node.op), parts(node.operand))
+            case ast.BinOp() if type(node.op) in ARITHMETIC:
+                return Call(text, type(node.op), parts(node.left, node.right))
+            case ast.BinOp(op=ast.BitXor()):
+                raise InputError(f"Write powers with ** and not with ^ in {text}.")
+            case ast.Compare(ops=[operator], comparators=[right]) if type(operator) in COMPARISONS:
+                return Call(text, type(operator), parts(node.left, right))
+            case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))], keywords=[]):
+                return Column(text, name)
+            case ast.Call(func=ast.Name() | ast.Attribute()):
+                names = [str(argument.arg) for argument in node.keywords if argument.arg]
+                if len(names) == len(node.keywords) and not any(name.startswith("_") for name in names):
+                    values = parts(*(argument.value for argument in node.keywords))
+                    keywords = dict(zip(names, values, strict=True))
+                    return self._call(text, ast.unparse(node.func), parts(*node.args), keywords)
+        raise InputError(f"{text} is not allowed in a formula. Compute it as a column of the data instead.")
+
+    def _call(self, text: str, name: str, args: tuple[Expression, ...], keywords: dict[str, Expression]) -> Call:
+        if (plain := name.removeprefix("np.").removeprefix("numpy.")) in ELEMENTWISE or name == "I":
+            count = 1 if name == "I" else ELEMENTWISE[plain][1]
+            if len(args) != count or keywords:
+                raise InputError(f"In {text}, {name} takes {count} unnamed argument{'s' * (count > 1)}.")
+            return Call(text, plain, args)
+        if name in CONTRASTS:
+            return Call(text, name, args, keywords)
+        known = ("C", *STATEFUL, *self.extra_functions)
+        if name not in known:
+            raise InputError(
+                f"The function {name} is not allowed in a formula.{suggestion(name, (*known, *ELEMENTWISE))}"
+            )
+        if name == "C":
+            # A contrast may be named without calling it: C(soil, contr.sum).
+            args = (*args[:1], *map(_as_contrast, args[1:]))
+            keywords = {key: _as_contrast(value) for key, value in keywords.items()}
+        if not args or not columns_of(args[0]) or columns_of(*args[1:], *keywords.values()):
+            raise InputError(f"In {text}, the first argument must use a column and the others must be constants.")
+        return Call(text, name, args, keywords)
+
+
+def _as_contrast(argument: Expression) -> Expression:
+    return Call(argument.text, argument.text, ()) if argument.text in CONTRASTS else argument

@@ -1,0 +1,160 @@
+"""From a formula and a source of data to the checked arrays that a fit works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from kriglet.arrays import Floats, Integers, Mask
+from kriglet.errors import InputError
+from kriglet.formula.design import Design, build_design
+from kriglet.formula.design_info import AreaNumbers, DesignInfo, distinct_names, error_variances, locate_rows
+from kriglet.formula.evaluation import Evaluator, Learned
+from kriglet.formula.functions import Rows, Transforms
+from kriglet.formula.identifiability import check_identifiable
+from kriglet.formula.parsing import Formula, parse_formula
+from kriglet.io.gridded import grid_crs
+from kriglet.io.naming import describe_rows, listing
+from kriglet.io.sources import as_table, coordinate_names, open_source
+from kriglet.io.tables.cells import as_numbers
+from kriglet.io.tables.levels import find_levels, refuse_lookalikes
+from kriglet.io.tables.times import as_times, holds_dates
+from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, has_polygons, reference_system
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The complete rows of the data, in their original order."""
+
+    info: DesignInfo
+    response: Floats
+    design: Floats
+    coordinates: Floats
+    features: Floats
+    """The values of the design info's feature columns."""
+    replicate: Integers
+    error_variance: Floats
+    rows: pd.Index
+    dropped: dict[str, int]
+    """For each column with missing values, how many rows lack it."""
+    dropped_count: int
+    geographic: bool | None
+    """Whether the geometry's reference system is longitude and latitude, if there is one."""
+    table: pd.DataFrame
+    copies: int = 0
+    """How many rows were dropped because they only repeated others."""
+
+    def describe_rows(self, positions: ArrayLike) -> str:
+        """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
+        return describe_rows(self.rows, positions)
+
+    def residuals(self, coefficients: Floats) -> Floats:
+        return self.response - self.design @ coefficients
+
+    def take(self, chosen: Mask) -> "Observations":
+        """Some of the rows, with the terms as they were computed on all."""
+        arrays: Any = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **arrays, rows=self.rows[chosen], table=self.table[chosen])
+
+    def with_formula(self, formula: str, transforms: Transforms) -> "Observations":
+        """The same rows and response, with other terms made from the same columns."""
+        parsed = parse_formula(formula, transforms)
+        times = self.features[:, 0] if self.info.time else None
+        rows = Rows(self.coordinates, self.replicate, self.info.coords, times, self.geographic)
+        evaluator = Evaluator(self.table, rows, transforms, Learned(), fitting=True)
+        design = _checked_arrays(parsed, evaluator)[1]
+        terms: Any = {"column_names": design.column_names, "terms": design.terms, "learned": evaluator.learned}
+        return replace(self, info=replace(self.info, formula=formula, parsed=parsed, **terms), design=design.matrix)
+
+
+def read_observations(
+    formula: str,
+    source: Any,
+    *,
+    coords: str | Sequence[str] | None,
+    replicate: str | None = None,
+    error_variance: str | None = None,
+    time: str | None = None,
+    drivers: Sequence[str] = (),
+    transforms: Transforms = MappingProxyType({}),
+    areas: AreaNumbers | None = None,
+) -> Observations:
+    parsed = parse_formula(formula, transforms)
+    source = open_source(source)
+    if areas and (coords is None or len(coordinate_names(coords, source)) != 1):
+        raise InputError("On a lattice, coords names the one column that holds the areas' ids, as in coords='id'.")
+    axes = coordinate_names(coords, source)
+    for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
+        if not isinstance(name, str | None) or name == "":
+            raise InputError(f"{option} must be the name of a column.")
+    needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *drivers)
+    labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
+    whole = as_table(
+        source, needed, labels=labels - {*axes, error_variance, time, *drivers} | set(axes if areas else ())
+    )
+
+    missing = whole.isna().to_numpy()
+    dropped = {name: int(count) for name, count in zip(whole.columns, missing.sum(axis=0), strict=True) if count}
+    table = whole[~missing.any(axis=1)] if dropped else whole
+    if table.empty:
+        lacking = listing(f"{count:,} lack {name!r}" for name, count in dropped.items())
+        raise InputError(
+            f"None of the {len(whole):,} rows is complete: {lacking}." if dropped else "The data has no rows."
+        )
+
+    replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
+    if replicate:
+        refuse_lookalikes(table[replicate], replicate_labels)
+    crs = reference_system(source, axes) or grid_crs(source, axes)
+    geographic = None if crs is None else bool(crs.is_geographic)
+    has_dates = bool(time and holds_dates(table[time]))
+    times = as_times(table[time], has_dates) if time else None
+    rows = replace(locate_rows(table, axes, replicate, replicate_labels, areas), time=times, geographic=geographic)
+    evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
+    response, design = _checked_arrays(parsed, evaluator)
+
+    info = DesignInfo(
+        formula=formula,
+        column_names=design.column_names,
+        terms=design.terms,
+        coords=axes,
+        replicate=replicate,
+        replicate_labels=replicate_labels,
+        error_variance=error_variance,
+        time=time,
+        has_dates=has_dates,
+        drivers={name: _summary(as_numbers(table[name])) for name in drivers},
+        crs=None if crs is None else str(crs),
+        centroids=axes == GEOMETRY_COLUMNS and has_polygons(source),
+        parsed=parsed,
+        learned=evaluator.learned,
+        areas=areas,
+    )
+    return Observations(
+        info=info,
+        response=response,
+        design=design.matrix,
+        coordinates=rows.coordinates,
+        features=info.features(table),
+        replicate=rows.replicate,
+        error_variance=error_variances(table[error_variance]) if error_variance else np.zeros(len(table)),
+        rows=table.index,
+        dropped=dropped,
+        dropped_count=len(whole) - len(table),
+        geographic=geographic,
+        table=table,
+    )
+
+
+def _summary(values: Floats) -> list[float]:
+    return [float(each(values)) for each in (np.mean, np.std, np.min, np.max)]
+
+
+def _checked_arrays(parsed: Formula, evaluator: Evaluator) -> tuple[Floats, Design]:
+    response, design = evaluator.numbers(parsed.response).copy(), build_design(parsed, evaluator)
+    check_identifiable(design.matrix, design.column_names, response, parsed.response.text)
+    return response, design

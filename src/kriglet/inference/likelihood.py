@@ -1,0 +1,107 @@
+"""The Gaussian likelihood, full or restricted, with the coefficients at their GLS values."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy import linalg
+
+from kriglet.arrays import Floats
+from kriglet.solvers.interface import Sums
+
+Method = Literal["reml", "ml"]
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A design and a response as orthogonal columns, because a Gram matrix squares the condition number."""
+
+    columns: Floats  # an orthonormal basis of the design, then the least-squares residual
+    triangle: Floats  # design = basis @ triangle
+    projection: Floats  # response = basis @ projection + residual
+
+    @classmethod
+    def of(cls, design: Floats, response: Floats) -> "Regression":
+        columns = np.empty((len(design), design.shape[1] + 1), order="F")
+        columns[:, :-1], columns[:, -1] = design, response
+        columns, triangle = linalg.qr(columns, mode="economic", overwrite_a=True, check_finite=False)
+        columns[:, -1] *= triangle[-1, -1]
+        return cls(columns, triangle[:-1, :-1], triangle[:-1, -1])
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns)
+
+    @property
+    def terms(self) -> int:
+        return len(self.triangle)
+
+    @property
+    def residual_variance(self) -> float:
+        return float(self.columns[:, -1] @ self.columns[:, -1]) / (self.rows - self.terms)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The likelihood at one covariance. Coefficients are those of the orthonormal basis."""
+
+    value: float
+    scale: float  # the factor by which the covariance was multiplied first
+    coefficients: Floats
+    covariance: Floats
+    gradient: Floats | None = None
+    covariance_slopes: Floats | None = None
+    information: Floats | None = None
+
+
+def likelihood(sums: Sums, regression: Regression, method: Method, rescale: Floats | None) -> Likelihood:
+    """Turn a solver's sums into the likelihood and its derivatives.
+
+    Unless `rescale` is None, the whole covariance is first multiplied by the factor that fits best, which costs
+    nothing. It then holds 1 for each parameter that is itself a variance, and 0 for each logarithm.
+    """
+    lower = np.linalg.cholesky(sums.gram)
+    inverse_root = np.linalg.inv(lower[:-1, :-1])
+    covariance, coefficients = inverse_root.T @ inverse_root, lower[-1, :-1] @ inverse_root
+    squares, restricted = lower[-1, -1] ** 2, method == "reml"
+    count = regression.rows - restricted * regression.terms
+    scale = 1.0 if rescale is None else squares / count
+
+    deviance = count * math.log(2 * math.pi * scale) + sums.log_det + squares / scale
+    if restricted:
+        deviance += 2 * np.log(np.abs(lower.diagonal()[:-1] * regression.triangle.diagonal())).sum()
+    fitted = (-deviance / 2, scale, regression.projection + coefficients, scale * covariance)
+    if sums.gram_slopes is None:
+        return Likelihood(*fitted)
+
+    residual = np.r_[-coefficients, 1.0]
+    relative = covariance @ sums.gram_slopes[:, :-1, :-1]
+    slopes = sums.log_det_slopes + sums.gram_slopes @ residual @ residual / scale
+    slopes += restricted * np.trace(relative, axis1=1, axis2=2)
+    per_unit = np.ones(len(slopes)) if rescale is None else scale**-rescale
+    information = sums.information
+    if information is not None:
+        if restricted:
+            # Take out the information that lies within the design's span: all that first derivatives show.
+            information = information - np.einsum("aij,bji", relative, relative) / 2
+        information = information * np.outer(per_unit, per_unit)
+    covariance_slopes = -scale * per_unit[:, None, None] * relative @ covariance
+    return Likelihood(*fitted, -per_unit * slopes / 2, covariance_slopes, information)
+
+
+def with_sandwich(found: Likelihood, spread: Sums) -> Likelihood:
+    """The uncertainty of estimates whose equations have the covariance `spread` (Godambe 1960)."""
+    bread, information = found.covariance, found.information
+    assert found.covariance_slopes is not None and information is not None
+    if spread.information is not None:
+        unit = np.abs(spread.information.diagonal()).clip(1e-300) ** -0.5
+        scaled = information * unit
+        information = scaled @ np.linalg.pinv(spread.information * np.outer(unit, unit), hermitian=True) @ scaled.T
+    covariance = bread @ spread.gram @ bread
+    if spread.gram_slopes is None:  # it is taken to move in proportion to the bread
+        stretch = np.linalg.cholesky(covariance) @ np.linalg.inv(np.linalg.cholesky(bread))
+        slopes = stretch @ found.covariance_slopes @ stretch.T
+    else:
+        slopes = bread @ spread.gram_slopes @ bread
+    return replace(found, covariance=covariance, covariance_slopes=slopes, information=information)

@@ -1,0 +1,70 @@
+"""Fit a given model to the end: neighbours in the fitted metric, and components in the order of their ranges."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from kriglet.covariances.parameters import covariance_of, join_components, split_components
+from kriglet.covariances.process import Process
+from kriglet.inference.gls import Estimate, estimate_roughly
+from kriglet.inference.model import Model
+from kriglet.inference.resolution import fit_at_resolution
+from kriglet.solvers.interface import Piloted, Solver
+
+_TOLERATED_DISTORTION = 1.5
+_MOST_ROUNDS = 3
+
+
+def fit_model(
+    model: Model, start: Mapping[str, float] | None = None, tolerance: float | None = None
+) -> tuple[Model, Estimate]:
+    """The model may come back with a new metric, or with the components of its sum in another order."""
+    if model.observations.info.time or any(name.startswith("stretch") for name in model.parameters):
+        for _ in range(_MOST_ROUNDS):
+            process = estimate_roughly(model.system, model.regression, model.parameters, start).process
+            start = process.values
+            if _distortion(model, process) < _TOLERATED_DISTORTION:
+                break
+            model = replace(model, metric=process.metric)
+    return in_order_of_range(*fit_at_resolution(model, start, tolerance))
+
+
+def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
+    process = fitted.process
+    order = np.argsort([process.length(suffix) for suffix in process.suffixes], kind="stable")
+    if (np.diff(order) > 0).all():
+        return model, fitted
+
+    def reordered(parameters: Mapping) -> dict:
+        components, shared = split_components(parameters)
+        return join_components([components[k] for k in order], shared)
+
+    model = model.changed(covariance=covariance_of(reordered(model.parameters)))
+    was = reordered({name: name for name in process.values})
+    free = tuple(name for name, value in model.parameters.items() if value is None)
+    moved = [process.free.index(was[name]) for name in free]
+    return model, replace(
+        fitted,
+        process=replace(process, values={name: process.values[was[name]] for name in model.parameters}, free=free),
+        at_bounds={name: fitted.at_bounds[was[name]] for name in free if was[name] in fitted.at_bounds},
+        relative_slopes=fitted.relative_slopes[moved],
+        information=fitted.information[np.ix_(moved, moved)],
+    )
+
+
+def fit_after_pilot(pilot: Model, fitted: Estimate, solver: Solver | None) -> tuple[Model, Estimate]:
+    """Go on from the fit of `Model.pilot` to that with the solver which was asked for."""
+    if not isinstance(solver, Piloted):
+        return pilot, fitted
+    model = pilot.changed(solver=solver.settled(pilot.system.densest.points, fitted.process))
+    return model, model.estimate(fitted.process.values)
+
+
+def _distortion(model: Model, process: Process) -> float:
+    """By what factor the metric in use misjudges one direction against another."""
+    axes = process.metric.shape[1]
+    if model.metric is None and process.has_time:
+        return np.inf
+    in_use = np.eye(axes) if model.metric is None else model.metric[:axes]
+    return float(np.linalg.cond(np.linalg.solve(in_use, process.metric[:axes])))

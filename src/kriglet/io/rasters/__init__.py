@@ -1,0 +1,1 @@
+"""Values on regular grids: GeoTIFF, NetCDF and xarray. Import this package only when a raster is in hand."""

@@ -1,0 +1,142 @@
+"""Any source of data as a pandas table of the columns that were asked for."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kriglet.errors import InputError
+from kriglet.io.file_names import LAYERS, PARQUET, WORKBOOKS, split_member, text_suffix
+from kriglet.io.gridded import grid_axes, is_xarray, names_raster
+from kriglet.io.naming import listing, locate_columns
+from kriglet.io.tables.cells import clean_labels, interpret_text, is_text
+from kriglet.io.tables.delimited import read_delimited
+from kriglet.io.tables.partitions import read_folder
+from kriglet.io.tables.workbooks import read_workbook
+from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, has_geometry, point_columns
+from kriglet.io.vectors.layers import read_layer, read_parquet
+
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+
+
+def open_source(source: Any) -> Any:
+    """A file with typed columns as a frame, so that its geometry can be seen. Any other source is left as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path, layer = split_member(source)
+    with reported_reading(path):
+        if path.is_dir():
+            return read_folder(path)
+        if path.suffix.lower() in PARQUET:
+            return read_parquet(path)
+        return read_layer(path, layer) if path.suffix.lower() in LAYERS else source
+
+
+def as_table(
+    source: Any,
+    columns: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    keep_others: bool = False,
+    labels: Collection[str] = (),
+) -> pd.DataFrame:
+    """The named columns of a frame, a mapping or a file, under the spelling that was asked for.
+
+    A frame keeps its index; a file's index is its line numbers. Text that spells numbers becomes numbers, except in
+    the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's order.
+    """
+    source = open_source(source)
+    if isinstance(source, str | os.PathLike):
+        return _read_file(*split_member(source), columns, optional, labels, keep_others)
+    if is_xarray(source):
+        from kriglet.io.rasters.tabular import as_frame
+
+        source = as_frame(source, columns, optional)
+    frame = _as_pandas(source)
+    if set(GEOMETRY_COLUMNS) & set(columns) and has_geometry(frame):
+        frame = pd.DataFrame(frame).assign(**point_columns(frame))
+    positions = locate_columns(list(frame.columns), columns, optional)
+    table = {}
+    for name, position in positions.items():
+        column = frame.iloc[:, position].rename(name)
+        if is_text(column):
+            column = clean_labels(column) if name in labels else interpret_text(column)
+        table[name] = column.array
+    if not keep_others:
+        return pd.DataFrame(table, index=frame.index)
+    whole = pd.DataFrame(frame).copy()
+    names = {position: name for name, position in positions.items()}
+    whole.columns = [names.get(i, name) for i, name in enumerate(frame.columns)]
+    for name, values in table.items():
+        whole[name] = values
+    return whole
+
+
+def _read_file(
+    path: Path, sheet: str, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
+) -> pd.DataFrame:
+    if names_raster(path):
+        raise InputError(f"{path} is a raster, not a table. In Python, open it with kriglet.read_raster.")
+    with reported_reading(path):
+        if path.suffix.lower() in WORKBOOKS:
+            return read_workbook(path, sheet, columns, optional, labels, keep_others)
+        if text_suffix(path) in _TEXT:
+            return read_delimited(path, columns, optional, labels, keep_others)
+        raise InputError("Use CSV or TSV (also gzipped), xlsx, Parquet, GeoJSON, GeoPackage or a shapefile's .shp.")
+
+
+@contextmanager
+def reported_reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _as_pandas(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if hasattr(source, "get_columns"):
+        return pd.DataFrame({column.name: _from_polars(column) for column in source.get_columns()})
+    if not isinstance(source, Mapping):
+        raise InputError(
+            f"The data must be a pandas or polars frame, a mapping of columns or a path, not {type(source).__name__}."
+        )
+    try:
+        return pd.DataFrame(dict(source))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The columns must be sequences of one length ({error}).") from error
+
+
+def _from_polars(column: Any) -> Any:
+    # polars' own to_pandas needs pyarrow.
+    kind = type(column.dtype).__name__
+    if kind in ("Enum", "Categorical"):
+        return pd.Categorical(
+            column.to_list(), categories=column.dtype.categories.to_list() if kind == "Enum" else None
+        )
+    if kind in ("Array", "Struct", "Int128", "UInt128"):
+        return pd.Series(column.to_list(), dtype=object)
+    return column.to_numpy()
+
+
+def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
+    coords = (grid_axes(source) or None) if coords is None else coords
+    if coords is None:
+        if not has_geometry(source):
+            raise InputError(
+                "Name the coordinate columns, as in coords=('x', 'y') or --coords x y: the data has no geometry."
+            )
+        return GEOMETRY_COLUMNS
+    names = tuple(coords) if isinstance(coords, list | tuple | pd.Index | np.ndarray) else (coords,)
+    if not 1 <= len(names) <= 3 or not all(isinstance(name, str) for name in names):
+        raise InputError("coords must be the names of one to three columns, as in coords=('x', 'y').")
+    if len(set(names)) < len(names):
+        raise InputError(f"coords names the same column twice: {listing(map(repr, names))}.")
+    return tuple(map(str, names))

@@ -1,0 +1,1 @@
+"""Text files, workbooks and folders of Parquet files, and what their cells stand for."""

@@ -1,0 +1,157 @@
+"""What the text in a column stands for: numbers however they are written, truth values, or nothing."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats
+from kriglet.errors import InputError
+from kriglet.io.naming import describe_rows
+
+MISSING_MARKS = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "."})
+_DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
+# "None" is a treatment and "Na" an element, so these mean "missing" only among numbers.
+_MISSING_AMONG_NUMBERS = {mark.lower() for mark in MISSING_MARKS | _DASHES} | {"none", "n.a.", "missing", "?", "\\n"}
+_AROUND_NUMBERS = "<>=~%*()-$€£° "
+TRUTH = {"true": True, "false": False}
+
+_GROUPING = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+# The typographic minus, and the full-width forms of East Asian keyboards.
+_TO_ASCII = {ord("\N{MINUS SIGN}"): "-"} | {code + 0xFEE0: chr(code) for code in range(ord("+"), ord("9") + 1)}
+_OTHER_MARK = {".": ",", ",": "."}
+_NUMBER = {
+    decimal: re.compile(
+        rf"[-+]?(([1-9]\d?\d?(({_GROUPING}|[{other}])\d\d\d)+|\d+)([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?"
+        r"|[-+]?inf(inity)?",
+        re.IGNORECASE,
+    )
+    for decimal, other in _OTHER_MARK.items()
+}
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """The number that the text spells with this decimal mark and any grouping of thousands."""
+    text = text if text.isascii() else text.translate(_TO_ASCII)
+    if not _NUMBER[decimal].fullmatch(text):
+        return None
+    return float(re.sub(_GROUPING, "", text).replace(_OTHER_MARK[decimal], "").replace(decimal, "."))
+
+
+def is_number(text: str) -> bool:
+    return any(parse_number(text, decimal) is not None for decimal in ".,")
+
+
+def proven_decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that some cell needs: 0,5 proves the comma, while 1,234 proves nothing."""
+    proven = set()
+    for cell in cells:
+        possible = [decimal for decimal in ".," if decimal in cell and parse_number(cell, decimal) is not None]
+        if possible and parse_number(cell, _OTHER_MARK[possible[0]]) is None:
+            proven.add(possible[0])
+    return next((mark for mark in ",." if mark in proven), None)
+
+
+def clean_labels(column: pd.Series, marks: frozenset[str] = frozenset({""})) -> pd.Series:
+    """Text without stray spaces, and missing where it is one of the marks."""
+    codes, texts = _distinct_texts(column)
+    if marks >= MISSING_MARKS and "+" not in texts:
+        marks |= _DASHES
+    return _expand([None if text in marks else text for text in texts], codes, column, object)
+
+
+def interpret_text(column: pd.Series, marks: frozenset[str] = frozenset({""}), decimal: str | None = None) -> pd.Series:
+    """Numbers or truth values if every cell is one, else clean labels. `decimal` is the mark used in other columns."""
+    codes, texts = _distinct_texts(column)
+    cells = [None if _is_missing(text) else text for text in texts]
+    if any(cells) and all(cell.lower() in TRUTH for cell in cells if cell):
+        return _expand([TRUTH[cell.lower()] if cell else None for cell in cells], codes, column, "boolean")
+    with_point, with_comma = _parse_all(cells, "."), _parse_all(cells, ",")
+    if with_point and with_comma and with_point != with_comma:
+        doubtful = next(i for i in range(len(cells)) if with_point[i] != with_comma[i])
+        if "," in texts[doubtful] and decimal == ".":
+            with_comma = None
+        elif "," in texts[doubtful] or decimal == ",":
+            raise InputError(
+                f"Column {column.name!r} has {texts[doubtful]!r} in "
+                f"{describe_rows(column.index, np.argmax(codes == doubtful))}, which could mean "
+                f"{with_point[doubtful]:g} or {with_comma[doubtful]:g}. "
+                "Save it without thousands separators and with a decimal point throughout."
+            )
+    if numbers := with_point or with_comma:
+        return _expand(numbers, codes, column, float)
+    return clean_labels(column, marks)
+
+
+def is_flat(values: object) -> bool:
+    """Whether these are one value to a row, and not a table or lists of uneven length."""
+    array = np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    return array.ndim == 1 and (array.dtype != object or all(map(pd.api.types.is_hashable, array)))
+
+
+def is_text(column: pd.Series) -> bool:
+    return column.dtype == object or (column.dtype != "category" and pd.api.types.is_string_dtype(column.dtype))
+
+
+def is_mostly_numbers(column: pd.Series) -> bool:
+    """Whether text is a measurement with remarks in it, such as '<0.5', and not a set of categories."""
+    counts = column.value_counts()
+    numeric = np.array([is_number(str(text).strip(_AROUND_NUMBERS)) for text in counts.index], dtype=bool)
+    return bool(numeric.any() and max(numeric.mean(), counts[numeric].sum() / counts.sum()) >= 0.5)
+
+
+def as_numbers(column: pd.Series, advice: str = "") -> Floats:
+    """The column as finite floats, with NaN where it is missing."""
+    if column.dtype == "category" or is_text(column):
+        numbers = interpret_text(column)
+        if (blank := (numbers.isna() & column.notna()).to_numpy()).any() and numbers.dtype.kind == "f":
+            raise InputError(f"Column {column.name!r} has no number in {describe_rows(column.index, blank)}.")
+        column = numbers
+    if column.dtype.kind not in "biuf" and column.notna().any():
+        position = _first_non_number(column)
+        raise InputError(
+            f"Column {column.name!r} must hold numbers, but has {str(column.iloc[position])[:60]!r} in "
+            f"{describe_rows(column.index, position)}.{advice}"
+        )
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(f"Column {column.name!r} is infinite in {describe_rows(column.index, infinite)}.")
+    return values
+
+
+def _first_non_number(column: pd.Series) -> int:
+    codes, texts = _distinct_texts(column)
+    strays = (
+        [i for i, text in enumerate(texts) if parse_number(text, decimal) is None and not _is_missing(text)]
+        for decimal in ".,"
+    )
+    return int(np.argmax(codes == (min(strays, key=len) or [0])[0]))
+
+
+def _is_missing(text: str) -> bool:
+    return text.lower() in _MISSING_AMONG_NUMBERS
+
+
+def _parse_all(cells: list[str | None], decimal: str) -> list[float | None] | None:
+    numbers = []
+    for cell in cells:
+        number = parse_number(cell, decimal) if cell else None
+        if cell and number is None:
+            return None
+        numbers.append(number)
+    return numbers
+
+
+def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise InputError(f"Column {column.name!r} must hold one number or label in each row.") from error
+    return codes, [str(value).strip() for value in values.tolist()]
+
+
+def _expand(values: list, codes: np.ndarray, like: pd.Series, dtype: type | str) -> pd.Series:
+    # The code of a missing cell is -1, which picks the appended None.
+    distinct = pd.Series([*values, None], dtype=dtype).array
+    return pd.Series(distinct[codes], index=like.index, name=like.name, dtype=dtype)

@@ -1,0 +1,113 @@
+"""Dates as people write them. Where a spelling has two meanings, the rest of the column must settle it."""
+
+import datetime
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from kriglet.errors import InputError
+from kriglet.io.naming import describe_rows, folded
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_ISO = re.compile(r"\d{4}(-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?|\d{4}(T.*)?)")
+_CLOCK = re.compile(r"[ ,t]+(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?([-+][\d:]{2,5})?$")
+_FILLERS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+# The shape of a date: y for four digits, n for another number, w for a word.
+_ONLY_ORDER = {
+    **{"ynn": "ymd", "ywn": "ymd", "nwy": "dmy", "nwn": "dmy", "wny": "mdy", "wnn": "mdy"},
+    **{"wy": "my", "ny": "my", "yw": "ym", "yn": "ym"},
+}
+_DOUBTFUL_YEARS = range(40, 69)  # 1955 or 2055
+_NO_DATE = "is neither a number nor a date like the others"
+
+
+class _Doubt(Exception):
+    """A spelling, and what is wrong with it."""
+
+
+def parse_dates(texts: pd.Series) -> pd.Series:
+    """Moments in UTC, which is also the zone of those that name none."""
+    codes, distinct = pd.factorize(texts)
+    spellings = distinct.tolist()
+    try:
+        standard = _in_iso_form([text for text in spellings if not _ISO.fullmatch(text)])
+        iso = pd.Series([standard.get(text, text) for text in spellings])
+        # Apart, because pandas 2.2 lends the last offset that it saw to a time that has none.
+        kinds = iso.groupby(iso.str.contains("T.*[-+]"))
+        parsed = [pd.to_datetime(each, format="ISO8601", errors="coerce", utc=True) for _, each in kinds]
+        moments = pd.concat(parsed).sort_index()
+        if moments.hasnans:
+            raise _Doubt(spellings[np.argmax(moments.isna())], _NO_DATE)
+    except _Doubt as doubt:
+        text, problem = doubt.args
+        place = describe_rows(texts.index, np.argmax(texts == text))
+        raise InputError(
+            f"Column {texts.name!r} has {text[:40]!r} in {place}, which {problem}. Write dates as 2024-01-31."
+        ) from None
+    return moments.take(codes).set_axis(texts.index)
+
+
+def _in_iso_form(spellings: Sequence[str]) -> dict[str, str]:
+    clocks: dict[str, str] = {}
+    styles: dict[tuple[tuple[str, ...], str], dict[str, list[str]]] = defaultdict(dict)
+    for spelling in spellings:
+        date, clocks[spelling] = _split_clock(folded(spelling))
+        parts = re.findall(r"\d+|[^\W\d_]+", _FILLERS.sub(" ", date))
+        # Dates in one style share an order; 01.02.2024 says nothing about the order in 01/02/2024.
+        styles[_orders(parts, date), re.sub(r"[^-/.]", "", date)[:1]][spelling] = parts
+    days = {text: day for (orders, _), style in styles.items() for text, day in _settle(style, orders).items()}
+    return {spelling: f"{day}{clocks[spelling]}" for spelling, day in days.items()}
+
+
+def _split_clock(text: str) -> tuple[str, str]:
+    if not (match := _CLOCK.search(text)):
+        return text, ""
+    hour, rest, half, offset = match.groups("")
+    return text[: match.start()], f"T{int(hour) % 12 + 12 * (half == 'p') if half else int(hour):02}{rest}{offset}"
+
+
+def _orders(parts: Sequence[str], date: str) -> tuple[str, ...]:
+    """The orders that the form of a date allows. A capital Y is a year first, which is unusual in this form."""
+    shape = "".join("w" if not part.isdecimal() else "y" if len(part) == 4 else "n" for part in parts)
+    if shape in ("nnn", "nny"):
+        return "dmy", "mdy", "ymd" if "-" in date else "Ymd"
+    return (_ONLY_ORDER[shape],) if shape in _ONLY_ORDER else ()
+
+
+def _settle(style: dict[str, list[str]], orders: Sequence[str]) -> dict[str, datetime.date]:
+    """The one reading that makes a date of every spelling."""
+    readings = {order: {text: _day(parts, order.lower()) for text, parts in style.items()} for order in orders}
+    valid = {order: {text: day for text, day in days.items() if day} for order, days in readings.items()}
+    whole = {order: days for order, days in valid.items() if len(days) == len(style)}
+    if not whole:
+        best = max(valid.values(), key=len, default={})
+        raise _Doubt(next(text for text in style if text not in best), _NO_DATE)
+    spans = {order: max(days.values()) - min(days.values()) for order, days in whole.items()}
+    if "Ymd" in whole and any(span <= spans["Ymd"] for order, span in spans.items() if order != "Ymd"):
+        del whole["Ymd"]  # The unusual order is a rival only if it brings the dates closer together.
+    (order, days), *rivals = whole.items()
+    for rival, others in rivals:
+        if differing := [text for text in style if days[text] != others[text]]:
+            rivalry = "the day or the month" if rival == "mdy" else "the year last or"
+            raise _Doubt(differing[0], f"could have {rivalry} first")
+    for text, parts in style.items():
+        if int(parts[order.lower().index("y")]) in _DOUBTFUL_YEARS:
+            raise _Doubt(text, "could be in either century")
+    return days
+
+
+def _day(parts: Sequence[str], order: str) -> datetime.date | None:
+    fields = dict(zip(order, parts, strict=True))
+    year, month = fields["y"], fields["m"]
+    named = [number for number, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
+    try:
+        century = {4: 0, 2: 2000 if int(year) < _DOUBTFUL_YEARS.stop else 1900}[len(year)]
+        return datetime.date(century + int(year), named[0] if named else int(month), int(fields.get("d", 1)))
+    except (KeyError, OverflowError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""Predictions at many sites, on their way to a raster or a file."""

@@ -1,0 +1,93 @@
+"""An image, or a stack of images, with its gaps filled: from the raster read to the raster written."""
+
+import os
+import warnings
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats, Mask
+from kriglet.errors import InputError, KrigletWarning
+from kriglet.io.rasters.cf import as_dataset
+from kriglet.io.rasters.files import Source, check_raster_writable, write_raster
+from kriglet.io.rasters.raster import Layout, Raster
+from kriglet.io.rasters.sampling import Sampler
+from kriglet.prediction.gaps import krige_gaps
+from kriglet.runtime.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@single_threaded_blas()
+def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independent: bool) -> "xr.Dataset":
+    if output is not None:
+        check_raster_writable(output, raster, mask)
+    with ExitStack() as files:
+        image = Source(raster, files).pick()
+        filled = image.read(image.grid.whole)
+        if filled.dtype == object:
+            raise InputError(f"{image.origin} holds labels, and only measurements can be kriged.")
+        gaps = np.isnan(filled)
+        if gaps.all():
+            raise InputError(f"{image.origin} has no data in any pixel, so there is nothing to fill from.")
+        se = np.where(gaps, np.nan, 0).astype(filled.dtype)
+        if mask is not None:
+            gaps &= _to_fill(Source(mask, files).pick(), image)
+
+    if not gaps.any():
+        message = f"{image.origin} has no gaps to fill. If a code such as -9999 marks them, declare it as no-data."
+        warnings.warn(message, KrigletWarning, stacklevel=4)
+    times = np.zeros(1) if independent else _times(image)
+    models = []
+    for part in [slice(k, k + 1) for k in range(image.depth)] if independent else [slice(None)]:
+        if (wanted := gaps[part]).any():
+            try:
+                filled[part][wanted], se[part][wanted], model = krige_gaps(filled[part], wanted, image.grid, times)
+            except InputError as error:
+                layer = f", layer {part.stop}" if independent else ""
+                raise InputError(f"{image.origin}{layer}: {error}") from error
+            models.append(model)
+
+    values = np.stack([filled, se])
+    units = {key: value for key, value in image.attrs.items() if key == "units"}
+    variables = {
+        "filled": {"long_name": image.name, **image.attrs, "comment": "\n".join(models) or "There were no gaps."},
+        "se": {"long_name": f"standard error of {image.name}", **units},
+    }
+    layout = Layout(image.grid, variables, values.dtype, image.layers, _free_nodata(image.nodata, values))
+    tiles = [(window, values[:, :, *window]) for window in image.grid.tiles()]
+    if output is not None:
+        write_raster(output, layout, tiles)
+    return as_dataset(layout, tiles)
+
+
+def _to_fill(mask: Raster, image: Raster) -> Mask:
+    grid, sampler = image.grid, Sampler(mask, image.grid.crs)
+    wanted = np.empty(grid.shape, dtype=bool)
+    for rows, columns in grid.tiles():
+        x, y = np.meshgrid(grid.x.centres[columns], grid.y.centres[rows])
+        marks = sampler(x.ravel(), y.ravel()).reshape(x.shape)
+        wanted[rows, columns] = pd.notna(marks) & (marks != 0)
+    sampler.check_overlap("mask", f"the image, which covers {grid.describe()}")
+    return wanted
+
+
+def _times(image: Raster) -> Floats:
+    """Days for dates of any calendar. Layers that have only names are one unit apart."""
+    labels = np.zeros(1) if image.layers is None else image.layers.to_numpy()
+    if labels.dtype.kind in "Mm" or hasattr(labels[0], "calendar"):
+        labels = (pd.to_timedelta(labels - labels[0]) / pd.Timedelta(days=1)).to_numpy()
+    times = labels.astype(float) if labels.dtype.kind in "iuf" else np.arange(len(labels), dtype=float)
+    if not np.isfinite(times).all():
+        raise InputError(f"A layer of {image.origin} has no time.")
+    return times
+
+
+def _free_nodata(nodata: float, values: np.ndarray) -> float:
+    """The input's no-data value, unless a result could be taken for it, as a standard error of 0 could."""
+    if np.isclose(values, values.dtype.type(nodata), rtol=1e-6, atol=0).any():
+        return np.nan
+    return float(values.dtype.type(nodata))

@@ -1,1 +1,0 @@
-"""What leaves kriglet: summaries, plots, reports, saved models and files of predictions."""

@@ -1,0 +1,90 @@
+"""The pictures of a fit that a report or an overview shows, with their captions.
+
+Each property raises an `InputError` with the reason if its pictures do not apply.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from kriglet.arguments import seeded_generator
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.by_scale import slope_by_scale
+from kriglet.errors import InputError
+from kriglet.plots.coefficients import plot_slope_by_scale
+from kriglet.plots.domain_charts import can_be_charted
+from kriglet.plots.map_layers import data_layer, error_layer, prediction_layer, residual_layer
+from kriglet.plots.maps import draw_layer
+from kriglet.plots.validation import draw_held_out, draw_quantiles
+from kriglet.plots.variogram import draw_variogram
+from kriglet.prediction.validation import CrossValidation, cross_validate
+from kriglet.prediction.variogram import Along, variogram
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SLOPES_IN_OVERVIEW = 2
+
+
+@dataclass(frozen=True)
+class Picture:
+    draw: Callable[["Axes"], "Figure"]
+    caption: str
+
+
+class Gallery:
+    def __init__(self, analysis: Analysis, new: Any) -> None:
+        self._analysis = analysis
+        # A fault in the user's own sites is an error, never a reason to leave a part out.
+        self._given = prediction_layer(analysis, new) if new is not None and can_be_charted(analysis.model) else None
+
+    def slopes(self) -> list[Picture]:
+        """The terms with the clearest sign of a mismatch come first."""
+        analysis = self._analysis
+        terms = sorted(slope_by_scale(analysis, None).index.unique("term"), key=lambda t: analysis.findings[t].scale_p)
+        caption = "The slope on {} for patterns of each size. A level curve means that one slope serves all scales."
+        return [Picture(partial(plot_slope_by_scale, analysis, term=term), caption.format(term)) for term in terms]
+
+    def maps(self) -> list[Picture]:
+        prediction = self._given or prediction_layer(self._analysis, None)
+        layers = [data_layer(self._analysis), residual_layer(self._analysis)]
+        if self._given or not self._is_all_known():
+            layers += [prediction, error_layer(prediction)]
+        return [Picture(partial(draw_layer, layer), layer.caption) for layer in layers]
+
+    def variogram(self, along: Along = "space") -> list[Picture]:
+        table = variogram(self._analysis.model, self._analysis.estimate, along=along)
+        caption = (
+            f"Half the mean squared difference between residuals, by their separation in {along}, and what the "
+            "fitted model expects of the same pairs. Larger dots rest on more pairs."
+        )
+        return [Picture(partial(draw_variogram, self._analysis, table, along), caption)]
+
+    @cached_property
+    def validation(self) -> CrossValidation:
+        return cross_validate(self._analysis.model, self._analysis.estimate, None, "rows", None, seeded_generator(0))
+
+    def held_out(self) -> list[Picture]:
+        return [
+            Picture(partial(draw_held_out, self.validation), "Each row against its prediction from other rows."),
+            Picture(
+                partial(draw_quantiles, self.validation),
+                "The dots follow the line if the errors are normal, and as large as the model says.",
+            ),
+        ]
+
+    def overview(self) -> list[Picture]:
+        pictures = []
+        for part, most in ((self.maps, 4), (self.variogram, 1), (self.held_out, 1), (self.slopes, _SLOPES_IN_OVERVIEW)):
+            with suppress(InputError):
+                pictures += part()[:most]
+        return pictures
+
+    def _is_all_known(self) -> bool:
+        """With data for every area of a lattice, and no noise in them, a prediction would only repeat them."""
+        model, data = self._analysis.model, self._analysis.model.observations
+        is_exact = not self._analysis.estimate.process.values["nugget"] and not data.error_variance.any()
+        return bool(data.info.areas and model.nodes and is_exact and len(model.stations.points) == model.nodes.size)

@@ -1,0 +1,73 @@
+"""The kinds of plot, by name. matplotlib is imported only when one is drawn."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from kriglet.arguments import Seed, seeded_generator
+from kriglet.confounding.analysis import Analysis
+from kriglet.errors import InputError
+from kriglet.io.naming import check_offered, listing
+from kriglet.plots import coefficients as coefficient_plots
+from kriglet.plots import variogram as variogram_plot
+from kriglet.plots.drawing import new_axes
+from kriglet.plots.gallery import Gallery
+from kriglet.plots.map_layers import Layer, data_layer, error_layer, prediction_layer, residual_layer
+from kriglet.plots.maps import draw_layer
+from kriglet.plots.validation import draw_held_out, draw_quantiles
+from kriglet.prediction.folds import HoldOut
+from kriglet.prediction.validation import cross_validate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def _map(layer: Layer, ax: "Axes | None") -> "Figure":
+    return draw_layer(layer, ax or new_axes(1)[0])
+
+
+def _validation(
+    draw: Callable[..., "Figure"],
+    analysis: Analysis,
+    ax: "Axes | None",
+    folds: Any = None,
+    hold_out: HoldOut = "rows",
+    block_size: float | None = None,
+    seed: Seed = 0,
+) -> "Figure":
+    validation = cross_validate(analysis.model, analysis.estimate, folds, hold_out, block_size, seeded_generator(seed))
+    return draw(validation, ax or new_axes(1)[0])
+
+
+def _overview(analysis: Analysis, ax: "Axes | None", new: Any = None) -> "Figure":
+    if ax is not None:
+        raise InputError("The overview has several panels. To draw on your own axes, name a kind of plot.")
+    pictures = Gallery(analysis, new).overview()
+    for picture, panel in zip(pictures, new_axes(len(pictures)), strict=True):
+        figure = picture.draw(panel)
+    return figure
+
+
+# Each takes the analysis, the axes to draw on or None, and its own options.
+KINDS: dict[str, Callable[..., "Figure"]] = {
+    "overview": _overview,
+    "data": lambda analysis, ax: _map(data_layer(analysis), ax),
+    "residuals": lambda analysis, ax: _map(residual_layer(analysis), ax),
+    "prediction": lambda analysis, ax, new=None: _map(prediction_layer(analysis, new), ax),
+    "error": lambda analysis, ax, new=None: _map(error_layer(prediction_layer(analysis, new)), ax),
+    "variogram": variogram_plot.plot_variogram,
+    "cross_validation": partial(_validation, draw_held_out),
+    "quantiles": partial(_validation, draw_quantiles),
+    "slope_by_scale": coefficient_plots.plot_slope_by_scale,
+    "infill_path": coefficient_plots.plot_infill_path,
+    "compare": coefficient_plots.plot_comparison,
+}
+
+
+def plot(analysis: Analysis, kind: str, ax: "Axes | None", **options: Any) -> "Figure":
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise InputError(f"There is no plot called {kind!r}. The kinds are {listing(map(repr, KINDS), len(KINDS))}.")
+    check_offered(f"The plot {kind!r}", options, list(inspect.signature(KINDS[kind]).parameters)[2:])
+    return KINDS[kind](analysis, ax, **options)

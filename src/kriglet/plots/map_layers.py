@@ -1,0 +1,162 @@
+"""What each map shows: values at places, with words that say exactly what they are."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from kriglet.arrays import Floats, Mask
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.errors import InputError
+from kriglet.formula.design_info import DesignInfo, NewSites
+from kriglet.formula.observations import Observations
+from kriglet.inference.model import Model
+from kriglet.io.naming import listing
+from kriglet.plots.chart import Chart
+from kriglet.plots.domain_charts import chart_of
+from kriglet.prediction.relatedness import warn_if_unrelated
+from kriglet.prediction.table import Predictor, Target
+
+Kind = Literal["values", "residuals", "errors"]
+_LEAST_SHARE_OF_SITES = 0.2  # that one time must have, to stand for the data
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    kind: Kind
+    chart: Chart
+    coordinates: Floats
+    values: Floats
+    title: str
+    caption: str
+    se: Floats | None = None
+
+
+def data_layer(analysis: Analysis) -> Layer:
+    data = analysis.model.observations
+    name = data.info.response_name
+    return _at_sites("values", analysis.model, data.response, name, f"The values of {name} that were observed.")
+
+
+def residual_layer(analysis: Analysis) -> Layer:
+    data = analysis.model.observations
+    caption = "The data less the trend that GLS fits. Patches of one sign are what the spatial field describes."
+    residuals = data.residuals(analysis.estimate.coefficients)
+    return _at_sites("residuals", analysis.model, residuals, "Residuals", caption)
+
+
+def prediction_layer(analysis: Analysis, new: Any) -> Layer:
+    """At the new sites, or else the most that the model can say without them."""
+    model, data, info = analysis.model, analysis.model.observations, analysis.model.observations.info
+    chart, name = chart_of(model), info.response_name
+    unknown = [each for each in info.new_columns if each not in (*info.coords, info.replicate, info.time)]
+    title, transforms = f"Predicted {name}", smoothers(model.specification.domain)
+    target: Target = "observation"
+    sites: NewSites | Observations
+
+    if new is not None:
+        sites, caption = info.new_sites(new, transforms), f"Kriging of {name} at the new sites that were given."
+        if not len(sites.design):
+            raise InputError(f"No new site has values for all of {listing(map(repr, info.new_columns), 12)}.")
+        warn_if_unrelated(model, sites)
+    elif not chart.has_room_between_sites or set(info.drivers) & set(unknown):
+        sites, title, target = data.take(_snapshot(info, data)), f"{name} without its noise", "field"
+        caption = f"The trend plus the field, at the data's own sites. A map of {name} elsewhere needs new sites."
+    elif unknown:
+        sites, title, target = _grid_with_mean_terms(chart), f"{name} at average covariates", "field"
+        caption = (
+            f"This is the spatial field alone, added to the trend's average. It is no prediction of {name}: that "
+            f"needs new sites with {listing(unknown)}."
+        )
+    else:
+        sites = info.new_sites(_grid_table(chart, chart.grid()), transforms)
+        caption = f"Kriging of {name} {'all over the domain' if model.nodes else 'on a grid around the sites'}."
+
+    mean, se = Predictor(model, analysis.estimate, target, "model").mean_and_se(sites)
+    shown = _snapshot(info, sites)
+    title, caption = title + _moment(info, sites, shown), caption + _omissions(chart, shown)
+    return Layer("values", chart, sites.coordinates[shown], mean[shown], title, caption, se[shown])
+
+
+def error_layer(prediction: Layer) -> Layer:
+    assert prediction.se is not None
+    title, caption = (
+        f"{prediction.title}\nstandard error",
+        "About two standard errors to each side make a 95% interval.",
+    )
+    return replace(prediction, kind="errors", values=prediction.se, title=title, caption=caption, se=None)
+
+
+def _at_sites(kind: Kind, model: Model, values: Floats, title: str, caption: str) -> Layer:
+    data, chart = model.observations, chart_of(model)
+    shown = _snapshot(data.info, data)
+    title, caption = title + _moment(data.info, data, shown), caption + _omissions(chart, shown)
+    return Layer(kind, chart, data.coordinates[shown], values[shown], title, caption)
+
+
+def _snapshot(info: DesignInfo, rows: NewSites | Observations) -> Mask:
+    """The rows of the fullest replicate; and of its fullest time, unless sites were visited at different times."""
+    shown = rows.replicate == _commonest(rows.replicate)
+    if not info.time:
+        return shown
+    at_once = shown & (rows.features[:, 0] == _commonest(rows.features[shown, 0]))
+    sites = len(np.unique(rows.coordinates[shown], axis=0))
+    return at_once if at_once.sum() >= _LEAST_SHARE_OF_SITES * sites else shown
+
+
+def _commonest(values: np.ndarray) -> float:
+    """The last of those that tie."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts == counts.max()][-1]
+
+
+def _moment(info: DesignInfo, rows: NewSites | Observations, shown: Mask) -> str:
+    """The end of a title, which names the replicate and time of a snapshot."""
+    words = []
+    if info.replicate:
+        code = rows.replicate[shown][0]
+        words.append(f"{info.replicate} = {info.replicate_labels[code]}" if code >= 0 else f"a new {info.replicate}")
+    if info.time:
+        times = dict.fromkeys(_spelt_time(info, float(each(rows.features[shown, 0]))) for each in (np.min, np.max))
+        words.append(f"{info.time} = {' to '.join(times)}")
+    return f" ({', '.join(words)})" if words else ""
+
+
+def _spelt_time(info: DesignInfo, time: float) -> str:
+    if not info.has_dates:
+        return f"{time:.10g}"
+    return f"{pd.Timestamp(round(time * 86_400), unit='s'):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def _omissions(chart: Chart, shown: Mask) -> str:
+    some = "" if shown.all() else f" Shown are {shown.sum():,} of the {len(shown):,} rows."
+    return some + chart.omission
+
+
+def _middle_row(data: Observations) -> int:
+    """A row whose replicate and time a grid takes."""
+    shown = np.flatnonzero(_snapshot(data.info, data))
+    return int(shown[np.argsort(data.features[shown, 0])[len(shown) // 2]] if data.info.time else shown[0])
+
+
+def _grid_table(chart: Chart, cells: Floats) -> pd.DataFrame:
+    data = chart.model.observations
+    table = data.table[list(data.info.new_columns)].iloc[np.full(len(cells), _middle_row(data))]
+    return table.reset_index(drop=True).assign(**chart.columns_of(cells))
+
+
+def _grid_with_mean_terms(chart: Chart) -> NewSites:
+    data, cells = chart.model.observations, chart.grid()
+    table = _grid_table(chart, cells)
+    means = data.design[_snapshot(data.info, data)].mean(axis=0)
+    return NewSites(
+        index=table.index,
+        complete=np.ones(len(table), dtype=bool),
+        design=np.tile(means, (len(table), 1)),
+        coordinates=cells,
+        features=data.info.features(table),
+        replicate=np.full(len(table), data.replicate[_middle_row(data)]),
+        error_variance=None,
+    )

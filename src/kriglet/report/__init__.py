@@ -1,0 +1,1 @@
+"""A fit in words and tables: the printed summary and the HTML page."""

@@ -1,0 +1,109 @@
+"""A fit as HTML: one self-contained page for a colleague, or a fragment for a notebook."""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from kriglet import wording
+from kriglet.confounding.analysis import Analysis
+from kriglet.errors import InputError
+from kriglet.io.writing import atomic_write, check_writable, refuse_to_overwrite
+from kriglet.plots.drawing import PANEL_INCHES
+from kriglet.plots.gallery import Gallery, Picture
+from kriglet.prediction.variogram import Along
+from kriglet.report.methods_paragraph import methods_paragraph, references, versions
+from kriglet.report.summary import Summary, Table
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_DPI = 130
+# The browser sets the text, in any script. The fixed salt makes the same fit give the same page.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "kriglet", "svg.image_inline": True, "axes.titlesize": 11}
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+@dataclass(frozen=True)
+class _Part:
+    pictures: list[Picture] = field(default_factory=list)
+    left_out: str = ""  # the reason
+
+    @classmethod
+    def of(cls, pictures: Callable[[], list[Picture]]) -> "_Part":
+        try:
+            return cls(pictures())
+        except InputError as reason:
+            return cls(left_out=str(reason))
+
+
+def notebook_html(analysis: Analysis) -> str:
+    return _templates().get_template("notebook.html").render(summary=Summary.of(analysis))
+
+
+def write_report(analysis: Analysis, path: str | os.PathLike[str], new: Any, title: str | None) -> None:
+    check_writable(path)
+    refuse_to_overwrite(path, new)
+    page = _page(analysis, Gallery(analysis, new), title)
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _page(analysis: Analysis, gallery: Gallery, title: str | None) -> str:
+    info, held_out = analysis.model.observations.info, _Part.of(gallery.held_out)
+    findings, scores, scheme = [*wording.effects(analysis), *wording.dependence(analysis)], None, None
+    if held_out.pictures:
+        findings.append(wording.accuracy(gallery.validation))
+        scheme = wording.holding_out(gallery.validation)
+        scores = Table.of("Scores", gallery.validation.scores.to_frame(scheme).T)
+    paragraph = methods_paragraph(analysis, scheme)
+    lags: list[Along] = ["space", "time"] if info.time else ["space"]
+    template = _templates().get_template("report.html")
+    return template.render(
+        title=title or f"Spatial regression of {info.response_name}",
+        summary=Summary.of(analysis),
+        findings=findings,
+        slopes=_Part.of(gallery.slopes),
+        maps=_Part.of(gallery.maps),
+        variograms=[_Part.of(partial(gallery.variogram, along)) for along in lags],
+        held_out=held_out,
+        scores=scores,
+        methods=paragraph,
+        references=references(paragraph),
+        versions=versions(),
+    )
+
+
+@cache
+def _templates() -> "Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("kriglet.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["data_uri"] = _data_uri
+    return environment
+
+
+def _data_uri(picture: Picture) -> str:
+    """Drawn without pyplot and the user's style, so that no window opens and every report looks the same."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+    svg = io.StringIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        figure = picture.draw(Figure(PANEL_INCHES).add_subplot())
+        ConstrainedLayoutEngine().execute(figure)  # as the figure's own engine, it would draw everything twice
+        figure.savefig(svg, format="svg", dpi=_DPI, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return "data:image/svg+xml," + quote(_NOT_IN_XML.sub(" ", svg.getvalue()), safe="/+= ", errors="replace")

@@ -1,0 +1,126 @@
+"""The summary of a fit: its parts, which HTML shows too, and how they are printed."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+
+import pandas as pd
+
+from kriglet import wording
+from kriglet.confounding.analysis import Analysis
+from kriglet.covariances.names import describe
+from kriglet.report import notes
+
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as they are shown. The index is the first column."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    is_text: list[bool]
+
+    @classmethod
+    def of(cls, title: str, table: pd.DataFrame) -> "Table":
+        names = list(map(str, table.columns))
+        rows = [[str(label), *map(_cell, names, values)] for label, *values in table.itertuples()]
+        return cls(title, ["", *names], rows, [True, *(dtype.kind != "f" for dtype in table.dtypes)])
+
+    def __str__(self) -> str:
+        if not self.rows:
+            return ""
+        padded = [
+            [(cell.ljust if left else cell.rjust)(max(map(len, column))) for cell in column]
+            for column, left in zip(zip(self.header, *self.rows, strict=True), self.is_text, strict=True)
+        ]
+        return "\n".join([self.title, *(("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True))])
+
+
+@dataclass(frozen=True)
+class Summary:
+    formula: str
+    facts: list[str]
+    coefficients: Table
+    scale_check: list[str]
+    next_steps: list[str]
+    tests: Table
+    parameters: Table
+    choices: Table
+    cautions: list[str]
+    assumptions: list[str]
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Summary":
+        quoted = analysis.coefficients[["estimate", "se", "lower", "upper", "p", "verdict"]]
+        parameters = analysis.parameters.assign(
+            **{" ": ["fixed" if math.isnan(lower) else "" for lower in analysis.parameters["lower"]]}
+        )
+        covariance = describe(analysis.estimate.process.values)
+        return cls(
+            formula=analysis.model.observations.info.formula,
+            facts=_facts(analysis),
+            coefficients=Table.of("Coefficients, with 95% intervals", quoted),
+            scale_check=wording.scale_findings(analysis),
+            next_steps=list(wording.next_steps(analysis)),
+            tests=Table.of("Joint tests", analysis.tests),
+            parameters=Table.of(f"Covariance ({covariance}), with 95% intervals", parameters),
+            choices=Table.of("Chosen by BIC (lower is better) among", _choices(analysis)),
+            cautions=list(notes.cautions(analysis)),
+            assumptions=list(notes.assumptions(analysis)),
+        )
+
+    def __str__(self) -> str:
+        sections = [
+            "\n".join([self.formula, *self.facts]),
+            self.coefficients,
+            _paragraphs("Scale check", self.scale_check + self.next_steps),
+            self.tests,
+            self.parameters,
+            self.choices,
+            _paragraphs("Notes", self.cautions + self.assumptions),
+        ]
+        return "\n\n".join(filter(None, map(str, sections)))
+
+
+def _facts(analysis: Analysis) -> list[str]:
+    model, estimate = analysis.model, analysis.estimate
+    observations, info = model.observations, model.observations.info
+    rows = f"{len(observations.response):,} rows"
+    if info.replicate:
+        rows += f" in {len(info.replicate_labels):,} replicates by {info.replicate}"
+    if info.time:
+        rows += f" over time ({info.time}{', in days' if info.has_dates else ''})"
+    if observations.dropped:
+        lacking = ", ".join(f"{name}: {count:,}" for name, count in observations.dropped.items())
+        rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
+    sites = "the polygons' centroids" if info.centroids else ", ".join(info.coords)
+    if observations.copies:
+        rows += f"; {observations.copies:,} dropped as exact copies of other rows"
+    status = "converged" if estimate.converged else "NOT CONVERGED"
+    return [
+        rows,
+        f"Sites ({sites}) on {model.specification.domain.describe(len(info.coords))}",
+        f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
+        f"solver: {model.system.solver}",
+    ]
+
+
+def _choices(analysis: Analysis) -> pd.DataFrame:
+    bic = pd.Series(analysis.tried if len(analysis.tried) > 1 else {}, dtype=float)
+    return pd.DataFrame({"BIC above the best": (bic - bic.min()).round(1)})
+
+
+def _cell(column: str, value: float | str) -> str:
+    if isinstance(value, str):
+        return value
+    if column == "p":
+        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    return "" if math.isnan(value) else wording.significant(value, 4)
+
+
+def _paragraphs(title: str, sentences: list[str]) -> str:
+    items = [textwrap.fill(text, _WIDTH, initial_indent="  - ", subsequent_indent="    ") for text in sentences]
+    return "\n".join([title, *items]) if items else ""

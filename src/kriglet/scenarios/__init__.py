@@ -1,0 +1,1 @@
+"""Simulated fields and regressions with a known effect."""

@@ -1,0 +1,121 @@
+"""What a fit found, in plain sentences."""
+
+from collections.abc import Iterator
+
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.finding import DEPENDS, STABLE
+from kriglet.covariances.names import kind_of
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN
+from kriglet.io.naming import listing
+from kriglet.prediction.validation import CrossValidation
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """Rounded for reading, without an exponent for everyday sizes."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:.{digits}g}"
+
+
+def distance_units(analysis: Analysis) -> str:
+    coords = ", ".join(analysis.model.observations.info.coords)
+    if analysis.model.observations.info.areas:
+        return "steps between neighbours"
+    return "km" if analysis.model.specification.domain.geographic else f"units of {coords}"
+
+
+def effects(analysis: Analysis) -> Iterator[str]:
+    """A sentence for each term. One that shares a variable with another, as in an interaction, has no plain reading."""
+    info, entangled = analysis.model.observations.info, []
+    for term in (term for term in info.terms if term.kind != "intercept"):
+        if any(term.variables & other.variables for other in info.terms if other is not term):
+            entangled.append(term.name)
+        elif term.name in analysis.tests.index:
+            p = analysis.tests.loc[term.name, "p"]
+            differs = "differs" if p < 0.05 else "does not clearly differ"
+            yield f"{info.response_name} {differs} with {term.name} ({_p_value('p', p)})."
+        else:
+            yield _slope(analysis, info.column_names[term.columns[0]])
+    if entangled:
+        yield f"{listing(entangled, 10)} share variables, so their coefficients must be read together."
+
+
+def _slope(analysis: Analysis, name: str) -> str:
+    row, response = analysis.coefficients.loc[name], analysis.model.observations.info.response_name
+    slope, lower, upper = (significant(row[column]) for column in ("estimate", "lower", "upper"))
+    sentence = f"The data do not settle whether {response} rises or falls with {name}"
+    if row["lower"] > 0 or row["upper"] < 0:
+        sentence = f"{response} is {'higher' if row['lower'] > 0 else 'lower'} where {name} is higher"
+    sentence += f": the slope is {slope} for each unit (95% interval {lower} to {upper})."
+    if row["verdict"] == DEPENDS:
+        scale = "between near sites" if analysis.effect == "fine" else "over wide areas"
+        sentence += f" That is the slope {scale}; it changes with scale."
+    elif name in analysis.not_checked:
+        sentence += " It was not checked across scales."
+    return sentence
+
+
+def dependence(analysis: Analysis) -> Iterator[str]:
+    estimates = analysis.parameters["estimate"]
+    reaches = estimates[estimates.index.map(kind_of) == "practical_range"]
+    if len(reaches) and analysis.estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
+        reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
+        yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."
+
+
+def holding_out(validation: CrossValidation) -> str:
+    return "leave-one-out" if validation.folds == len(validation.predictions) else f"{validation.folds}-fold"
+
+
+def accuracy(validation: CrossValidation) -> str:
+    scores, table = validation.scores, validation.predictions.dropna()
+    return (
+        f"Each of {len(table):,} rows was predicted from other rows, by {holding_out(validation)} cross-validation. "
+        f"The typical miss (RMSE) is {significant(scores['rmse'])}, against a standard deviation of "
+        f"{significant(table['observed'].std())} in {table.attrs['scale']}, and the 95% intervals hold "
+        f"{scores['coverage']:.1%} of the values."
+    )
+
+
+def _p_value(name: str, p: float) -> str:
+    return f"{name} < 0.001" if p < 0.001 else f"{name} = {p:.2g}"
+
+
+def scale_findings(analysis: Analysis) -> list[str]:
+    sentences, spanned = [], False
+    for name in analysis.findings:
+        row = analysis.coefficients.loc[name]
+        fine, broad = (
+            f"{significant(row[which])} ({significant(row[f'{which}_lower'])} to {significant(row[f'{which}_upper'])})"
+            for which in ("gls", "broad")
+        )
+        test = _p_value("scale_p", row["scale_p"])
+        if row["verdict"] == STABLE:
+            sentences.append(f"{name} is stable: its slope over wide areas, {broad}, agrees with GLS ({test}).")
+            continue
+        spanned = True
+        verdict = "depends on scale" if row["verdict"] == DEPENDS else "may or may not have one slope at all scales"
+        sentences.append(f"{name} {verdict} ({test}). Over wide areas: {broad}. Between near sites (GLS): {fine}.")
+
+    if analysis.effect and analysis.findings:
+        which = "wide areas" if analysis.effect == "broad" else "near sites"
+        sentences.append(f"The table quotes the slope for {which}, as you chose with effect={analysis.effect}.")
+    elif spanned:
+        sentences += [
+            "Data cannot say which of the two slopes is the effect, so the table's interval spans both.",
+            "Quote the slope over wide areas (effect=broad) if the response follows the covariate's surroundings, "
+            "or the covariate is noisy, or smoother than what really acts.",
+            "Quote the slope between near sites (effect=fine) if the covariate acts at the site itself and is well "
+            "measured there, while something unmeasured may vary with it over wide areas.",
+        ]
+
+    by_reason: dict[str, list[str]] = {}
+    info = analysis.model.observations.info
+    for term in info.terms:
+        reason = analysis.not_checked.get(info.column_names[term.columns[0]])
+        if reason and term.kind != "intercept":
+            by_reason.setdefault(reason, []).append(term.name)
+    return sentences + [f"Not checked: {listing(names, 10)} ({reason})." for reason, names in by_reason.items()]
+
+
+def next_steps(analysis: Analysis) -> Iterator[str]:
+    if (analysis.coefficients["verdict"] == DEPENDS).any():
+        yield "fit.refit_smoothed(), or kriglet refit, fits again with the smoothing that the check estimated."

@@ -1,0 +1,155 @@
+import formulaic
+import numpy as np
+import pandas as pd
+import pytest
+
+from kriglet.errors import InputError
+from kriglet.formula.observations import read_observations
+
+
+def read(formula, data):
+    return read_observations(formula, data, coords=("x", "y"))
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "1",
+        "a * b + soil",
+        "0 + soil:a + C(zone)",
+        "soil * C(zone) - 1",
+        "(a + b + x)**2 - a:x",
+        "soil / a",
+        "a %in% soil",
+        "np.sqrt(a) + I(a*b) + {b**2 - 1} + log10(a):np.sin(2*np.pi*x/7)",
+        "scale(a) + center(log(x)):soil",
+        "bs(a, df=5) + poly(b, 3) + cr(x, df=3, constraints='center')",
+        "bs(b, knots=[-0.5, 0.5], degree=2) + poly(a, 2, raw=True)",
+        "C(soil, contr.treatment('loam')) + C(zone, contr.sum)",
+        "C(soil, levels=['sand', 'clay', 'loam']) + C(zone, Helmert) + C(a > 1.5)",
+        "C(soil, Treatment(reference='sand')) + C(zone, contrasts=contr.poly())",
+        "C(soil, [[1, 0], [0, 1], [-1, -2]])",
+        "`depth (m)` + log(`depth (m)`) + I(soil == 'clay') + np.where((a > 1.2) & (b < 0), a, 0)",
+    ],
+)
+def test_the_design_is_formulaics(terms, sites):
+    sites["depth (m)"] = sites["x"] + 1
+    expected = formulaic.model_matrix(terms, sites, context={})
+    observations = read(f"z ~ {terms}", sites)
+    assert observations.info.column_names == tuple(expected.columns)
+    np.testing.assert_allclose(observations.design, expected.to_numpy(float), rtol=1e-13, atol=1e-15)
+
+
+def test_terms(sites):
+    info = read("z ~ sqrt(a) + soil + bs(x, df=4) + I(a*b) + b:soil", sites).info
+    assert [(term.name, term.columns, term.variables, term.kind) for term in info.terms] == [
+        ("Intercept", (0,), set(), "intercept"),
+        ("sqrt(a)", (1,), {"a"}, "numeric"),
+        ("soil", (2, 3), {"soil"}, "factor"),
+        ("bs(x, df=4)", (4, 5, 6, 7), {"x"}, "spline"),
+        ("I(a * b)", (8,), {"a", "b"}, "numeric"),
+        ("b:soil", (9, 10, 11), {"b", "soil"}, "interaction"),
+    ]
+
+
+def test_no_terms(sites):
+    assert read("z ~ 0", sites).design.shape == (60, 0)
+
+
+@pytest.mark.parametrize("name", ["scale", "log", "C", "np", "yield", "class", "dist.m", "\N{MICRO SIGN}g"])
+def test_awkward_column_names(name, sites):
+    design = read(f"z ~ {name} + scale(log({name})) + C(zone)", sites.rename(columns={"a": name})).design
+    logs = np.log(sites["a"])
+    np.testing.assert_allclose(design[:, 1:3].T, [sites["a"], (logs - logs.mean()) / logs.std()])
+
+
+def test_backticked_names_that_begin_alike(sites):
+    data = sites.rename(columns={"a": "a b c", "b": "a b"})
+    np.testing.assert_array_equal(read("z ~ I(`a b c` + `a b`)", data).design[:, 1], sites["a"] + sites["b"])
+
+
+def test_integers_do_not_overflow(sites):
+    sites["n"] = (sites["a"] * 1e9).astype("int32")
+    sites["m"] = (sites["x"] + 20).astype("int8")
+    design = read("z ~ I(n**3) + n:m + I(m**-1)", sites).design
+    n, m = sites["n"].astype(float), sites["m"].astype(float)
+    np.testing.assert_allclose(design[:, 1:].T, [n**3, 1 / m, n * m])
+
+
+def test_nullable_and_categorical_types(sites):
+    sites["wet"] = sites["b"] > 0
+    typed = sites.convert_dtypes()
+    typed.loc[100, "wet"] = typed.loc[101, "zone"] = typed.loc[102, "a"] = pd.NA
+    typed["soil"] = pd.Categorical(sites["soil"], categories=["peat", "sand", "loam", "clay"])
+    observations = read("z ~ wet + a + C(zone) + soil", typed)
+    names = ("Intercept", "wet", "a", "C(zone)[T.2]", "C(zone)[T.10]", "soil[T.loam]", "soil[T.clay]")
+    assert observations.info.column_names == names
+    assert observations.info.terms[1].kind == "factor"
+    s = sites.iloc[3:]
+    expected = [s.wet, s.a, s.zone == 2, s.zone == 10, s.soil == "loam", s.soil == "clay"]
+    np.testing.assert_array_equal(observations.design[:, 1:].T, expected)
+
+
+def test_a_natural_spline_beside_an_intercept_spans_what_it_should(sites):
+    design = read("z ~ cr(a, df=4)", sites).design
+    full = formulaic.model_matrix("0 + cr(a, df=4)", sites)
+    assert design.shape[1] == np.linalg.matrix_rank(np.hstack([design, full])) == 4
+
+
+@pytest.mark.parametrize("response", ["log(z)", "np.log10(z)", "log2(2 + z)", "log1p(z)", "I(log(z - 0.001))"])
+def test_a_logarithm_can_be_undone(response, sites):
+    observations = read(f"{response} ~ 1", sites)
+    factor, shift = observations.info.response_log
+    np.testing.assert_allclose(np.exp(factor * observations.response) - shift, sites["z"])
+
+
+@pytest.mark.parametrize("response", ["z", "sqrt(z)", "log(z / a)", "I(log(z) + 1)"])
+def test_other_responses_are_not_logarithms(response, sites):
+    assert read(f"{response} ~ 1", sites).info.response_log is None
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("", "no response"),
+        ("a + b", "no response"),
+        ("~ a", "no response"),
+        ("z + a ~ b", "several responses"),
+        ("z ~ a +", "Cannot read"),
+        ("z ~ a ~ b", "Cannot read"),
+        ("z ~ log(a", "Cannot read"),
+        ("z ~ (]a", "Cannot read"),
+        ("z ~ a b", "Cannot read"),
+        ("z ~ .", "Name the terms"),
+        ("z ~ a + (1 | soil)", "not supported"),
+        ("z ~ 2:a", "inside I"),
+        ("z ~ I(a^2)", r"\*\*"),
+        ("z ~ sqr(a)", "Did you mean 'sqrt'"),
+        ("z ~ log(a, b)", "takes 1 unnamed argument"),
+        ("z ~ log(soil)", "'soil' must hold numbers, but has 'clay' in row 100"),
+        ("z ~ I(soil == 'caly')", "zero in every row"),
+        ("z ~ log(bs(a))", "one number for each row"),
+        ("z ~ bs(a, df=1)", "Cannot compute"),
+        ("z ~ bs(a, df=1000000000)", "df must be"),
+        ("z ~ poly(a, 1000000000)", "degree must be"),
+        ("z ~ poly(zone, 3)", "more distinct values"),
+        ("z ~ C(soil, levels=['clay', 'loam'])", "level 'sand'"),
+        ("z ~ C(soil, contr.treatment('peat'))", "reference level"),
+        ("z ~ C(a > 0)", "only the level True"),
+        ("z ~ I(a + 9**9**9)", "infinite"),
+        ("z ~ I(a + 'text' * 1000000000000)", "one number for each row"),
+        ("z ~ (a + b)**99", "whole power"),
+        ("z ~ " + "*".join(f"v{i}" for i in range(40)), "more than 2,000 terms"),
+        ("z ~ I(" + "-" * 5000 + "a)", "Cannot read|too deeply"),
+        ("z ~ I(a.sum())", "not allowed"),
+        ("z ~ I(a[0])", "not allowed"),
+        ("z ~ np.load('file')", "not allowed"),
+        ("z ~ I([v for v in a])", "Cannot read"),
+        ("z ~ scale(a, _state=1)", "not allowed"),
+        ("print('ran') ~ a", "not allowed"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_formulas_that_are_refused(formula, message, sites):
+    with pytest.raises(InputError, match=message):
+        read(formula, sites)
