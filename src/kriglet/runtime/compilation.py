@@ -8,6 +8,8 @@ import numba
 from numba import extending
 from numba.core import event
 
+from kriglet.runtime.kernel_cache import KernelCache, remember_source
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -15,11 +17,13 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 def compiled(function: Function) -> Function:
     """Compile a kernel that Python calls. It releases the interpreter lock, so threads can share its work."""
+    remember_source(function.__module__)
+    kernel: Any = numba.njit(**_OPTIONS)(function)
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache folder can be written
+        kernel._cache = KernelCache(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache folder can be written.
         _CompilingNotice.outlook = "set NUMBA_CACHE_DIR to a writable folder to keep the result"
-        return numba.njit(**_OPTIONS)(function)
+    return kernel
 
 
 def compiled_part(function: Function) -> Function:
@@ -27,12 +31,14 @@ def compiled_part(function: Function) -> Function:
 
     It neither makes nor returns arrays, so it need not count references to them, which costs more than a small body.
     """
+    remember_source(function.__module__)
     options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     return numba.njit(**options)(function)
 
 
 def intrinsic(definition: Any) -> Any:
     """Numba's decorator, typed as it is called: without the typing context."""
+    remember_source(definition.__module__)
     return extending.intrinsic(definition)
 
 
@@ -51,4 +57,5 @@ class _CompilingNotice(event.Listener):
         pass
 
 
+remember_source(__name__)
 event.register("numba:compile", _CompilingNotice())
