@@ -3,7 +3,10 @@
 import numpy as np
 import rasterio
 
+import kriglet as kg
+
 UTM = "EPSG:32632"
+KNOWN = {"covariance": kg.Matern(1, 150, 1.0), "nugget": 0.1, "check_scales": False}
 
 
 def north_up(west, north, step):

@@ -117,3 +117,21 @@ def test_nothing_to_fill_from_or_to_fill(tmp_path):
         kg.fill(whole, whole)
     with pytest.raises(kg.InputError, match="does not overlap the image"):
         kg.fill(whole, mask=write_tiff(tmp_path / "m.tif", np.eye(5), north_up(0, 9, 2)))
+
+
+@pytest.mark.parametrize("calendar", ["noleap", "360_day"])
+def test_days_are_counted_in_the_stacks_calendar(tmp_path, calendar):
+    values = field(4, 5, 5, seed=5)[0]
+    values[2, 1:3, 1:3] = np.nan
+    days = xr.DataArray(values, {"time": np.arange(4)}, ("time", "y", "x"), "v")
+    days.assign_coords(time=xr.date_range("2020-02-27", periods=4, calendar=calendar)).to_netcdf(tmp_path / "a.nc")
+    kg.fill(tmp_path / "a.nc", tmp_path / "b.nc")
+    with xr.open_dataset(tmp_path / "b.nc") as written, xr.open_dataset(tmp_path / "a.nc") as given:
+        np.testing.assert_array_equal(written["time"], given["time"])
+        np.testing.assert_allclose(written["filled"], kg.fill(days)["filled"])
+
+
+def test_classes_are_not_filled():
+    cover = xr.DataArray([[1, 2, np.nan], [2, 1, 1]], attrs={"flag_values": [1, 2], "flag_meanings": "wood field"})
+    with pytest.raises(kg.InputError, match="codes of classes"):
+        kg.fill(cover)

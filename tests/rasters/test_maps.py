@@ -7,7 +7,7 @@ import pytest
 import rasterio
 import xarray as xr
 from click.testing import CliRunner
-from gridded import UTM, centres, north_up, write_tiff
+from gridded import KNOWN, UTM, centres, north_up, write_tiff
 from rasterio.warp import transform
 
 import kriglet as kg
@@ -16,7 +16,6 @@ from kriglet.io.rasters import grid
 
 WEST, SOUTH = 500_000, 5_000_000
 AREA = north_up(WEST, SOUTH + 1000, 50)
-KNOWN = {"covariance": kg.Matern(1, 150, 1.0), "nugget": 0.1, "check_scales": False}
 
 
 def run(*arguments):
@@ -215,3 +214,41 @@ def test_sampling_at_a_grid_keeps_its_variables():
     xr.testing.assert_equal(kg.sample_rasters(sites, {"w": raster}).transpose(..., "x", "y"), sites.assign(w=raster.T))
     with pytest.raises(kg.InputError, match="already has"):
         kg.sample_rasters(sites, {"v": raster})
+
+
+@pytest.mark.parametrize("dims", [("year", "y", "x"), ("x", "year", "y")])
+def test_predictions_keep_the_order_of_the_dimensions(dims):
+    axes = {"x": [0.0, 50, 100], "y": [0.0, 50], "year": [1, 2, 3, 4]}
+    z = xr.DataArray(np.random.default_rng(5).normal(size=(3, 2, 4)), axes).transpose(*dims)
+    cube = xr.Dataset({"w": z.sel(year=1, drop=True).T ** 2, "z": z})
+    for formula in ("z ~ 1", "z ~ w"):
+        fit = kg.fit(formula, cube, replicate="year", **KNOWN)
+        assert fit.predict(cube)["mean"].dims == fit.exceedance(cube, 0).dims == dims
+    empty = xr.Dataset(coords={dim: axes[dim] for dim in dims})
+    assert kg.fit("z ~ 1", z.rename("z"), replicate="year", **KNOWN).predict(empty)["mean"].dims == dims
+
+
+@pytest.mark.parametrize("name", ["map.tif", "map.nc"])
+def test_a_written_map_has_digits_for_its_standard_error(data, tmp_path, name):
+    known = KNOWN | {"covariance": kg.Matern(1e-3, 150, 1.0), "nugget": 1e-4}
+    fit = kg.fit("z ~ 1", data.assign(z=979_800 + 0.03 * data.z), coords=("x", "y"), **known)
+    fit.predict_raster(resolution=100, output=tmp_path / name)
+    truth = fit.predict_raster(resolution=100)
+    assert np.abs((kg.read_raster(f"{tmp_path / name}:mean") - truth["mean"]) / truth["se"]).max() < 1e-3
+
+
+def test_a_netcdf_file_is_replaced_only_if_it_holds_an_earlier_map(plain, tmp_path):
+    path, options = tmp_path / "a.nc", {"resolution": 500, "crs": UTM}
+    plain.predict_raster(resolution=250, crs=UTM, output=path)
+    plain.predict_raster(output=path, **options)
+    with xr.open_dataset(path) as earlier:
+        assert earlier["mean"].shape == (2, 2)
+        for template in (earlier, earlier["mean"] + 1, kg.read_raster(f"{path}:se")):
+            with pytest.raises(kg.InputError, match="is an input"):
+                plain.predict_raster(template, output=path)
+    for name, where in (("rain", {}), ("raw", {"group": "raw"})):
+        xr.Dataset({"rain": ("day", [1.0, 2])}).to_netcdf(path, **where)
+        before = path.read_bytes()
+        with pytest.raises(kg.InputError, match=f"holds '{name}', which would be lost"):
+            plain.predict_raster(output=path, **options)
+        assert path.read_bytes() == before

@@ -17,21 +17,21 @@ def is_xarray(source: object) -> bool:
 
 
 def grid_axes(source: Any) -> tuple[str, ...]:
-    """The east and north dimensions of an xarray object, or nothing."""
+    """The east and north coordinates of an xarray object, or nothing."""
     if not is_xarray(source):
         return ()
-    from kriglet.io.rasters.cf import spatial_dimensions
+    from kriglet.io.rasters.tabular import default_coordinates
 
-    return tuple(map(str, spatial_dimensions(source) or ()))
+    return tuple(map(str, default_coordinates(source) or ()))
 
 
 def grid_crs(source: Any, coords: Sequence[str]) -> Any:
     """The reference system of an xarray object, if it declares one and `coords` are its axes."""
-    if set(grid_axes(source)) != set(coords):
+    if not is_xarray(source) or len(coords) != 2:
         return None
-    from kriglet.io.rasters.tabular import crs_of_axis
+    from kriglet.io.rasters.tabular import crs_of_coordinates
 
-    return crs_of_axis(source, coords[0])
+    return crs_of_coordinates(source, coords)
 
 
 def check_grid_crs(source: Any, coords: Sequence[str], fitted: str | None) -> None:

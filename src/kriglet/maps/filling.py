@@ -11,7 +11,9 @@ import pandas as pd
 from kriglet.arrays import Floats, Mask
 from kriglet.errors import InputError, KrigletWarning
 from kriglet.io.rasters.cf import as_dataset
+from kriglet.io.rasters.crs import LONGITUDE_LATITUDE, full_turn
 from kriglet.io.rasters.files import Source, check_raster_writable, write_raster
+from kriglet.io.rasters.grid import Axis, Grid
 from kriglet.io.rasters.raster import Layout, Raster
 from kriglet.io.rasters.sampling import Sampler
 from kriglet.prediction.gaps import krige_gaps
@@ -24,15 +26,15 @@ if TYPE_CHECKING:
 @single_threaded_blas()
 def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independent: bool) -> "xr.Dataset":
     if output is not None:
-        check_raster_writable(output, raster, mask)
+        check_raster_writable(output, ("filled", "se"), raster, mask)
     with ExitStack() as files:
         image = Source(raster, files).pick()
         filled = image.read(image.grid.whole)
-        if filled.dtype == object:
-            raise InputError(f"{image.origin} holds labels, and only measurements can be kriged.")
-        gaps = np.isnan(filled)
+        gaps = pd.isna(filled)
         if gaps.all():
             raise InputError(f"{image.origin} has no data in any pixel, so there is nothing to fill from.")
+        if filled.dtype == object or (np.size(image.classes) and np.isin(filled[~gaps], image.classes).all()):
+            raise InputError(f"{image.origin} holds labels or codes of classes, and only measurements can be kriged.")
         se = np.where(gaps, np.nan, 0).astype(filled.dtype)
         if mask is not None:
             gaps &= _to_fill(Source(mask, files).pick(), image)
@@ -41,11 +43,11 @@ def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independ
         message = f"{image.origin} has no gaps to fill. If a code such as -9999 marks them, declare it as no-data."
         warnings.warn(message, KrigletWarning, stacklevel=4)
     times = np.zeros(1) if independent else _times(image)
-    models = []
+    grid, models = _in_degrees(image.grid), []
     for part in [slice(k, k + 1) for k in range(image.depth)] if independent else [slice(None)]:
         if (wanted := gaps[part]).any():
             try:
-                filled[part][wanted], se[part][wanted], model = krige_gaps(filled[part], wanted, image.grid, times)
+                filled[part][wanted], se[part][wanted], model = krige_gaps(filled[part], wanted, grid, times)
             except InputError as error:
                 layer = f", layer {part.stop}" if independent else ""
                 raise InputError(f"{image.origin}{layer}: {error}") from error
@@ -73,6 +75,14 @@ def _to_fill(mask: Raster, image: Raster) -> Mask:
         wanted[rows, columns] = pd.notna(marks) & (marks != 0)
     sampler.check_overlap("mask", f"the image, which covers {grid.describe()}")
     return wanted
+
+
+def _in_degrees(grid: Grid) -> Grid:
+    """The grid's centres as the sphere takes them, if they are angles in another unit, such as grads."""
+    if not (grid.crs and grid.is_geographic):
+        return grid
+    degrees = 360 / full_turn(grid.crs)
+    return Grid(Axis(degrees * grid.x.centres), Axis(degrees * grid.y.centres), LONGITUDE_LATITUDE)
 
 
 def _times(image: Raster) -> Floats:

@@ -16,13 +16,14 @@ from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.formula.design_info import DesignInfo
 from kriglet.inference.model import Model
-from kriglet.io.axes import east_and_north, wrapped
+from kriglet.io.axes import east_and_north
 from kriglet.io.naming import listing
 from kriglet.io.rasters.cf import as_dataset
-from kriglet.io.rasters.crs import Projection, projection
+from kriglet.io.rasters.crs import Projection, full_turn, projection, wrapped_in
 from kriglet.io.rasters.extent import grid_around
 from kriglet.io.rasters.files import Source, check_raster_writable, write_raster
 from kriglet.io.rasters.grid import Grid, Window
+from kriglet.io.rasters.placement import check_system
 from kriglet.io.rasters.raster import Layout, Raster, Tiles
 from kriglet.io.rasters.sampling import Sampler, crs_of_sites, open_named
 from kriglet.maps.in_parts import Tally, predict_part
@@ -59,7 +60,7 @@ def predict_raster(
     with ExitStack() as files:
         rasters, outline = open_named(covariates, files), None
         if output is not None:
-            check_raster_writable(output, template, *covariates.values())
+            check_raster_writable(output, COLUMNS, template, *covariates.values())
         if not isinstance(constants, Mapping):
             raise InputError("Give each constant the name of its column, as in {'year': 1995}.")
         if template is not None:
@@ -71,6 +72,8 @@ def predict_raster(
             outline = source.pick(next(iter(offered or source), None))
         _check_supplied(info, list(rasters), constants)
         crs = crs_of_sites(info.crs, crs, on_sphere, [*filter(None, [outline]), *rasters.values()])
+        if outline:
+            check_system(outline, crs)
         x = observations.coordinates[:, info.coords.index(axes[0])]
         grid = outline.grid if outline else grid_around(*_to_cover(predictor.model, axes), resolution, bounds, crs)
         grid = replace(grid, crs=grid.crs or crs)
@@ -79,12 +82,14 @@ def predict_raster(
         cells = _Cells(grid, outline, _to_data(grid.crs, crs, x), axes, samplers, constants)
         meanings = zip(COLUMNS, _MEANINGS, strict=True)
         variables = {name: {"long_name": f"{meaning} {predictor.quantity}"} for name, meaning in meanings}
+        # Single precision would not do: near a million it has steps of 0.06, which may be several standard errors.
+        layout = Layout(grid, variables, np.dtype(np.float64))
         if output is not None:
-            write_raster(output, Layout(grid, variables, np.dtype(np.float32)), _tiles(predictor, cells))
+            write_raster(output, layout, _tiles(predictor, cells))
             return None
         if math.prod(grid.shape) > _MOST_CELLS_IN_MEMORY:
             raise InputError(f"A map of {grid.shape[1]:,} by {grid.shape[0]:,} cells needs an output file.")
-        dataset = as_dataset(Layout(grid, variables, np.dtype(np.float64)), _tiles(predictor, cells))
+        dataset = as_dataset(layout, _tiles(predictor, cells))
         return dataset.assign_attrs(scale=predictor.quantity)
 
 
@@ -170,12 +175,12 @@ def _predict_tile(predictor: Predictor, cells: tuple[Window, pd.DataFrame]) -> t
 
 
 def _to_data(source: "CRS | None", crs: "CRS | None", data_x: Floats) -> Projection:
-    project, west = projection(source, crs), (data_x.min() + data_x.max()) / 2 - 180
+    project, middle = projection(source, crs), (data_x.min() + data_x.max()) / 2
 
     def convert(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         x, y = project(x, y)
         # A trend or a plane tells -170 from 190 degrees, so longitudes must be written as the data's are.
-        return (wrapped(x, west) if crs and crs.is_geographic else x), y
+        return (wrapped_in(crs, x, middle - full_turn(crs) / 2) if crs and crs.is_geographic else x), y
 
     return convert
 

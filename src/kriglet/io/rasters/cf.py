@@ -1,106 +1,48 @@
 """Rasters as xarray objects that follow the Climate and Forecast conventions."""
 
-import re
-import warnings
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from pyproj import CRS
-from pyproj.exceptions import ProjError
 
-from kriglet.errors import InputError, KrigletWarning
+from kriglet.errors import InputError
 from kriglet.io.naming import listing
-from kriglet.io.rasters.crs import LONGITUDE_LATITUDE
+from kriglet.io.rasters import coordinates
+from kriglet.io.rasters.coordinates import Labelled, Pair, counts_cells, in_degrees, spatial_dimensions
+from kriglet.io.rasters.crs import LONGITUDE_LATITUDE, full_turn
+from kriglet.io.rasters.decoding import decoded, valid_values
 from kriglet.io.rasters.grid import Axis, Grid, Window
+from kriglet.io.rasters.grid_mapping import GRID_MAPPING, as_cf, declared_crs, mapping_name, mapping_parameters
+from kriglet.io.rasters.placement import CURVED, Clues, check_system
 from kriglet.io.rasters.raster import Layout, Raster, Tiles, as_exact_floats
 
-GRID_MAPPING = "spatial_ref"  # the name that rioxarray looks for
-_UNWRITTEN = 9.969209968386869e36  # what NetCDF puts in floats that were never written
 _DESCRIPTIVE = ("long_name", "standard_name", "units")
-_IN_DEGREES = {
-    "X": re.compile(r"lon|long|longitude|degrees?_?e(ast)?", re.IGNORECASE),
-    "Y": re.compile(r"lat|latitude|degrees?_?n(orth)?", re.IGNORECASE),
-}
-_IN_ANY_UNIT = {
-    "X": re.compile(r"x|easting|projection_x_coordinate|grid_longitude", re.IGNORECASE),
-    "Y": re.compile(r"y|northing|projection_y_coordinate|grid_latitude", re.IGNORECASE),
-}
 
 
-def decoded(source: xr.Dataset | xr.DataArray) -> xr.Dataset:
-    """A dataset with fill values masked and packed values unpacked, lazily, unless that was already done."""
-    if isinstance(source, xr.DataArray):
-        source = source.to_dataset(name="value" if source.name in (None, *source.coords) else source.name)
-    return xr.decode_cf(source, decode_times=False, decode_timedelta=False)
-
-
-def valid_values(array: xr.DataArray) -> np.ndarray:
-    """The values of a decoded array, with NaN for those that the conventions call missing but xarray keeps."""
-    values, attrs, packing = array.to_numpy(), array.attrs, array.encoding
-    if values.dtype.kind not in "iuf":
-        return values
-    limits = np.array(attrs.get("valid_range", [attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)]))
-    stated = [np.asarray(attrs[key]) for key in ("valid_range", "valid_min", "valid_max") if key in attrs]
-    # Limits should be in packed units. Where they are floats beside packed integers, they are not.
-    if stated and stated[0].dtype.kind in "iu" and np.dtype(packing.get("dtype", values.dtype)).kind in "iu":
-        if str(packing.get("_Unsigned")).lower() == "true" and limits.dtype.kind == "i":
-            limits = limits.astype(f"u{np.dtype(packing['dtype']).itemsize}")
-        limits = np.sort((limits + np.array([-0.5, 0.5])) * packing.get("scale_factor", 1))
-        limits += packing.get("add_offset", 0)
-    invalid = (values < limits[0]) | (values > limits[1]) | np.isinf(values) | (values == _UNWRITTEN)
-    return np.where(invalid, np.nan, values) if invalid.any() else values
-
-
-def spatial_dimensions(source: xr.Dataset | xr.DataArray) -> tuple[Hashable, Hashable] | None:
-    """The dimensions that run east and north, if their names or attributes tell."""
-    x, y = ([dim for dim in source.dims if _is(source[dim], _IN_DEGREES[k], _IN_ANY_UNIT[k])] for k in "XY")
-    return (x[0], y[0]) if len(x) == len(y) == 1 else None
-
-
-def declared_crs(dataset: xr.Dataset) -> CRS | None:
-    """The system of the first grid mapping that a variable names."""
-    named = (each.attrs.get("grid_mapping") or each.encoding.get("grid_mapping") for each in dataset.values())
-    name = next(filter(None, named), GRID_MAPPING).partition(":")[0]
-    if name not in dataset.variables:
-        if name != GRID_MAPPING:
-            warnings.warn(
-                f"The grid mapping {name!r} is missing, so the reference system is unknown. "
-                "Pass the whole dataset, or open it with decode_coords='all'.",
-                KrigletWarning,
-                stacklevel=2,
-            )
-        return None
-    attrs = dataset[name].attrs
-    try:
-        return CRS.from_cf(attrs) if {"crs_wkt", "spatial_ref", "grid_mapping_name"} & set(attrs) else None
-    except (KeyError, ProjError) as error:
-        raise InputError(f"The grid mapping {name!r} does not define a reference system: {error}") from error
-
-
-def unit_factor(coordinate: xr.DataArray, crs: CRS) -> float:
-    """What takes a projected coordinate to its system's unit: CF allows km beside a system in metres."""
-    in_km = re.fullmatch("km|kilomet(er|re)s?", str(coordinate.attrs.get("units")))
-    return 1000 / crs.axis_info[0].unit_conversion_factor if in_km else 1.0
-
-
-def rasters_in(source: xr.Dataset | xr.DataArray) -> dict[Hashable, xr.Dataset]:
-    """Each variable that lies on the grid, with its coordinates and grid mapping."""
+def rasters_in(source: Labelled) -> dict[Hashable, xr.Dataset]:
+    """For each variable that lies on the grid, a dataset in which everything else is a coordinate."""
     dataset = decoded(source)
-    dataset = dataset.set_coords([name for name, each in dataset.items() if not each.ndim])
     dims = set(spatial_dimensions(dataset) or ())
-    return {name: dataset[[name]] for name, each in dataset.items() if each.ndim >= 2 and dims <= set(each.dims)}
+    places = {name for pair in coordinates.longitudes_and_latitudes(dataset) for name in pair}
+    names = [name for name, each in dataset.items() if each.ndim >= 2 and dims <= set(each.dims)]
+    describing = {*places, *map(coordinates.bounds_name, dataset.variables.values())}
+    dataset = dataset.set_coords([name for name, each in dataset.items() if not each.ndim or name in describing])
+    bare = dataset.drop_vars(list(dataset.data_vars))
+    return {
+        name: bare.drop_vars([name], errors="ignore").assign({name: dataset[name].variable})
+        for name in sorted(names, key=describing.__contains__)
+    }
 
 
 def as_raster(dataset: xr.Dataset, origin: str) -> Raster:
     """The only variable of a decoded dataset."""
-    [array] = dataset.values()
-    x, y = spatial_dimensions(array) or (array.dims[-1], array.dims[-2])
-    if not array.size:
+    if not next(iter(dataset.values())).size:
         raise InputError(f"{origin} has no cells.")
-    if not {x, y} <= set(array.coords) and any(each.ndim > 1 for each in array.coords.values()):
-        raise InputError(f"{origin} has a curved grid. Use kriglet.fit and predict, which take any coordinates.")
+    dataset, (x, y), places = _located(dataset, origin)
+    [array] = dataset.values()
     others = [dim for dim in array.dims if dim not in (x, y)]
     long = [dim for dim in others if array.sizes[dim] > 1]
     if len(long) > 1:
@@ -108,10 +50,10 @@ def as_raster(dataset: xr.Dataset, origin: str) -> Raster:
     stacked = (long or others)[:1]
     array = array.squeeze([dim for dim in others if dim not in stacked]).transpose(*stacked, y, x)
 
-    crs = declared_crs(dataset)
-    if crs is None and _is(array[x], _IN_DEGREES["X"]) and _is(array[y], _IN_DEGREES["Y"]):
-        crs = LONGITUDE_LATITUDE if x in array.coords and np.abs(array[y]).max() <= 90 else None
-    grid = Grid(_axis(array[x], crs, origin), _axis(array[y], crs, origin), crs)
+    crs = declared_crs(dataset, (x, y))
+    if crs is None and all(in_degrees(array[dim]) and dim in array.coords for dim in (x, y)):
+        crs = LONGITUDE_LATITUDE if np.abs(array[y]).max() <= 90 else None
+    grid = Grid(_axis(dataset, x, crs, origin), _axis(dataset, y, crs, origin), crs)
 
     def read(window: Window) -> np.ndarray:
         try:
@@ -124,29 +66,43 @@ def as_raster(dataset: xr.Dataset, origin: str) -> Raster:
     layers = _without_bounds(array[stacked[0]]) if stacked else None
     nodata = np.ravel(array.encoding.get("_FillValue", array.encoding.get("missing_value", np.nan)))[0]
     attrs = {key: str(array.attrs[key]) for key in _DESCRIPTIVE if key in array.attrs}
-    return Raster(str(array.name), origin, grid, read, layers, nodata, attrs)
+    clues = _clues(dataset, (x, y), places, grid)
+    raster = Raster(
+        str(array.name), origin, grid, read, layers, nodata, attrs, clues, array.attrs.get("flag_values", ())
+    )
+    if grid.is_geographic:
+        check_system(raster, crs)
+    return raster
 
 
 def skeleton(layout: Layout) -> tuple[xr.Dataset, tuple[str, ...]]:
-    """A dataset of the coordinates and the grid mapping alone, and the dimensions of a variable in it."""
+    """A dataset of the coordinates, their bounds and the grid mapping alone, and the dimensions of a variable in it."""
     grid = layout.grid
-    described = {each.get("axis"): each for each in grid.crs.cs_to_cf()} if grid.crs else {}
+    mapping, described = as_cf(grid.crs) if grid.crs else ({}, {})
     names = ("lat", "lon") if grid.is_geographic else ("y", "x")
-    axes = [] if layout.layers is None else [layout.layers]
+    coords = {} if layout.layers is None else {str(layout.layers.dims[0]): layout.layers}
+    others = {GRID_MAPPING: xr.Variable((), np.int32(0), mapping)} if mapping else {}
     for axis, name, kind in zip((grid.y, grid.x), names, "YX", strict=True):
         stated = xr.Variable(name, axis.centres) if axis.coordinate is None else axis.coordinate
-        attrs = {"axis": kind} | described.get(kind, {}) | stated.attrs
-        axes.append(xr.Variable(stated.dims, stated.values, attrs, {"_FillValue": None}))
-    coords = {str(axis.dims[0]): axis for axis in axes}
-    dims = tuple(coords)
-    if grid.crs:
-        with warnings.catch_warnings(action="ignore"):  # of parameters that only the WKT among them can hold
-            coords[GRID_MAPPING] = xr.Variable((), np.int32(0), grid.crs.to_cf())
-    return xr.Dataset(coords=coords, attrs={"Conventions": "CF-1.8"}), dims
+        attrs = {"standard_name": f"projection_{kind.lower()}_coordinate"} | described.get(kind, {}) | stated.attrs
+        if not grid.is_geographic:  # GDAL would take an X axis in km for longitude, and move it by 360.
+            attrs.pop("axis", None)
+        dim = str(stated.dims[0])
+        if axis.bounds is not None:
+            attrs["bounds"] = f"{dim}_bounds"
+            # A longitude's bounds follow it back, if it was unwrapped to make the axis rise.
+            sides = axis.bounds + (stated.values - axis.centres)[:, None]
+            others[attrs["bounds"]] = xr.Variable((dim, "side"), sides, encoding={"_FillValue": None})
+        coords[dim] = xr.Variable(dim, stated.values, attrs, {"_FillValue": None})
+    return xr.Dataset(coords=coords | others, attrs={"Conventions": "CF-1.8"}), tuple(coords)
 
 
 def as_dataset(layout: Layout, tiles: Tiles) -> xr.Dataset:
     dataset, dims = skeleton(layout)
+    for dim in dims[-2:]:
+        if bounds := dataset[dim].attrs.pop("bounds", None):
+            sides = zip(coordinates.side_names(dim), dataset[bounds].to_numpy().T, strict=True)
+            dataset = dataset.drop_vars(bounds).assign_coords({name: (dim, side) for name, side in sides})
     values = np.empty((len(layout.variables), *(dataset.sizes[dim] for dim in dims)), layout.dtype)
     for (rows, columns), tile in tiles:
         values[..., rows, columns] = tile if layout.layers is not None else tile[:, 0]
@@ -157,21 +113,65 @@ def as_dataset(layout: Layout, tiles: Tiles) -> xr.Dataset:
     return dataset.assign({name: xr.Variable(dims, each, attrs, encoding) for (name, attrs), each in variables})
 
 
-def _is(coordinate: xr.DataArray, *patterns: re.Pattern[str]) -> bool:
-    clues = coordinate.name, *map(coordinate.attrs.get, ("axis", "standard_name", "units"))
-    return any(pattern.fullmatch(str(clue)) for pattern in patterns for clue in clues)
+def _located(dataset: xr.Dataset, origin: str) -> tuple[xr.Dataset, Pair, Pair | None]:
+    """The dataset on its best axes, their names, and those of a longitude and latitude given for each cell besides."""
+    [array] = dataset.values()
+    x, y = spatial_dimensions(array) or (array.dims[-1], array.dims[-2])
+    pairs = [
+        pair
+        for pair in coordinates.longitudes_and_latitudes(dataset)
+        if len(dims := {*dataset[pair[0]].dims, *dataset[pair[1]].dims}) > 1 and dims <= set(array.dims)
+    ]
+    are_counts = counts_cells(array[x]) and counts_cells(array[y])
+    if not pairs:
+        if not {x, y} <= set(array.coords) and any(each.ndim > 1 for each in array.coords.values()):
+            raise InputError(f"{origin} {CURVED}")
+        return dataset, (x, y), None
+    is_named = spatial_dimensions(array) is not None
+    if (are_counts or not is_named) and (straight := coordinates.with_straight_axes(dataset, pairs[0])) is not None:
+        return straight, pairs[0], None
+    if are_counts or not {x, y} <= {*dataset[pairs[0][0]].dims, *dataset[pairs[0][1]].dims}:
+        raise InputError(f"{origin} {CURVED}")
+    return dataset, (x, y), pairs[0]
 
 
-def _axis(coordinate: xr.DataArray, crs: CRS | None, origin: str) -> Axis:
+def _clues(dataset: xr.Dataset, axes: Pair, places: Pair | None, grid: Grid) -> Clues:
+    clues = Clues(landmarks=coordinates.landmarks(dataset, places, *axes) if places else None)
+    for name, axis in zip(axes, (grid.x, grid.y), strict=True):
+        if axis.bounds is None and not axis.is_even and (bounds := coordinates.bounds_name(dataset[name])):
+            clues = replace(clues, lost_bounds=bounds)
+    if grid.crs or places:
+        return clues
+    x, y = (dataset[name] for name in axes)
+    if mapping_parameters(dataset, axes[0]) is None:
+        lack = f"names the grid mapping {mapping_name(dataset, axes[0])!r}, which is missing. Pass the whole dataset"
+        return replace(clues, unplaced=lack)
+    if all(counts_cells(each) and each.min() in (0, 1) for each in (x, y)):
+        return replace(clues, unplaced="only numbers its rows and columns. Give it coordinates and a reference system")
+    if coordinates.is_rotated(x):
+        return replace(clues, unplaced="has a rotated pole, but no grid mapping that says where. Give it one")
+    units = str(x.attrs.get("units", "")).lower()
+    return replace(clues, is_projected=units not in ("", "1") and "deg" not in units)
+
+
+def _axis(dataset: xr.Dataset, name: Hashable, crs: CRS | None, origin: str) -> Axis:
+    coordinate = dataset[name]
     centres = coordinate.to_numpy().astype(float) if coordinate.dtype.kind in "iuf" else np.array([np.nan])
-    if crs and crs.is_geographic:
-        centres = np.unwrap(centres, period=360) if np.abs(np.diff(centres)).max(initial=0) > 180 else centres
-    elif crs:
-        centres *= unit_factor(coordinate, crs)
+    turn = full_turn(crs) if crs and crs.is_geographic else None
+    if turn and np.abs(np.diff(centres)).max(initial=0) > turn / 2:
+        centres = np.unwrap(centres, period=turn)
     steps = np.diff(centres)
     if not np.isfinite(centres).all() or not ((steps > 0).all() or (steps < 0).all()):
-        raise InputError(f"The coordinate {coordinate.name!r} of {origin} must be numbers that only rise or only fall.")
-    return Axis(centres, coordinate=_without_bounds(coordinate))
+        raise InputError(f"The coordinate {name!r} of {origin} must be numbers that only rise or only fall.")
+    if (bounds := coordinates.cell_bounds(dataset, name)) is None:
+        return Axis(centres, coordinate=_without_bounds(coordinate))
+    if turn:
+        bounds -= turn * np.round((bounds - centres[:, None]) / turn)
+    bounds.sort(axis=1)
+    width = bounds[:, 1] - bounds[:, 0]
+    if not (np.abs(centres - bounds.mean(axis=1)) <= 0.51 * width).all():  # A centre may lie on a rounded side.
+        raise InputError(f"The bounds of {name!r} in {origin} do not hold its values. Correct or remove the bounds.")
+    return Axis(centres, width[0], _without_bounds(coordinate), bounds[:, ::-1] if (steps < 0).any() else bounds)
 
 
 def _without_bounds(coordinate: xr.DataArray) -> xr.Variable:

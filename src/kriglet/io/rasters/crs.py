@@ -1,5 +1,6 @@
 """Coordinate reference systems. Points are always (east, north), whatever order a system declares."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,17 @@ def parse_crs(given: Any) -> CRS | None:
 def differ(one: CRS | None, other: CRS | None) -> bool:
     """An unknown system is taken to be the same as the other."""
     return one is not None and other is not None and not one.equals(other, ignore_axis_order=True)
+
+
+def full_turn(crs: CRS) -> float:
+    """The whole circle in a geographic system's unit: 360 in degrees, and 400 in grads."""
+    return round(math.tau / crs.axis_info[0].unit_conversion_factor, 9)
+
+
+def wrapped_in(crs: CRS, longitudes: Floats, west: float) -> Floats:
+    """The same meridians, within one turn east of `west`, in a geographic system's unit."""
+    turn = full_turn(crs)
+    return longitudes - turn * np.floor((longitudes - west) / turn)
 
 
 def projection(source: CRS | None, target: CRS | None) -> Projection:

@@ -9,11 +9,11 @@ from pyproj import CRS
 
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
-from kriglet.io.axes import wrapped
+from kriglet.io.rasters.crs import full_turn, wrapped_in
 from kriglet.io.rasters.grid import Grid
 
 _FINEST = 1e-15  # of the largest coordinate
-_NEGLIGIBLE_GAP = 30  # degrees: data that circle the globe keep their own longitudes
+_NEGLIGIBLE_GAP = 1 / 12  # Data that circle the globe but for this much of it keep their own longitudes.
 
 
 def grid_around(x: Floats, y: Floats, resolution: object, bounds: Sequence[float] | None, crs: CRS | None) -> Grid:
@@ -24,23 +24,24 @@ def grid_around(x: Floats, y: Floats, resolution: object, bounds: Sequence[float
         raise InputError(f"A resolution of {step:g} is finer than the coordinates have digits for.")
     if bounds is not None:
         return Grid.covering(_checked(bounds), step, crs)
-    geographic = crs is not None and crs.is_geographic
-    if geographic:
-        x = _on_shortest_arc(x)
+    if crs and crs.is_geographic:
+        x = _on_shortest_arc(x, crs)
     west, south = (math.floor(axis.min() / step) * step for axis in (x, y))
     east, north = (math.ceil(axis.max() / step) * step for axis in (x, y))
-    if geographic:
-        east, south, north = min(east, west + 360), max(south, -90), min(north, 90)
+    if crs and crs.is_geographic:
+        turn = full_turn(crs)
+        east, south, north = min(east, west + turn), max(south, -turn / 4), min(north, turn / 4)
     return Grid.covering((west, south, east, north), step, crs)
 
 
-def _on_shortest_arc(longitudes: Floats) -> Floats:
+def _on_shortest_arc(longitudes: Floats, crs: CRS) -> Floats:
     """Sites on both sides of the meridian where their longitudes jump must not get a map of the whole globe."""
-    ordered = np.unique(wrapped(longitudes, -180))
-    gaps = np.diff(ordered, prepend=ordered[-1] - 360)
-    if np.ptp(longitudes) <= 360 - gaps.max() + _NEGLIGIBLE_GAP:
+    turn = full_turn(crs)
+    ordered = np.unique(wrapped_in(crs, longitudes, -turn / 2))
+    gaps = np.diff(ordered, prepend=ordered[-1] - turn)
+    if np.ptp(longitudes) <= turn - gaps.max() + _NEGLIGIBLE_GAP * turn:
         return longitudes
-    return wrapped(longitudes, ordered[gaps.argmax()] - gaps.max() / 2)
+    return wrapped_in(crs, longitudes, ordered[gaps.argmax()] - gaps.max() / 2)
 
 
 def _checked(bounds: Sequence[float]) -> tuple[float, ...]:

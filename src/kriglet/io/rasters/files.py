@@ -1,7 +1,7 @@
 """Opening and writing rasters, in the format that a name implies."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from kriglet.io.file_names import GEOTIFF, NETCDF, split_member
 from kriglet.io.naming import listing, suggestion
 from kriglet.io.rasters import cf
 from kriglet.io.rasters.geotiff import open_geotiff, write_geotiff
-from kriglet.io.rasters.netcdf import open_netcdf, write_netcdf
+from kriglet.io.rasters.netcdf import open_netcdf, other_contents, write_netcdf
 from kriglet.io.rasters.raster import Layout, Raster, Tiles
 from kriglet.io.writing import atomic_path, check_writable, refuse_to_overwrite
 
@@ -69,18 +69,33 @@ def read_raster(source: str | os.PathLike[str]) -> xr.DataArray:
         raster = Source(source, files).pick()
         values = raster.read(raster.grid.whole)
     layout = Layout(raster.grid, {raster.name: raster.attrs}, values.dtype, raster.layers)
-    return cf.as_dataset(layout, [(raster.grid.whole, values[None])])[raster.name]
+    array = cf.as_dataset(layout, [(raster.grid.whole, values[None])])[raster.name]
+    array.encoding["source"] = str(split_member(source)[0].resolve()) if isinstance(source, str | os.PathLike) else ""
+    return array
 
 
-def check_raster_writable(path: str | os.PathLike[str], *inputs: Any) -> None:
-    """Refuse, before any long work, a path that `write_raster` would refuse or that is one of the inputs."""
+def check_raster_writable(path: str | os.PathLike[str], variables: Collection[str], *inputs: Any) -> None:
+    """Refuse, before any long work, a path that cannot be written, is an input, or holds other variables."""
     if Path(path).suffix.lower() not in GEOTIFF + NETCDF:
         raise InputError(f"Cannot write {path}: end the name in .tif for GeoTIFF or .nc for NetCDF.")
     check_writable(path)
-    refuse_to_overwrite(path, *inputs)
+    refuse_to_overwrite(path, *(name for each in inputs for name in _files_of(each)))
+    target = Path(path).expanduser()
+    if target.suffix.lower() in NETCDF and target.is_file() and (others := other_contents(target, variables)):
+        raise InputError(
+            f"{path} holds {listing(map(repr, others))}, which would be lost. Choose another name for the output."
+        )
 
 
 def write_raster(path: str | os.PathLike[str], layout: Layout, tiles: Tiles) -> None:
     write = write_netcdf if Path(path).suffix.lower() in NETCDF else write_geotiff
     with atomic_path(path) as draft:
         write(draft, layout, tiles)
+
+
+def _files_of(source: Any) -> list[Any]:
+    """The path itself, or those that an xarray object was read from. Its coordinates remember after arithmetic."""
+    if not isinstance(source, xr.DataArray | xr.Dataset):
+        return [source]
+    parts = [source, *source.coords.values(), *(source.values() if isinstance(source, xr.Dataset) else ())]
+    return [each.encoding.get("source") for each in parts]

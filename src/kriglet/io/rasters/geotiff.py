@@ -13,14 +13,14 @@ import rasterio
 import xarray as xr
 from rasterio import Affine, windows
 from rasterio.enums import ColorInterp
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
 
 from kriglet.errors import InputError
-from kriglet.io.rasters.crs import parse_crs
-from kriglet.io.rasters.grid import Axis, Grid, Window
+from kriglet.io.rasters.crs import full_turn, parse_crs
+from kriglet.io.rasters.grid import UNEVENNESS, Axis, Grid, Window
+from kriglet.io.rasters.placement import Clues
 from kriglet.io.rasters.raster import Layout, Raster, Tiles, as_exact_floats
 
-_UNEVENNESS = 0.01  # of a cell: coordinates are often stored in single precision
 _CREATION = {"tiled": True, "interleave": "band", "compress": "deflate", "zlevel": 1, "predictor": 3}
 
 
@@ -32,6 +32,8 @@ def open_geotiff(path: Path, files: ExitStack) -> dict[str, Raster]:
         raise InputError(f"{path} is rotated or placed by control points. Resample it to north up, as gdalwarp does.")
     grid = Grid.from_transform(file.transform, file.height, file.width, parse_crs(file.crs or None))
     bands = [band for band, kind in zip(file.indexes, file.colorinterp, strict=True) if kind != ColorInterp.alpha]
+    is_placed = file.crs or not file.transform.is_identity
+    clues = Clues(unplaced="" if is_placed else "is not georeferenced. Give it a transform and a reference system")
 
     def raster(some: list[int]) -> Raster:
         descriptions = [file.descriptions[band - 1] for band in some]
@@ -39,7 +41,8 @@ def open_geotiff(path: Path, files: ExitStack) -> dict[str, Raster]:
         name = descriptions[0] if layers is None and descriptions[0] else "value"
         attrs = {"units": units} if (units := file.units[some[0] - 1]) else {}
         nodata = np.nan if file.nodata is None else file.nodata
-        return Raster(name, str(path), grid, partial(_read, file, some), layers, nodata, attrs)
+        classes = list(file.colormap(some[0])) if file.colorinterp[some[0] - 1] == ColorInterp.palette else []
+        return Raster(name, str(path), grid, partial(_read, file, some), layers, nodata, attrs, clues, classes)
 
     names = {str(name): band for band in bands for name in (band, file.descriptions[band - 1]) if name}
     return {"": raster(bands)} | {name: raster([band]) for name, band in names.items()}
@@ -86,8 +89,16 @@ def _reading(path: Path | str) -> Iterator[None]:
 
 
 def _read(file: Any, bands: list[int], window: Window) -> np.ndarray:
-    with _reading(file.name):
-        stored = file.read(bands, window=windows.Window.from_slices(*window), masked=True)
+    part = windows.Window.from_slices(*window)
+    with _reading(file.name), warnings.catch_warnings(action="ignore", category=NodataShadowWarning):
+        stored = file.read(bands, window=part, masked=True)
+        # GDAL's mask is only one of a mask band, the no-data value and an alpha band, and it heeds the last
+        # only in images of two or four unsigned bands.
+        if file.nodata is not None:
+            stored[stored.data == file.nodata] = np.ma.masked
+        for band, kind in zip(file.indexes, file.colorinterp, strict=True):
+            if kind == ColorInterp.alpha:
+                stored[:, ~(file.read(band, window=part) > 0)] = np.ma.masked
     values = as_exact_floats(stored.filled(0), file.name)
     scales, offsets = np.array([file.scales, file.offsets])[:, np.subtract(bands, 1), None, None]
     if (scales != 1).any() or offsets.any():
@@ -108,13 +119,16 @@ def _layers(descriptions: Sequence[str | None]) -> xr.Variable:
 
 def _north_up(grid: Grid) -> tuple[Affine, bool]:
     """The transform, and whether it needs the rows reversed."""
-    (left, across), (top, down) = _edge_and_step(grid.x), _edge_and_step(grid.y)
+    pole = full_turn(grid.crs) / 4 if grid.crs and grid.is_geographic else np.inf
+    (left, across), (top, down) = _edge_and_step(grid.x, np.inf), _edge_and_step(grid.y, pole)
     return Affine(across, 0, left, 0, -abs(down), max(top, top + down * grid.shape[0])), down > 0
 
 
-def _edge_and_step(axis: Axis) -> tuple[float, float]:
+def _edge_and_step(axis: Axis, limit: float) -> tuple[float, float]:
     centres = axis.centres
     step = (centres[-1] - centres[0]) / (len(centres) - 1) if len(centres) > 1 else axis.lone_step
-    if np.abs(centres - centres[0] - step * np.arange(len(centres))).max() > _UNEVENNESS * abs(step):
-        raise InputError("GeoTIFF cannot hold this grid, whose cells vary in size. End the output's name in .nc.")
+    even = Axis.regular(centres[0] - step / 2, step, len(centres)).edges
+    misplaced = np.abs(axis.edges.clip(-limit, limit) - even.clip(-limit, limit)).max()
+    if not axis.is_even or (axis.bounds is not None and misplaced > UNEVENNESS * abs(step)):
+        raise InputError("GeoTIFF cannot hold this grid, whose cells are uneven. End the output's name in .nc.")
     return centres[0] - step / 2, step

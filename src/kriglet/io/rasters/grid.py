@@ -12,11 +12,12 @@ from rasterio import Affine
 
 from kriglet.arrays import Floats, Integers
 from kriglet.errors import InputError
-from kriglet.io.axes import wrapped
+from kriglet.io.rasters.crs import wrapped_in
 
 TILE = 512
 _MOST_CELLS = 4e9
 _ROUNDING = 1e-6  # of a cell
+UNEVENNESS = 0.01  # This much of a cell is put down to coordinates that were stored in single precision.
 
 Window = tuple[slice, slice]
 """Rows, then columns."""
@@ -30,13 +31,23 @@ class Axis:
     """The signed width of the cell, if there is only one."""
     coordinate: xr.Variable | None = None
     """The axis as its source stated it, if that was in the CF manner."""
+    bounds: Floats | None = None
+    """Where each cell starts and ends, in the axis's direction, if its source said so. The shape is (cells, 2)."""
 
     @classmethod
     def regular(cls, edge: float, step: float, count: int) -> "Axis":
         return cls(edge + step * (np.arange(count) + 0.5), step)
 
     @property
+    def is_even(self) -> bool:
+        even = np.linspace(self.centres[0], self.centres[-1], len(self.centres))
+        return bool(np.abs(self.centres - even).max() * (len(even) - 1) <= UNEVENNESS * np.ptp(even))
+
+    @property
     def edges(self) -> Floats:
+        """Where each cell starts, and the last one ends. Without bounds, cells meet halfway between their centres."""
+        if self.bounds is not None:
+            return np.r_[self.bounds[:, 0], self.bounds[-1, 1]]
         steps = np.diff(self.centres) if len(self.centres) > 1 else np.array([self.lone_step])
         return np.r_[self.centres - np.r_[steps[0], steps][: len(self.centres)] / 2, self.centres[-1] + steps[-1] / 2]
 
@@ -45,7 +56,11 @@ class Axis:
         edges = self.edges
         sign = np.sign(edges[-1] - edges[0])
         found = np.searchsorted(sign * edges[:-1], sign * positions, side="right") - 1
-        return np.where(sign * positions <= sign * edges[-1], found, -1)
+        inside = sign * positions <= sign * edges[-1]
+        if self.bounds is not None:  # Bounds may leave gaps between cells.
+            starts, ends = self.bounds[found].T
+            inside &= sign * positions <= sign * (ends + UNEVENNESS * (ends - starts))
+        return np.where(inside, found, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +108,9 @@ class Grid:
 
     def cells(self, x: Floats, y: Floats) -> tuple[Integers, Integers]:
         """The row and column of each point; at least one is -1 outside the grid."""
-        return self.y.cells(y), self.x.cells(wrapped(x, self.x.edges.min()) if self.is_geographic else x)
+        if self.crs and self.is_geographic:
+            x = wrapped_in(self.crs, x, west=self.x.edges.min())
+        return self.y.cells(y), self.x.cells(x)
 
     def describe(self) -> str:
         spans = (f"{axis.edges.min():.7g} to {axis.edges.max():.7g}" for axis in (self.x, self.y))

@@ -1,6 +1,6 @@
 """NetCDF files: read through xarray, and written through netCDF4, which can write a tile at a time."""
 
-import warnings
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -8,23 +8,40 @@ from typing import Any
 import xarray as xr
 
 from kriglet.errors import InputError
-from kriglet.io.rasters.cf import GRID_MAPPING, skeleton
+from kriglet.io.rasters.cf import skeleton
+from kriglet.io.rasters.coordinates import bounds_name
+from kriglet.io.rasters.decoding import decoded, netCDF4
 from kriglet.io.rasters.grid import TILE
+from kriglet.io.rasters.grid_mapping import GRID_MAPPING, mappings_in
 from kriglet.io.rasters.raster import Layout, Tiles
 
-with warnings.catch_warnings():  # NumPy's own filter for this harmless notice is lost under -W error
-    warnings.filterwarnings("ignore", "numpy.ndarray size changed")
-    import netCDF4
+_NOT_NETCDF = -51  # This is the library's NC_ENOTNC, for a file in some other format.
 
 
 def open_netcdf(path: Path, files: ExitStack) -> xr.Dataset:
     try:
-        dataset = files.enter_context(xr.open_dataset(path, engine="netcdf4", decode_times=False, cache=False))
+        dataset = decoded(files.enter_context(xr.open_dataset(path, engine="netcdf4", decode_cf=False, cache=False)))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as NetCDF: {getattr(error, 'strerror', error)}.") from error
+    for variable in dataset.variables.values():  # Nothing was changed or left behind, so there is no need to look back.
+        variable.encoding.pop("source", None)
     with suppress(ValueError):  # Times such as "months since 2000" stay numbers.
         dataset = xr.decode_cf(dataset, decode_timedelta=False)
     return dataset
+
+
+def other_contents(path: Path, variables: Collection[str]) -> list[str]:
+    """The variables and groups that a NetCDF file would lose if it were replaced by one that holds `variables`."""
+    try:
+        with netCDF4.Dataset(path) as file:
+            groups = list(file.groups)
+        with xr.open_dataset(path, engine="netcdf4", decode_cf=False) as dataset:
+            describing = {*dataset.dims, *mappings_in(dataset), *map(bounds_name, dataset.variables.values())}
+            return [str(name) for name in dataset.variables if name not in (*variables, *describing)] + groups
+    except OSError as error:
+        if error.errno == _NOT_NETCDF:
+            return []
+        raise InputError(f"Cannot write {path}: it exists, and what it holds cannot be read: {error}.") from error
 
 
 def write_netcdf(path: Path, layout: Layout, tiles: Tiles) -> None:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from kriglet.errors import InputError
 from kriglet.io.rasters.grid import Grid, Window
+from kriglet.io.rasters.placement import Clues
 
 _LARGEST_EXACT_INTEGER = 2**53
 
@@ -28,6 +30,9 @@ class Raster:
     """The times or other labels of a stack."""
     nodata: float = np.nan
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    clues: Clues = field(default_factory=Clues)
+    classes: ArrayLike = ()
+    """The values that the source declares to be codes of classes."""
 
     @property
     def depth(self) -> int:

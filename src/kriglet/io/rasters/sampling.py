@@ -14,10 +14,11 @@ from kriglet.errors import InputError, KrigletWarning
 from kriglet.io.axes import east_and_north, names_degrees
 from kriglet.io.gridded import grid_crs, in_form_of, is_xarray
 from kriglet.io.naming import describe_rows
-from kriglet.io.rasters.cf import decoded
 from kriglet.io.rasters.crs import LONGITUDE_LATITUDE, differ, parse_crs, projection
+from kriglet.io.rasters.decoding import decoded
 from kriglet.io.rasters.files import Source
 from kriglet.io.rasters.grid import TILE
+from kriglet.io.rasters.placement import check_system
 from kriglet.io.rasters.raster import Raster
 from kriglet.io.sources import as_table, coordinate_names, open_source
 from kriglet.io.tables.cells import as_numbers
@@ -31,6 +32,9 @@ class Sampler:
         """Points come in `crs`. A raster that does not state its system is taken to be in `otherwise`."""
         if raster.depth > 1:
             raise InputError(f"{raster.origin} has {raster.depth} layers. Choose one, as FILE.tif:BAND or with sel().")
+        if bounds := raster.clues.lost_bounds:
+            raise InputError(f"{raster.origin} has uneven cells, and lacks their bounds {bounds!r}. Pass the dataset.")
+        check_system(raster, (crs if raster.grid.crs else otherwise) or crs)
         self._raster, self._project, self._overlapped = raster, projection(crs, raster.grid.crs or otherwise), False
 
     def __call__(self, x: Floats, y: Floats) -> np.ndarray:
