@@ -63,6 +63,78 @@ def test_awkward_column_names(name, sites):
     np.testing.assert_allclose(design[:, 1:3].T, [sites["a"], (logs - logs.mean()) / logs.std()])
 
 
+@pytest.mark.parametrize("name", ["1", "0", "2020", "1.5", ".", "a:b", "a ~ b", "a | b", "x^2", "it's", "#", "(", "f0"])
+def test_any_name_works_in_backticks(name, sites):
+    data = sites.rename(columns={"a": name})
+    observations = read(f"z ~ `{name}` * b + log(`{name}`)", data)
+    assert observations.info.column_names == ("Intercept", name, "b", f"log(`{name}`)", f"{name}:b")
+    np.testing.assert_allclose(observations.design[:, 1:].T, [sites.a, sites.b, np.log(sites.a), sites.a * sites.b])
+    np.testing.assert_array_equal(read(f"`{name}` ~ b", data).response, sites.a)
+    np.testing.assert_array_equal(read(f"z - `{name}` ~ b", data).response, sites.z - sites.a)
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        ("z - a", lambda s: s.z - s.a),
+        ("z + a", lambda s: s.z + s.a),
+        ("z - 1", lambda s: s.z - 1),
+        ("log(z) - log(a)", lambda s: np.log(s.z / s.a)),
+        ("z**2", lambda s: s.z * s.z),
+        ("-z^2", lambda s: -(s.z * s.z)),
+        ("100*z/a", lambda s: 100 * s.z / s.a),
+        ("1/z", lambda s: 1 / s.z),
+        ("{z - a} /\n 2", lambda s: (s.z - s.a) / 2),
+        ("z > 1", lambda s: s.z > 1),
+        ("z - depth.1", lambda s: s.z - s.x),
+    ],
+)
+def test_the_left_side_is_arithmetic(response, expected, sites):
+    np.testing.assert_allclose(read(f"{response} ~ b", sites.assign(**{"depth.1": sites.x})).response, expected(sites))
+
+
+@pytest.mark.parametrize("truth", ["wet", "I(wet)", "I(b > 0)", "{!b <= 0}", "where(b > 0, True, False)"])
+@pytest.mark.parametrize("terms", ["{}", "{}:a", "0 + {}", "0 + {} + soil", "{}:soil", "{} * a", "{} / a", "{}:bs(a)"])
+def test_a_truth_value_is_a_factor(terms, truth, sites):
+    sites["wet"] = sites["b"] > 0
+    observations = read(f"z ~ {terms.format(truth)}", sites)
+    expected = formulaic.model_matrix(terms.format("C(wet)"), sites)
+    np.testing.assert_allclose(observations.design, expected, atol=1e-15)
+    new = observations.info.new_sites(sites.astype({"wet": int})[sites["wet"]], {})
+    np.testing.assert_allclose(new.design, expected[sites["wet"]], atol=1e-15)
+
+
+def test_the_names_and_new_values_of_a_truth_value(sites):
+    info = read("z ~ wet / a", sites.assign(wet=sites["b"] > 0)).info
+    assert info.column_names == ("Intercept", "wet", "wet[False]:a", "wet[True]:a")
+    with pytest.raises(InputError, match=r"wet must be true or false .* is 2 in row 100"):
+        info.new_sites(sites.assign(wet=2), {})
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Westwood", "West Wood"),
+        ("Wash", "Wash."),
+        ("plot 1", "plot1"),
+        ("Maße", "Masse"),
+        ("area²", "area2"),
+        ("1", "1,000"),
+    ],
+)
+def test_labels_that_differ_in_more_than_case_stay_apart(one, other, sites):
+    sites["town"] = np.resize([one, other, other], 60)
+    observations = read_observations("z ~ 0 + C(town)", sites, coords=("x", "y"), replicate="town")
+    assert sorted(observations.design.sum(axis=0)) == sorted(np.bincount(observations.replicate)) == [20, 40]
+    assert observations.info.learned.spellings == {}
+
+
+def test_merged_labels_are_recorded(sites):
+    sites.loc[[100, 102], "soil"] = ["Clay", "SAND"]
+    assert read("z ~ soil", sites).info.learned.spellings == {"soil": {"Clay": "clay", "SAND": "sand"}}
+    assert read("z ~ I(soil == 'clay')", sites).info.learned.spellings == {"soil": {"Clay": "clay"}}
+
+
 def test_backticked_names_that_begin_alike(sites):
     data = sites.rename(columns={"a": "a b c", "b": "a b"})
     np.testing.assert_array_equal(read("z ~ I(`a b c` + `a b`)", data).design[:, 1], sites["a"] + sites["b"])
@@ -103,7 +175,7 @@ def test_a_logarithm_can_be_undone(response, sites):
     np.testing.assert_allclose(np.exp(factor * observations.response) - shift, sites["z"])
 
 
-@pytest.mark.parametrize("response", ["z", "sqrt(z)", "log(z / a)", "I(log(z) + 1)"])
+@pytest.mark.parametrize("response", ["z", "sqrt(z)", "log(z / a)", "I(log(z) + 1)", "log(z) - log(a)", "-log(z)"])
 def test_other_responses_are_not_logarithms(response, sites):
     assert read(f"{response} ~ 1", sites).info.response_log is None
 
@@ -114,7 +186,22 @@ def test_other_responses_are_not_logarithms(response, sites):
         ("", "no response"),
         ("a + b", "no response"),
         ("~ a", "no response"),
-        ("z + a ~ b", "several responses"),
+        ("z, a ~ b", "one number for each row"),
+        ("z:a ~ b", "Cannot read"),
+        ("2020 ~ a", "write `2020`"),
+        ("z # - a ~ b", "Cannot read"),
+        ("z ~ 2020", "backticks"),
+        ("z ~ 'a'", "backticks"),
+        ("z ~ 1/a", "inside I"),
+        ("z ~ a*0", "inside I"),
+        ("z ~ a^2", r"I\(dist\*\*2\)"),
+        ("z ~ b + log(a)**2", r"I\(dist\*\*2\)"),
+        ("z ~ (a - 1)", "outside any brackets"),
+        ("z ~ I(1 < a < 1.5)", "chains comparisons"),
+        ("z ~ I(~a > 1.5)", "a must be true or false"),
+        ("z ~ I(log(b) & a > 1.5)", "undefined"),
+        ("z ~ where(log(b), a, 0)", "undefined"),
+        ("z ~ `log(a)` + log(a)", "both a column and a calculation"),
         ("z ~ a +", "Cannot read"),
         ("z ~ a ~ b", "Cannot read"),
         ("z ~ log(a", "Cannot read"),
@@ -123,7 +210,6 @@ def test_other_responses_are_not_logarithms(response, sites):
         ("z ~ .", "Name the terms"),
         ("z ~ a + (1 | soil)", "not supported"),
         ("z ~ 2:a", "inside I"),
-        ("z ~ I(a^2)", r"\*\*"),
         ("z ~ sqr(a)", "Did you mean 'sqrt'"),
         ("z ~ log(a, b)", "takes 1 unnamed argument"),
         ("z ~ log(soil)", "'soil' must hold numbers, but has 'clay' in row 100"),

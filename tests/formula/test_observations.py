@@ -124,7 +124,7 @@ def test_labels_that_look_alike(sites):
     assert read("z ~ cover", sites.assign(cover=accents)).design.shape == (60, 2)
 
 
-@pytest.mark.parametrize("slip", ["Sand", "SAND", "sand.", " s and", "\uff53and"])
+@pytest.mark.parametrize("slip", ["Sand", "SAND", " sand\t", "\ufeffsand"])
 def test_a_slip_in_a_label_gives_the_clean_result(slip, sites):
     clean = read("z ~ soil", sites, replicate="soil")
     sites.loc[102, "soil"] = slip

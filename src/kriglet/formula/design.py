@@ -20,6 +20,7 @@ from kriglet.formula.parsing import Formula
 _MAX_COLUMNS = 5_000
 _MAX_CELLS = 500_000_000
 _CELLS_PER_BLOCK = 4_000_000
+_PRIVATE_CHARACTERS = 0xF0000
 
 TermKind = Literal["intercept", "numeric", "factor", "spline", "interaction", "smoothed"]
 
@@ -58,7 +59,7 @@ def build_design(formula: Formula, evaluator: Evaluator) -> Design:
     terms = []
     for factors, encoded in zip(formula.terms, first.model_spec.structure, strict=True):
         columns = tuple(range(len(names), len(names) + len(encoded.columns)))
-        names += encoded.columns
+        names += (_column_name(column, values) for column in encoded.columns)
         name = ":".join(factor.text for factor in factors) or "Intercept"
         if columns:
             terms.append(Term(name, columns, frozenset(columns_of(*factors)), _kind(factors, values, formula)))
@@ -85,23 +86,41 @@ def _checked_width(formula: Formula, values: dict[str, FactorValue], rows: int) 
 def _width(value: FactorValue) -> int:
     if isinstance(value, Categories):
         return len(value.levels)
-    return len(value.columns) if isinstance(value, Basis) else 1
+    if isinstance(value, Basis):
+        return len(value.columns)
+    return 2 if value.dtype == bool else 1
+
+
+def _stand_ins(values: dict[str, FactorValue]) -> dict[str, str]:
+    """One character for each factor. Under its own name, formulaic would take a column called 1 for the intercept."""
+    return {text: chr(_PRIVATE_CHARACTERS + i) for i, text in enumerate(values)}
+
+
+def _column_name(encoded: str, values: dict[str, FactorValue]) -> str:
+    """The name with the factors' own text. Where a truth value needs only its True column, that has the bare name."""
+    for text, stand_in in _stand_ins(values).items():
+        if stand_in in encoded:
+            if isinstance(values[text], np.ndarray):
+                encoded = encoded.replace(f"{stand_in}[T.True]", stand_in)
+            encoded = encoded.replace(stand_in, text)
+    return encoded
 
 
 def _materialise(formula: Formula, values: dict[str, FactorValue], rows: range) -> Any:
+    stand_ins = _stand_ins(values)
     intercept = [syntax.Factor("1", eval_method="literal")]
     terms = [
-        syntax.Term([syntax.Factor(factor.text, eval_method="lookup") for factor in term] or intercept)
+        syntax.Term([syntax.Factor(stand_ins[factor.text], eval_method="lookup") for factor in term] or intercept)
         for term in formula.terms
     ]
-    context = {text: _for_formulaic(value, slice(rows.start, rows.stop)) for text, value in values.items()}
+    context = {stand_ins[text]: _for_formulaic(value, slice(rows.start, rows.stop)) for text, value in values.items()}
     try:
         with np.errstate(all="ignore"):
             return formulaic.SimpleFormula(terms, _ordering="none").get_model_matrix(
                 pd.DataFrame(index=range(len(rows))), context=context, output="numpy", na_action="ignore"
             )
     except (FormulaicError, *EVALUATION_ERRORS) as error:
-        raise InputError(f"Cannot build the terms of the formula: {error}") from error
+        raise InputError(f"Cannot build the terms of the formula: {_column_name(str(error), values)}") from error
 
 
 def _for_formulaic(value: FactorValue, rows: slice) -> Any:
@@ -115,7 +134,9 @@ def _for_formulaic(value: FactorValue, rows: slice) -> Any:
             spans_intercept=value.spans_intercept,
             drop_field=next(iter(value.columns), None),
         )
-    return value[rows].astype(float, copy=False)
+    if value.dtype == bool:
+        return _for_formulaic(Categories(value[rows].astype(np.intp), [False, True], None), slice(None))
+    return value[rows]
 
 
 def _kind(factors: tuple[Expression, ...], values: dict[str, FactorValue], formula: Formula) -> TermKind:

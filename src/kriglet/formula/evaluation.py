@@ -3,7 +3,7 @@
 import ast
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any
@@ -22,6 +22,7 @@ from kriglet.formula.functions import (
     COMPARISONS,
     CONTRASTS,
     ELEMENTWISE,
+    LOGIC,
     SPLINES,
     STATEFUL,
     Rows,
@@ -29,7 +30,14 @@ from kriglet.formula.functions import (
 )
 from kriglet.io.naming import describe_rows, listing
 from kriglet.io.tables.cells import as_numbers, is_mostly_numbers, is_text
-from kriglet.io.tables.levels import Level, find_levels, level_codes, level_positions, refuse_lookalikes
+from kriglet.io.tables.levels import (
+    Level,
+    find_levels,
+    level_codes,
+    level_positions,
+    other_spellings,
+    refuse_lookalikes,
+)
 
 _MAX_SPLINE_SIZE = {"df": 200, "degree": 20}
 EVALUATION_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -42,6 +50,14 @@ class Learned:
 
     levels: dict[str, list[Level]] = field(default_factory=dict)
     states: dict[str, dict[Any, Any]] = field(default_factory=dict)
+    truth_values: set[str] = field(default_factory=set)
+    """The factors that were true or false in the fit. New sites may give them as 1 and 0."""
+    spellings: dict[str, dict[str, Level]] = field(default_factory=dict)
+    """By the name of a column, the labels that were merged into a level of another spelling, each with that level."""
+
+    def note_spellings(self, column: pd.Series, levels: Sequence[Level]) -> None:
+        if merged := other_spellings(column, levels):
+            self.spellings.setdefault(str(column.name), {}).update(merged)
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,7 @@ class Basis:
 
 
 FactorValue = Floats | Mask | Categories | Basis
+"""A mask is a truth value, which is coded as a factor with the levels False and True."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +89,16 @@ class Evaluator:
         """One factor of a term."""
         if isinstance(factor, Column) and self._is_categorical(factor):
             return self._categories(factor.text, self.table[factor.name])
-        if isinstance(factor, Column) and self.table[factor.name].dtype.kind == "b":
-            return self.table[factor.name].to_numpy(dtype=bool)
+        if self.fitting and self._is_truth_value(factor):
+            self.learned.truth_values.add(factor.text)
+        if factor.text in self.learned.truth_values:
+            return self._truth_values(factor)
         value = self._value(factor)
         if isinstance(value, Categories):
             return value
-        for column in value.columns.values() if isinstance(value, Basis) else [self._as_floats(factor, value)]:
+        if not isinstance(value, Basis):
+            value = self._as_floats(factor, value)
+        for column in value.columns.values() if isinstance(value, Basis) else [value]:
             self._check_finite(factor, column)
         return value
 
@@ -95,6 +116,25 @@ class Evaluator:
             as_numbers(column, f" Correct it or leave it empty; if the values are categories, use C({factor.name}).")
         return is_text(column) or column.dtype == "category"
 
+    def _is_truth_value(self, expression: Expression) -> bool:
+        match expression:
+            case Column(name=name):
+                return self.table[name].dtype.kind == "b"
+            case Constant(value=value):
+                return isinstance(value, bool)
+            case Call(function="I", args=results) | Call(function="where", args=(_, *results)):
+                return all(map(self._is_truth_value, results))
+        return expression.function in (*COMPARISONS, *LOGIC)
+
+    def _truth_values(self, expression: Expression, advice: str = "") -> Mask:
+        values = self.numbers(expression)
+        if (other := (values != 0) & (values != 1)).any():
+            raise InputError(
+                f"{expression.text} must be true or false (or 1 or 0), but is {values[other][0]:g} in "
+                f"{describe_rows(self.table.index, np.argmax(other))}.{advice}"
+            )
+        return values == 1
+
     def _value(self, expression: Expression) -> Any:
         if isinstance(expression, Constant):
             return expression.value
@@ -110,6 +150,15 @@ class Evaluator:
 
     def _call(self, call: Call) -> Any:
         name = call.function
+        if name is ast.Invert and self.fitting:
+            # In ~dist > 1 the sign applies to dist alone, which is never what was meant.
+            return ~self._truth_values(call.args[0], " To negate a comparison, write ~(dist > 1).")
+        if name in LOGIC:
+            return ARITHMETIC[name](*map(self.numbers, call.args))
+        if name == "where":
+            # The branches may be undefined where they are not chosen, but the condition may not.
+            branches = (self._as_floats(part, self._value(part)) for part in call.args[1:])
+            return np.where(self.numbers(call.args[0]), *branches)
         if name in ARITHMETIC or name in ELEMENTWISE:
             function = ARITHMETIC[name] if name in ARITHMETIC else ELEMENTWISE[name][0]
             return function(*(self._as_floats(part, self._value(part)) for part in call.args))
@@ -145,6 +194,8 @@ class Evaluator:
         for side, other in (call.args, call.args[::-1]):
             if call.function in (ast.Eq, ast.NotEq) and isinstance(side, Column) and isinstance(other, Constant):
                 equal = level_codes(self.table[side.name], [other.value]) == 0
+                if self.fitting and isinstance(other.value, str):
+                    self.learned.note_spellings(self.table[side.name], [other.value])
                 return equal if call.function is ast.Eq else ~equal
         return COMPARISONS[call.function](*map(self.numbers, call.args))
 
@@ -158,6 +209,7 @@ class Evaluator:
     def _categories(self, text: str, column: pd.Series, contrasts: Any = None, *, levels: Any = None) -> Categories:
         if self.fitting:
             self.learned.levels[text] = _fitted_levels(text, column, levels)
+            self.learned.note_spellings(column, self.learned.levels[text])
         known = self.learned.levels[text]
         codes = level_codes(column, known)
         if (unseen := codes < 0).any():

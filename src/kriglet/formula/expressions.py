@@ -1,21 +1,29 @@
-"""The Python inside a formula, such as log(zinc + 1), as a tree of allowed operations."""
+"""The arithmetic inside a formula, such as log(zinc + 1), as a tree of allowed operations."""
 
 import ast
 import keyword
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from kriglet.errors import InputError
 from kriglet.formula.functions import ARITHMETIC, COMPARISONS, CONSTANTS, CONTRASTS, ELEMENTWISE, STATEFUL
 from kriglet.io.naming import suggestion
 
-# Columns called yield or class are common, and as operators these words would be refused anyway.
+QUOTED = r""""[^"]*"|'[^']*'|`[^`]+`"""
+"""A pattern for a string or a name in backticks, inside which no sign has a meaning."""
+
+# Python cannot read these as names: keywords such as yield or class, names that it would respell (a micro sign
+# becomes a Greek mu), and R's names such as depth.1.
 _RESERVED = "|".join(sorted(set(keyword.kwlist) - {"True", "False", "None", "and", "or", "not", "if", "else"}))
-# Python would respell these names, turning a micro sign into a Greek mu.
 _NOT_ASCII = r"(?=\w*[^\W\x00-\x7f])\w+"
-_STRING_OR_NAME = re.compile(rf"""("[^"]*"|'[^']*')|`[^`]+`|\b(?:{_RESERVED}|{_NOT_ASCII})\b""")
+_DOT_AND_DIGIT = r"[^\W\d][\w.]*\.\d[\w.]*"
+_STRING_OR_NAME = re.compile(rf"{QUOTED}|\b(?:{_DOT_AND_DIGIT}|{_RESERVED}|{_NOT_ASCII})\b")
+# Python's words have the precedence of R's signs, whereas Python's own & and | bind more tightly than a comparison.
+_IN_PYTHON = {"&": " and ", "|": " or ", "!": " not ", "^": "**", "{": "(", "}": ")", "\n": " ", "\r": " "}
+_STRING_OR_SIGN = re.compile(rf"{QUOTED}|[&|^{{}}\n\r]|!(?!=)")
 _ALIAS = re.compile(r"_quoted_\d+_")
 _MAX_DEPTH = 50
 
@@ -46,23 +54,53 @@ Expression = Column | Constant | Call
 
 
 def parse_expression(code: str, extra_functions: Collection[str]) -> Expression:
-    """Translate the code without running it; anything that is not allowed is an InputError."""
-    aliases: dict[str, str] = {}
-
-    def alias(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        name = f"_quoted_{len(aliases)}_"
-        aliases[name] = match[0]
-        return f" {name} "
-
+    """Translate the code, with R's precedence and without running it. Anything not allowed is an InputError."""
     try:
-        tree = ast.parse(_STRING_OR_NAME.sub(alias, code).strip(), mode="eval")
+        if "#" in re.sub(QUOTED, "", code):
+            raise SyntaxError("Python would skip the rest as a comment.")
+        tree, aliases = python_tree(_STRING_OR_SIGN.sub(lambda match: _IN_PYTHON.get(match[0], match[0]), code))
     except (SyntaxError, ValueError, MemoryError) as error:
         raise InputError(
             f"Cannot read {code} in the formula. Put backticks around a column name with spaces or signs."
         ) from error
-    return _Translator(aliases, extra_functions).translate(tree.body, depth=0)
+    return _Translator(aliases, extra_functions).translate(BracketedLogic().visit(tree), depth=0)
+
+
+def python_tree(code: str) -> tuple[ast.expr, dict[str, str]]:
+    """The code as Python reads it, and the names that had to be replaced by aliases for that."""
+    aliases: dict[str, str] = {}
+
+    def alias(match: re.Match[str]) -> str:
+        if match[0][0] in "'\"":
+            return match[0]
+        name = f"_quoted_{len(aliases)}_"
+        aliases[name] = match[0]
+        return f" {name} "
+
+    return ast.parse(_STRING_OR_NAME.sub(alias, code).strip(), mode="eval").body, aliases
+
+
+def text_of(node: ast.expr, aliases: dict[str, str]) -> str:
+    return _ALIAS.sub(lambda match: aliases.get(match[0], match[0]), ast.unparse(node))
+
+
+class BracketedLogic(ast.NodeTransformer):
+    """Writes logic with &, | and ~, and with the brackets that make its text mean the same in R and in Python."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda left, right: ast.BinOp(left, operator, right), map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        return ast.UnaryOp(ast.Invert() if isinstance(node.op, ast.Not) else node.op, self.visit(node.operand))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        # A syntax tree has no node for brackets, but a call of a function without a name is written as a pair.
+        left, *others = (
+            ast.Call(ast.Name(""), [side], []) if type(getattr(side, "op", None)) in (ast.BitAnd, ast.BitOr) else side
+            for side in map(self.visit, (node.left, *node.comparators))
+        )
+        return ast.Compare(left, node.ops, others)
 
 
 def walk(expression: Expression, stop_at: Collection[str] = ()) -> Iterator[Expression]:
@@ -86,7 +124,7 @@ class _Translator:
     def translate(self, node: ast.expr, depth: int) -> Expression:
         if depth > _MAX_DEPTH:
             raise InputError("The formula is nested too deeply.")
-        text = _ALIAS.sub(lambda match: self.aliases.get(match[0], match[0]), ast.unparse(node))
+        text = text_of(node, self.aliases)
 
         def parts(*nodes: ast.expr) -> tuple[Expression, ...]:
             return tuple(self.translate(part, depth + 1) for part in nodes)
@@ -106,10 +144,12 @@ class _Translator:
                 return Call(text, type(node.op), parts(node.operand))
             case ast.BinOp() if type(node.op) in ARITHMETIC:
                 return Call(text, type(node.op), parts(node.left, node.right))
-            case ast.BinOp(op=ast.BitXor()):
-                raise InputError(f"Write powers with ** and not with ^ in {text}.")
             case ast.Compare(ops=[operator], comparators=[right]) if type(operator) in COMPARISONS:
                 return Call(text, type(operator), parts(node.left, right))
+            case ast.Compare(ops=[_, _, *_]):
+                raise InputError(f"{text} chains comparisons. Join them with &, as in (1 < dist) & (dist < 2).")
+            case ast.Call(func=ast.Name(id=""), args=[bracketed]):
+                return self.translate(bracketed, depth)
             case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))], keywords=[]):
                 return Column(text, name)
             case ast.Call(func=ast.Name() | ast.Attribute()):

@@ -74,6 +74,7 @@ ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.BitOr: np.logical_or,
     ast.Invert: np.logical_not,
 }
+LOGIC = (ast.BitAnd, ast.BitOr, ast.Invert)
 COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,

@@ -34,6 +34,8 @@ def design_state(info: DesignInfo) -> tuple[dict[str, Any], dict[str, np.ndarray
         "crs": info.crs,
         "centroids": info.centroids,
         "levels": {text: list(levels) for text, levels in info.learned.levels.items()},
+        "truth_values": sorted(info.learned.truth_values),
+        "spellings": info.learned.spellings,
         "transforms": {text: pack(state, arrays) for text, state in info.learned.states.items()},
     }
     return state, arrays
@@ -58,10 +60,19 @@ def _checked_design(state: Any, arrays: Mapping[str, np.ndarray], transforms: Tr
     labels = _checked_levels(state["replicate_labels"])
     if bool(labels) != bool(replicate):
         raise ValueError("the replicates and their labels disagree")
+    if not {"truth_values", "spellings"} & set(state):
+        state = {**state, "truth_values": [], "spellings": {}}
+    truth_values, spellings = state["truth_values"], state["spellings"]
+    if not (isinstance(truth_values, list) and all(isinstance(text, str) for text in truth_values)):
+        raise ValueError("its truth values are not named")
+    if not all(isinstance(level, Level) for merged in spellings.values() for level in merged.values()):
+        raise ValueError("a spelling stands for no label")
     parsed = parse_formula(state["formula"], transforms)
     learned = Learned(
         levels={text: _checked_levels(levels) for text, levels in state["levels"].items()},
         states={text: {**unpack(packed, arrays)} for text, packed in state["transforms"].items()},
+        truth_values=set(truth_values),
+        spellings=spellings,
     )
     # Building the design for no rows proves that the parts fit together, and recovers the terms.
     empty = pd.DataFrame({name: np.empty(0) for name in parsed.columns})

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,15 +22,17 @@ Level = bool | int | float | str
 _WHOLE_NUMBER = re.compile(r"([-+]?\d{1,100})([.,]0*)?")
 _FRACTION = re.compile(r"[-+]?\d{0,100}[.,]\d+")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
-# Spaces mean nothing, except between digits: plot "1 11" is not plot "11 1".
-_SPACING = re.compile(r"(?<!\d) | (?!\d)|[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
+# The zeros of 1.0 and 1,0 say nothing, but those of 1,000 may.
+_IDLE_ZEROS = re.compile(r"(\.|,(?!000$))0*$")
+_INVISIBLE = "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 _SHORT_WORDS = ("no", "on", "off", "all")
 
 
 def find_levels(column: pd.Series, listed: Collection[Level] = ()) -> list[Level]:
     """The levels in use: sorted, or in a categorical column's own order.
 
-    Spellings of one label, such as 'Clay' and 'clay', give the commonest, unless they are `listed` as levels.
+    Words that differ only in letter case or outer spaces, such as 'Clay' and 'clay', are one level under their
+    commonest spelling, unless they are `listed` as levels.
     """
     if column.dtype == "category":
         return list(dict.fromkeys(map(_plain, column.cat.remove_unused_categories().cat.categories.tolist())))
@@ -39,7 +41,7 @@ def find_levels(column: pd.Series, listed: Collection[Level] = ()) -> list[Level
         counts[_plain(value)] += count
     meanings = {_meaning(level) for level in counts}
     # Plots 1.1 and 1.10 are different labels, while 1 and 1.0 are the same one.
-    spellings = {re.sub(r"[.,]0*$", "", str(level)).lower() for level in counts}
+    spellings = {_IDLE_ZEROS.sub("", str(level)).lower() for level in counts}
     if len(meanings) == len(spellings) and not any(isinstance(meaning, str) for meaning in meanings):
         return sorted(meanings)
     rarest_first = sorted(counts, key=lambda level: (level in listed, counts[level], str(level)))
@@ -53,7 +55,7 @@ def refuse_lookalikes(column: pd.Series, levels: Sequence[Level]) -> None:
         return
     seen: dict[str, Level] = {}
     for level in levels:
-        if (twin := seen.setdefault(_wording(str(level)).casefold(), level)) != level:
+        if (twin := seen.setdefault(_wording(str(level)).lower(), level)) != level:
             codes = level_codes(column, [twin, level])
             first, second = (describe_rows(column.index, np.argmax(codes == code)) for code in (0, 1))
             raise InputError(
@@ -61,6 +63,23 @@ def refuse_lookalikes(column: pd.Series, levels: Sequence[Level]) -> None:
                 "spell them alike. If not, make the column categorical, or list a factor's levels in "
                 f"C({column.name}, levels=[...])."
             )
+
+
+def other_spellings(column: pd.Series, levels: Sequence[Level]) -> dict[str, Level]:
+    """The labels in the column that count as a level which is spelt otherwise, each with that level."""
+    labels = [label for label in column.dropna().unique().tolist() if isinstance(label, str)]
+    pairs = zip(labels, level_positions(labels, levels), strict=True)
+    return {label: levels[i] for label, i in pairs if i >= 0 and isinstance(levels[i], str) and levels[i] != label}
+
+
+def respelt(table: pd.DataFrame, spellings: Mapping[str, Mapping[str, Level]]) -> pd.DataFrame:
+    """The table with the given labels of each column replaced by their levels."""
+    for name in spellings.keys() & set(table.columns):
+        codes, labels = pd.factorize(table[name], use_na_sentinel=False)
+        levels = np.array([spellings[name].get(label, label) for label in labels.tolist()], dtype=object)
+        table = table.copy(deep=False)
+        table[name] = levels[codes]
+    return table
 
 
 def level_codes(column: pd.Series, levels: Sequence[Level]) -> Integers:
@@ -105,9 +124,10 @@ def _meaning(level: Level) -> Level:
 
 
 def _wording(label: str) -> str:
-    """A label without its spacing and full stop, and without its letter case if it is words and not a code."""
-    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    """A label without its outer spaces, and without its letter case if it is words and not a code."""
+    text = label.strip(_INVISIBLE).strip()
     words = re.findall(r"[^\W\d_]+", text)
-    letters = "".join(words).casefold()
+    letters = "".join(words).lower()
     is_prose = len(set(letters)) > 2 and all(word in (word.lower(), word.upper(), word.title()) for word in words)
-    return _SPACING.sub("", text.casefold() if is_prose or letters in _SHORT_WORDS else text).removesuffix(".")
+    # casefold() would do more than change the case: it makes Maße and Masse one word.
+    return text.lower() if is_prose or letters in _SHORT_WORDS else text
