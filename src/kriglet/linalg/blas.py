@@ -7,8 +7,10 @@ written. Fortran sees each block transposed, so sides and triangles are swapped 
 import ctypes
 from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
+import scipy
 from numba.extending import get_cython_function_address
 
 from kriglet.arrays import Floats
@@ -16,7 +18,7 @@ from kriglet.arrays import Floats
 
 def cholesky(block: Floats) -> None:
     """block <- L, where L L' = block."""
-    status = ctypes.c_int()
+    status = _integer_type()()
     _call("lapack", "dpotrf", b"U", len(block), block, status)
     if status.value or not np.isfinite(block.diagonal()).all():
         raise np.linalg.LinAlgError("the matrix is not positive definite")
@@ -24,7 +26,7 @@ def cholesky(block: Floats) -> None:
 
 def invert_from_factor(lower: Floats) -> None:
     """lower <- (lower lower')^-1."""
-    _call("lapack", "dpotri", b"U", len(lower), lower, ctypes.c_int())
+    _call("lapack", "dpotri", b"U", len(lower), lower, _integer_type()())
 
 
 def divide_left(lower: Floats, block: Floats, transposed: bool = False) -> None:
@@ -52,14 +54,14 @@ def subtract_product(target: Floats, symmetric: Floats, block: Floats) -> None:
     _call("blas", "dsymm", b"R", b"U", *block.T.shape, -1.0, symmetric, block, 1.0, target)
 
 
-def _call(library: str, name: str, *arguments: bytes | int | float | Floats | ctypes.c_int) -> None:
+def _call(library: str, name: str, *arguments: Any) -> None:
     """Pass everything by reference, and follow each block with its leading dimension."""
     pointers: list[object] = []
     for each in arguments:
         if isinstance(each, np.ndarray):
             pointers += each.ctypes.data, _reference(each.shape[1] or 1)
         else:
-            pointers.append(ctypes.byref(each) if isinstance(each, ctypes.c_int) else _reference(each))
+            pointers.append(_reference(each) if isinstance(each, bytes | int | float) else ctypes.byref(each))
     _routine(library, name, len(pointers))(*pointers)
 
 
@@ -67,7 +69,14 @@ def _call(library: str, name: str, *arguments: bytes | int | float | Floats | ct
 def _reference(constant: bytes | int | float) -> object:
     if isinstance(constant, bytes):
         return constant
-    return ctypes.byref(ctypes.c_int(constant) if isinstance(constant, int) else ctypes.c_double(constant))
+    return ctypes.byref(_integer_type()(constant) if isinstance(constant, int) else ctypes.c_double(constant))
+
+
+@cache
+def _integer_type() -> type[ctypes.c_int] | type[ctypes.c_int64]:
+    """SciPy states the width from version 1.18 on. Before that, these routines always took a C int."""
+    blas = scipy.show_config(mode="dicts").get("Build Dependencies", {}).get("blas", {})
+    return ctypes.c_int64 if blas.get("cython blas ilp64") else ctypes.c_int
 
 
 @cache

@@ -1,25 +1,37 @@
 """How much memory this process can have, and how much one computation may plan to use."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kriglet.errors import InputError
 
-_ASSUMED_BYTES = 8 * 2**30  # where the system does not say
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_THIS_PROCESS = Path("/proc/self")
+_LIMIT_FILES = {"cgroup2": "memory.max", "cgroup": "memory.limit_in_bytes"}
 
 
 def memory_limit() -> int:
-    """The machine's bytes, or fewer if its container or `ulimit` says so."""
-    limits = []
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits + _ulimits(), default=_ASSUMED_BYTES)
+    """The machine's bytes, or fewer if a container, a scheduler's job or `ulimit` says so."""
+    import psutil
+
+    return min([psutil.virtual_memory().total, *_cgroup_limits(), *_ulimits()])
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """psutil does not know Linux's control groups. Slurm sets its limit on an ancestor of the process's own group."""
+    try:
+        groups, mounts = (os.fsdecode((_THIS_PROCESS / name).read_bytes()) for name in ("cgroup", "mountinfo"))
+    except OSError:
+        return
+    own = {kind: Path(group) for kind, group in re.findall(r"(?m)^\d+:(?:[^:\n]*\b(memory)\b[^:\n]*)?:(.*)$", groups)}
+    for root, folder, system in re.findall(r"(?m)^(?:\S+ ){3}(\S+) (\S+) .*- (cgroup2?) ", mounts):
+        group = own.get("memory" if system == "cgroup" else "", Path(root))
+        within = group.relative_to(root) if group.is_relative_to(root) else Path()
+        for level in (within, *within.parents):
+            with suppress(OSError, ValueError):  # A group without a limit has no such file, or says "max".
+                yield int(Path(folder, level, _LIMIT_FILES[system]).read_text())
 
 
 def spare_address_space() -> None:

@@ -44,5 +44,47 @@ def allow_threads(count: int) -> None:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS from starting threads of its own, which would fight ours and reorder its sums."""
-    with _controller().limit(limits=1, user_api="blas"):
+    # Some libraries have one limit for the whole process, and others have one for each thread.
+    with _process_limit.held(), _controller().limit(limits=1, user_api="blas"):
         yield
+
+
+class _ProcessLimit:
+    """Holds BLAS to one thread from the start of the first of overlapping calls to the end of the last.
+
+    Those calls can be on different threads, and threadpoolctl lets only the thread that set a limit lift it. So the
+    limit belongs to a thread of its own, which does nothing but wait.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._calls = threading.Lock(), 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._calls += 1
+                if self._calls == 1:
+                    is_set, self._is_over = threading.Event(), threading.Event()
+                    self._keeper = threading.Thread(target=_keep_limit, args=(is_set, self._is_over), daemon=True)
+                    self._keeper.start()
+                    is_set.wait()
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+                if self._calls == 0:
+                    self._is_over.set()
+                    self._keeper.join()
+
+
+def _keep_limit(is_set: threading.Event, is_over: threading.Event) -> None:
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            is_set.set()
+            is_over.wait()
+    finally:
+        is_set.set()
+
+
+_process_limit = _ProcessLimit()
