@@ -12,7 +12,9 @@ from kriglet.errors import InputError
 from kriglet.io.exports import write_table
 
 resource = pytest.importorskip("resource")
-NAMES = [f"out.{kind}" for kind in ("csv", "csv.gz", "xlsx", "parquet", "geojson", "gpkg", "shp")]
+NAMES = [
+    f"out.{kind}" for kind in ("csv", "csv.gz", "xlsx", "parquet", "geojson", "gpkg", "shp", "xlsx:map", "gpkg:map")
+]
 
 
 def points(count):
@@ -28,9 +30,13 @@ def contents(folder):
 @pytest.mark.parametrize("share", [0.5, 0.99])
 @pytest.mark.parametrize("name", NAMES)
 def test_no_room(name, share, tmp_path):
+    if ":" in name:
+        write_table(points(3), tmp_path / name.replace(":map", ":other"))
     write_table(points(300), tmp_path / name)
     room = int(share * max(map(len, contents(tmp_path).values())))
-    write_table(points(3), tmp_path / name)
+    for path in tmp_path.iterdir():
+        path.unlink()
+    write_table(points(3), tmp_path / name.replace(":map", ":other"))
     earlier, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(InputError, match="Cannot write"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))

@@ -24,7 +24,7 @@ def split_member(name: str | os.PathLike[str]) -> tuple[Path, str]:
 
 
 def choose_member(noun: str, wanted: str, names: Sequence[str]) -> str:
-    for name in names:
+    for name in sorted(names, key=lambda name: name != wanted):
         if folded(name) == folded(wanted):
             return name
     raise InputError(f"There is no {noun} {wanted!r}. The {noun}s are {listing(map(repr, names), limit=20)}.")

@@ -34,9 +34,7 @@ def predict_partitions(
     """Return how many rows got a prediction. With `threshold`, the files also have its `exceedance`."""
     with reported_reading(Path(new)):
         sources, tally = list_partitions(Path(new)), Tally()
-    if Path(output).expanduser().resolve().is_relative_to(sources[0].folder):
-        raise InputError(f"{output} lies within the new sites' folder. Choose another place for the output.")
-    with atomic_folder(output) as draft, progress("predicting", "files", total=len(sources)) as advance:
+    with atomic_folder(output, new) as draft, progress("predicting", "files", total=len(sources)) as advance:
         jobs = [_Job(source, draft / _as_parquet(source.name), threshold) for source in sources]
         for job in jobs:
             job.output.parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,6 @@
 """Predictions in a file, beside the columns and geometry of the new sites."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,20 +9,18 @@ from kriglet.errors import InputError
 from kriglet.inference.model import Model
 from kriglet.io.axes import east_and_north
 from kriglet.io.exports import check_table_writable, write_table
-from kriglet.io.file_names import LAYERS
+from kriglet.io.file_names import LAYERS, split_member
 from kriglet.io.gridded import is_xarray
 from kriglet.io.naming import folded
 from kriglet.io.vectors.geometry import has_geometry
 from kriglet.io.vectors.layers import with_points
-from kriglet.io.writing import refuse_to_overwrite
 
 
 def sites_to_write(model: Model, new: Any, path: str | os.PathLike[str]) -> pd.DataFrame:
     """The new sites with all their columns, once it is clear that they can go to `path`."""
     if is_xarray(new):
         raise InputError("For a grid, use predict_raster, or write the dataset that predict returns.")
-    check_table_writable(path)
-    refuse_to_overwrite(path, new)
+    check_table_writable(path, new)
     return model.observations.info.whole_table(new)
 
 
@@ -32,7 +29,7 @@ def write_predictions(
 ) -> None:
     """`crs` is the system of the coordinates, if the fit does not know it."""
     info, table = model.observations.info, sites
-    if Path(path).suffix.lower() in LAYERS and not has_geometry(table):
+    if split_member(path)[0].suffix.lower() in LAYERS and not has_geometry(table):
         if info.areas:
             raise InputError(f"Cannot write {path}: ids have no geometry. Give the polygons as the new sites.")
         if len(info.coords) < 2:

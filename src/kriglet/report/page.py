@@ -13,7 +13,7 @@ from urllib.parse import quote
 from kriglet import wording
 from kriglet.confounding.analysis import Analysis
 from kriglet.errors import InputError
-from kriglet.io.writing import atomic_write, check_writable, refuse_to_overwrite
+from kriglet.io.writing import atomic_write, check_writable
 from kriglet.plots.drawing import PANEL_INCHES
 from kriglet.plots.gallery import Gallery, Picture
 from kriglet.prediction.variogram import Along
@@ -47,8 +47,7 @@ def notebook_html(analysis: Analysis) -> str:
 
 
 def write_report(analysis: Analysis, path: str | os.PathLike[str], new: Any, title: str | None) -> None:
-    check_writable(path)
-    refuse_to_overwrite(path, new)
+    check_writable(path, new)
     page = _page(analysis, Gallery(analysis, new), title)
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))

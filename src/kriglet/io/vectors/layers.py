@@ -1,14 +1,11 @@
-"""Files that store typed columns, with or without geometry: GeoJSON, GeoPackage, shapefile and Parquet."""
+"""Reading files that store typed columns, with or without geometry: GeoJSON, GeoPackage, shapefile and Parquet."""
 
-import io
-import struct
-import tempfile
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kriglet.errors import InputError
@@ -30,16 +27,24 @@ def require_libraries(suffix: str) -> None:
 
 def read_parquet(path: Path) -> pd.DataFrame:
     require_libraries(".parquet")
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     path.stat()  # for a plain message if it is not there
     check_size_of_parquet({"It": path})
     with _reported_parquet("It"):
-        is_spatial = b"geo" in (pq.read_schema(path).metadata or {})
-        frame = (_geopandas() if is_spatial else pd).read_parquet(path)
+        schema = pq.read_schema(path)
+        frame = (_geopandas() if b"geo" in (schema.metadata or {}) else pd).read_parquet(path)
     # An index that pandas stored is a column like any other.
     is_column = all(name and name != _UNNAMED_DASK_INDEX and name not in frame for name in frame.index.names)
-    return frame.reset_index(drop=not is_column)
+    frame = frame.reset_index(drop=not is_column)
+    # pandas makes floats of integers beside a null, which rounds those above 2**53.
+    floats = set(frame.columns[[dtype.kind == "f" for dtype in frame.dtypes]])
+    for field in (field for field in schema if pa.types.is_integer(field.type) and field.name in floats):
+        with pq.ParquetFile(path) as file:
+            column = file.read([field.name])[field.name]
+        frame[field.name] = pd.arrays.IntegerArray(column.fill_null(0).to_numpy().copy(), column.is_null().to_numpy())
+    return frame
 
 
 def check_size_of_parquet(files: Mapping[str, Path]) -> None:
@@ -66,22 +71,61 @@ def _reported_parquet(name: str) -> Iterator[None]:
         raise InputError(f"{name} is damaged, or is not a Parquet file ({error}).") from error
 
 
-def read_layer(path: Path, layer: str) -> pd.DataFrame:
-    geopandas = _geopandas()
+def read_layer(path: Path | bytes, layer: str, **options: Any) -> pd.DataFrame:
+    """From a file or from its content. The options are pyogrio's."""
+    require_libraries(".gpkg")
+    import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
     from shapely.errors import ShapelyError
 
-    path.stat()  # GDAL would also take the name for an address
+    if isinstance(path, Path):
+        path.stat()  # GDAL would also take the name for an address.
     try:
-        layers = geopandas.list_layers(path)
+        layers = pd.DataFrame(pyogrio.list_layers(path), columns=["name", "geometry"])
         names = (layers.dropna() if len(layers.dropna()) else layers)["name"].tolist()
         if not layer and len(names) > 1:
             raise InputError(
                 f"It has the layers {listing(map(repr, names))}. Choose one by ending the file's name in :{names[0]}"
             )
-        return geopandas.read_file(path, layer=choose_member("layer", layer, layers["name"].tolist()) if layer else 0)
+        chosen: str | int = 0  # Content has no file to name its layer after, so that name changes with each call.
+        if layer or len(layers) > 1:
+            chosen = choose_member("layer", layer or names[0], layers["name"].tolist())
+        frame = pyogrio.read_dataframe(path, layer=chosen, **options)
+        _restore_integers(frame, path, chosen)
+        return frame
     except (DataLayerError, DataSourceError, ShapelyError, UnicodeError) as error:
         raise InputError(f"It is damaged, incomplete or of another kind ({error})") from error
+
+
+def _restore_integers(frame: pd.DataFrame, path: Path | bytes, layer: str | int) -> None:
+    """pyogrio makes floats of integers beside a null, and GDAL of a shapefile's longest. Those above 2**53 suffer."""
+    import pyogrio
+
+    floats = {name: column.to_numpy() for name, column in frame.items() if column.dtype.kind == "f"}
+    long = {name for name, values in floats.items() if (np.abs(values) >= 2**53).any()}
+    doubtful = {
+        name for name, values in floats.items() if np.isnan(values).any() and not (np.floor(values) < values).any()
+    }
+    if not (long or doubtful):
+        return
+    source: dict[str, Any] = {"layer": layer}
+    if isinstance(path, Path) and path.suffix.lower() == ".shp":
+        source["ADJUST_TYPE"] = "YES"
+    info = pyogrio.read_info(path, **source)
+    source |= {"read_geometry": False, "fid_as_index": True}
+    for name, dtype in zip(info["fields"], info["dtypes"], strict=True):
+        if name not in long | doubtful or not dtype.startswith("int"):
+            continue
+        is_null = np.isnan(floats[name])
+        exact = np.zeros(len(frame), np.int64)
+        if name in long:
+            quoted = name.replace('"', '""')
+            present = pyogrio.read_dataframe(path, columns=[name], where=f'"{quoted}" IS NOT NULL', **source)[name]
+            # A database that has an index on the column returns the rows in the order of that index.
+            exact[~is_null] = present.sort_index() if info["driver"] == "GPKG" else present
+        else:
+            exact[~is_null] = floats[name][~is_null]
+        frame[name] = pd.arrays.IntegerArray(exact, is_null)
 
 
 def with_points(frame: pd.DataFrame, east: str, north: str, crs: Any) -> Any:
@@ -95,46 +139,6 @@ def with_points(frame: pd.DataFrame, east: str, north: str, crs: Any) -> Any:
         raise InputError(f"{crs!r} is not a reference system. Give a code such as 'EPSG:28992', or WKT.") from error
     points[frame[[east, north]].isna().any(axis=1).to_numpy()] = None
     return geopandas.GeoDataFrame(frame.rename(columns={"geometry": "geometry_input"}), geometry=points)
-
-
-def parquet_bytes(frame: pd.DataFrame) -> bytes:
-    content = io.BytesIO()
-    frame.to_parquet(content, index=False)
-    return content.getvalue()
-
-
-def layer_files(frame: Any, name: Path) -> dict[str, bytes]:
-    """The content of each file, by suffix. It is made in memory because GDAL can overlook a full disk."""
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    suffix = name.suffix.lower()
-    if LAYERS[suffix] == "GeoJSON":
-        if frame.crs is None:
-            raise InputError("GeoJSON needs a known reference system, or it is read as degrees. Use .gpkg or .shp.")
-        if frame.crs.to_epsg(min_confidence=100) is None:  # GeoJSON can name a system only by its code.
-            frame = frame.to_crs(frame.crs.to_epsg() or 4326)
-    content = io.BytesIO()
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
-            if suffix == ".shp":
-                return _shapefile(frame, name)
-            frame.to_file(content, driver=LAYERS[suffix], layer=name.stem, index=False)
-        return {name.suffix: content.getvalue()}
-    except (DataLayerError, DataSourceError) as error:
-        raise InputError(f"Cannot write {name}: {error}") from error
-
-
-def _shapefile(frame: Any, name: Path) -> dict[str, bytes]:
-    """GDAL writes this format only to a folder, so each file is held against the length that it declares."""
-    with tempfile.TemporaryDirectory() as folder:
-        frame.to_file(Path(folder, "draft.shp"), index=False, encoding="utf-8")
-        files = {file.suffix: file.read_bytes() for file in sorted(Path(folder).iterdir())}
-    rows, header, record = struct.unpack_from("<4xIHH", files[".dbf"].ljust(12))
-    declared = header + rows * record + 1, 2 * int.from_bytes(files[".shp"][24:28]), 100 + 8 * len(frame)
-    if declared != tuple(len(files[each]) for each in (".dbf", ".shp", ".shx")) or not all(files.values()):
-        raise InputError(f"Cannot write {name}: its draft in {tempfile.gettempdir()} is incomplete. Is that disk full?")
-    return {name.suffix if each == ".shp" else each: content for each, content in files.items()}
 
 
 def _geopandas() -> Any:

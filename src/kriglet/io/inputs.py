@@ -1,0 +1,70 @@
+"""The files that some work has read, which its outputs must not replace."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kriglet.errors import InputError
+from kriglet.io.containers import members
+from kriglet.io.file_names import split_member
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path
+    """Absolute, so that it holds after a change of the working directory."""
+    members: tuple[str, ...]
+    """The layers or sheets that may have been read. If there are none, the whole file was."""
+
+
+_protected: ContextVar[tuple[Input, ...]] = ContextVar("protected inputs", default=())
+
+
+def inputs_of(*sources: object) -> tuple[Input, ...]:
+    """The files behind paths, xarray objects and domains. Anything else, such as a frame, has none."""
+    found: list[Input] = []
+    for source in sources:
+        if isinstance(source, Input):
+            found.append(source)
+        elif isinstance(source, str | os.PathLike):
+            found.append(_input_at(source))
+        elif isinstance(encoding := _attribute(source, "encoding"), Mapping):
+            variables = getattr(source, "data_vars", {}).values()
+            found += inputs_of(encoding.get("source"), *variables)
+        else:
+            found += _attribute(source, "inputs") or ()
+    return tuple(found)
+
+
+@contextmanager
+def protecting(*sources: object) -> Iterator[None]:
+    """Within the block, no output may replace these."""
+    token = _protected.set(protected_inputs(*sources))
+    try:
+        yield
+    finally:
+        _protected.reset(token)
+
+
+def protected_inputs(*sources: object) -> tuple[Input, ...]:
+    """Those of the sources, and those of the enclosing `protecting` blocks."""
+    return _protected.get() + inputs_of(*sources)
+
+
+def _input_at(name: str | os.PathLike[str]) -> Input:
+    path, member = split_member(name)
+    read = [member]
+    if not member:
+        read = []
+        with suppress(InputError, OSError):  # The reader reports what is wrong with the file.
+            read = members(path)
+    return Input(path.absolute(), tuple(read))
+
+
+def _attribute(source: object, name: str) -> Any:
+    """Only one that the class declares, since a frame offers its columns as attributes."""
+    return getattr(source, name) if hasattr(type(source), name) else None
