@@ -86,3 +86,31 @@ def test_real_areas(real_data, name, pairs):
     assert listed.adjacency.nnz == 2 * pairs
     assert Lattice.from_polygons(path).ids == listed.ids
     assert_matches_shapely(path, shapely.get_parts(shapely.from_geojson(path.read_text())))
+
+
+def test_rounding_and_overlaps_part_no_neighbours():
+    bricks = [shapely.box(x + y // 2 / 2, y, x + y // 2 / 2 + 1, y + 1) for x in range(4) for y in range(4)]
+    turned = [shapely.affinity.rotate(brick, 31, (1e3, 0)) for brick in bricks]
+    cells = [shapely.box(x * 0.1, y * 0.1, x * 0.1 + 0.1, y * 0.1 + 0.1) for x in range(9) for y in range(9)]
+    overlapping = [shapely.box(0, 0, 1.01, 1), shapely.box(1, 0.1, 2, 0.9)]
+    for rule, in_grid in (("queen", 2 * 9 * 8 + 2 * 8 * 8), ("rook", 2 * 9 * 8)):
+        straight, rotated = (Lattice.from_polygons(each, rule=rule).adjacency.toarray() for each in (bricks, turned))
+        assert_array_equal(rotated, straight)
+        assert Lattice.from_polygons(cells, rule=rule).adjacency.nnz == 2 * in_grid
+        assert Lattice.from_polygons(overlapping, rule=rule).adjacency.nnz == 2
+
+
+def squares_with(*members):
+    rings = ([[k, 0], [k + 1, 0], [k + 1, 1], [k, 1]] for k in range(len(members)))  # They are not closed.
+    shapes = ({"type": "Polygon", "coordinates": [np.array(ring)]} for ring in rings)
+    features = [{"type": "Feature", "geometry": shape} | each for shape, each in zip(shapes, members, strict=True)]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def test_ids_in_geojson():
+    assert Lattice.from_polygons(squares_with({}, {})).ids == (0, 1)
+    assert Lattice.from_polygons(squares_with({"id": 7}, {"id": 3})).ids == (7, 3)
+    assert Lattice.from_polygons(squares_with({"id": "07"}, {"id": "b"})).ids == ("07", "b")
+    assert Lattice.from_polygons(squares_with(*({"id": k, "properties": {"id": 9 - k}} for k in (1, 2)))).ids == (8, 7)
+    with pytest.raises(InputError, match="More than one area has the id 7"):
+        Lattice.from_polygons(squares_with({"id": 7}, {"id": 7}))

@@ -88,7 +88,10 @@ def test_geojson_is_in_degrees_unless_it_cannot_be():
         ([], "needs lines"),
         ([[[0, 0], [0, 0]]], "any length"),
         ([[[0, 0], [1, 0]], [[0, 0], [np.inf, 0]]], "Line 1 must be finite"),
-        ({"features": [{"geometry": None}]}, "Feature 0 .* no geometry"),
+        (
+            {"type": "FeatureCollection", "features": [{"type": "Feature", "geometry": None}]},
+            "Feature 0 .* no geometry",
+        ),
         ({"type": "Point", "coordinates": [0, 0]}, "is a Point"),
         ("absent.geojson", "Cannot read absent"),
     ],

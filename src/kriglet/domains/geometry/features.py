@@ -1,31 +1,34 @@
 """Lines and polygons from GeoJSON, GIS files, GeoDataFrames and shapely."""
 
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 import pandas as pd
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.domains.geometry.polylines import as_points
-from kriglet.domains.geometry.space import DEGREE_LIMITS
+from kriglet.domains.geometry.space import could_be_degrees
 from kriglet.errors import InputError
-from kriglet.io.file_names import split_member
+from kriglet.extras import require_extra
+from kriglet.io.file_names import LAYERS, split_member
+from kriglet.io.sources import reported_reading
 from kriglet.io.vectors.geometry import has_geometry
 from kriglet.io.vectors.layers import read_layer
 
-_DEGREE_SYSTEMS = re.compile(r"CRS:?(84|83|27)|\D(4326|4269|4267|4258|4283|4979)$")
+_STATED_SYSTEM = re.compile(rb'"crs"\s*:\s*\{[^}]*')
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    geometries: list[Any]
-    """GeoJSON's mappings, or None."""
+    geometries: np.ndarray
+    """shapely's geometries, or None."""
     properties: pd.DataFrame
     geographic: bool | None
     """None where the source does not say."""
@@ -33,23 +36,37 @@ class Features:
     """Whether only GeoJSON's standard speaks for degrees."""
 
     def lines(self) -> list[Floats]:
-        return [_points(line, number) for number, line in self._parts("LineString")]
+        return _points(*self._parts("LineString"))
 
     def polygons(self) -> list[tuple[int, list[Floats]]]:
         """Each polygon's feature, and its outline followed by its holes."""
-        return [(number, [_points(ring, number) for ring in rings]) for number, rings in self._parts("Polygon")]
+        import shapely
 
-    def _parts(self, kind: Literal["LineString", "Polygon"]) -> Iterator[tuple[int, Any]]:
-        if not self.geometries:
+        parts, feature = self._parts("Polygon")
+        rings, part = shapely.get_rings(parts, return_index=True)
+        polygons: list[tuple[int, list[Floats]]] = [(int(number), []) for number in feature]
+        for number, points in zip(part, _points(rings, feature[part]), strict=True):
+            polygons[number][1].append(points)
+        return polygons
+
+    def centroids(self) -> Floats:
+        import shapely
+
+        return shapely.get_coordinates(shapely.centroid(self.geometries))
+
+    def _parts(self, kind: Literal["LineString", "Polygon"]) -> tuple[np.ndarray, Integers]:
+        """The single geometries, and the feature of each."""
+        import shapely
+
+        if not len(self.geometries):
             raise InputError(f"There are no features; a {kind} is needed.")
         for number, geometry in enumerate(self.geometries):
-            match geometry:
-                case {"type": found, "coordinates": [_, *_] as coordinates} if found in (kind, f"Multi{kind}"):
-                    yield from ((number, part) for part in ([coordinates] if found == kind else coordinates))
-                case {"type": found} if found not in (kind, f"Multi{kind}"):
-                    raise InputError(f"Feature {number} (counting from 0) is a {found}, not a {kind}.")
-                case _:
-                    raise InputError(f"Feature {number} (counting from 0) has no geometry.")
+            if geometry is None or geometry.is_empty:
+                raise InputError(f"Feature {number} (counting from 0) has no geometry.")
+            if geometry.geom_type not in (kind, f"Multi{kind}"):
+                raise InputError(f"Feature {number} (counting from 0) is a {geometry.geom_type}, not a {kind}.")
+        parts, feature = shapely.get_parts(self.geometries, return_index=True)
+        return parts[real := ~shapely.is_empty(parts)], feature[real]
 
 
 def holds_features(source: Any) -> bool:
@@ -63,71 +80,71 @@ def read_features(source: Any) -> Features:
     if isinstance(source, str | os.PathLike):
         return _read_file(*split_member(source))
     if isinstance(source, Mapping):
-        return _from_geojson(source)
+        try:
+            return _read_geojson(orjson.dumps(source, _as_json, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS))
+        except (InputError, orjson.JSONEncodeError) as error:
+            raise InputError(f"The GeoJSON mapping cannot be read. {error}") from error
     if not holds_features(source):
         raise InputError(
             f"Expected GeoJSON, a GeoDataFrame, shapely geometries or a path, not {type(source).__name__}."
         )
+    require_extra("geo", "shapely")
     properties = pd.DataFrame(source) if has_geometry(source) else pd.DataFrame()
     shapes = getattr(source, "geometry", source)
     shapes = shapes if isinstance(shapes, list | tuple | np.ndarray | pd.Series) else [shapes]
     crs = getattr(source, "crs", None)
-    geometries = [getattr(shape, "__geo_interface__", shape) for shape in shapes]
+    geometries = np.fromiter(map(_as_shape, shapes, range(len(shapes))), object)
     return Features(geometries, properties, None if crs is None else bool(crs.is_geographic))
 
 
-def _points(coordinates: Any, feature: int) -> Floats:
-    return as_points(coordinates, f"The coordinates of feature {feature}", (2, 3, 4))[:, :2]
+def _as_shape(given: Any, number: int) -> Any:
+    import shapely.geometry
+
+    try:
+        return given if isinstance(given, shapely.Geometry | None) else shapely.geometry.shape(given)
+    except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
+        raise InputError(f"Feature {number} (counting from 0) is not a geometry.") from error
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else getattr(value, "__geo_interface__", None) or str(value)
+
+
+def _points(lines: np.ndarray, feature: Integers) -> list[Floats]:
+    import shapely
+
+    split = np.split(shapely.get_coordinates(lines), np.cumsum(shapely.get_num_coordinates(lines))[:-1])
+    return [as_points(each, f"The coordinates of feature {k}", (2,)) for each, k in zip(split, feature, strict=True)]
 
 
 def _read_file(path: Path, layer: str) -> Features:
-    if path.suffix.lower() not in (".geojson", ".json"):
-        return _read_with_gdal(path, layer)
-    try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except ValueError as error:
-        raise InputError(f"{path} is not JSON: {error}.") from error
-    return _from_geojson(document)
-
-
-def _from_geojson(document: Any) -> Features:
-    match document:
-        case {"features": [*features]} if all(isinstance(feature, Mapping) for feature in features):
-            pass
-        case {"geometry": _}:
-            features = [document]
-        case {"coordinates": _}:
-            features = [{"geometry": document}]
-        case _:
-            raise InputError("This is not GeoJSON: it has no features, geometry or coordinates.")
-    geometries = [feature.get("geometry") for feature in features]
-    properties = pd.DataFrame([{"id": each.get("id"), **(each.get("properties") or {})} for each in features])
-    match document:
-        case {"crs": {"properties": {"name": str(name)}}}:
-            return Features(geometries, properties, bool(_DEGREE_SYSTEMS.search(name)) or None)
-    # The standard prescribes degrees, but projected coordinates are common.
-    in_degrees = _within_degrees(geometries)
-    return Features(geometries, properties, in_degrees, is_presumed=in_degrees)
-
-
-def _within_degrees(nested: Any) -> bool:
-    match nested:
-        case [float() | int() as x, float() | int() as y, *_]:
-            return abs(x) <= DEGREE_LIMITS[0] and abs(y) <= DEGREE_LIMITS[1]
-        case {"coordinates": [*parts]} | [*parts]:
-            return all(map(_within_degrees, parts))
-    return True
-
-
-def _read_with_gdal(path: Path, layer: str) -> Features:
-    if not path.exists():
-        raise InputError(f"Cannot read {path}: there is no such file.")
-    try:
+    with reported_reading(path):
+        if LAYERS.get(path.suffix.lower()) == "GeoJSON":
+            return _read_geojson(path.read_bytes())
         frame = read_layer(path, layer)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     if not has_geometry(frame):
         raise InputError(f"{path} holds no geometry.")
     return read_features(frame)
+
+
+def _read_geojson(content: bytes) -> Features:
+    # GDAL reports WGS 84 whether or not the file says so.
+    stated = _STATED_SYSTEM.search(content)
+    if stated and re.search(rb'"(href|url)"', stated[0]):
+        raise InputError("Its reference system is a link, which is not followed. Name the system, or leave it out.")
+    with warnings.catch_warnings(record=True, action="always") as caught:  # They are about what GDAL has mended.
+        frame = read_layer(content, "", fid_as_index=True, on_invalid="fix", DATE_AS_STRING="YES")
+    if not has_geometry(frame):
+        raise InputError("It holds no geometry.")
+    if "id" not in frame:
+        # GDAL takes a feature's own integer id as its key, and invents another if it has been taken.
+        repeated = [found[1] for each in caught if (found := re.search(r"features with id = (\d+)", str(each.message)))]
+        frame["id"] = repeated[0] if repeated else frame.index
+    features = read_features(frame.reset_index(drop=True))
+    if stated:
+        return features
+    # The standard prescribes degrees, but projected coordinates are common.
+    in_degrees = not len(frame) or could_be_degrees(frame.total_bounds.reshape(2, 2))
+    return replace(features, geographic=in_degrees, is_presumed=in_degrees)

@@ -14,9 +14,11 @@ from kriglet.domains.finite_elements.element_domain import reading_state
 from kriglet.domains.finite_elements.elements import DescribeRows
 from kriglet.domains.geometry.features import read_features
 from kriglet.domains.geometry.polylines import as_points
-from kriglet.domains.lattice.contiguity import Areas, Rule
+from kriglet.domains.lattice.areas import Areas
+from kriglet.domains.lattice.contiguity import Rule, touching
 from kriglet.errors import InputError, check_choice
 from kriglet.io.axes import east_and_north, names_degrees
+from kriglet.io.inputs import Input, inputs_of
 from kriglet.io.naming import describe_rows, folded, listing
 from kriglet.io.sources import as_table
 from kriglet.io.tables.cells import is_number
@@ -38,11 +40,13 @@ class Lattice:
     polygons: Areas | None = None
     geographic = False
     """Whether the positions are longitude and latitude."""
+    inputs: tuple[Input, ...] = ()
+    """The files that it was read from."""
 
     def __init__(self, pairs: Any, ids: Any = None, *, positions: Any = None) -> None:
         if positions is not None and ids is None:
             raise InputError("positions needs ids, to say which area each row is.")
-        table = _pair_table(pairs)
+        table, self.inputs = _pair_table(pairs), inputs_of(pairs)
         if (blank := table.isna().any(axis=1).to_numpy()).any():
             raise InputError(f"The pairs lack an id in {describe_rows(table.index, blank)}.")
         listed = pd.Series(table.to_numpy(dtype=object).ravel())
@@ -70,7 +74,8 @@ class Lattice:
                 ids = as_table(features.properties, [id or "id"], labels=[id or "id"]).iloc[:, 0]
             except InputError as error:
                 raise InputError(f"The polygons need a property with the areas' ids. {error}") from error
-        lattice = cls._of(ids, areas.touching(rule), areas.centroids())
+        lattice = cls._of(ids, touching(features.geometries, rule), features.centroids())
+        lattice.inputs = inputs_of(source)
         lattice.polygons, lattice.geographic = areas, bool(features.geographic)
         return lattice
 
