@@ -1,7 +1,7 @@
 """The files that some work has read, which its outputs must not replace."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from typing import Any
 from kriglet.errors import InputError
 from kriglet.io.containers import members
 from kriglet.io.file_names import split_member
+from kriglet.io.gridded import is_xarray
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,10 @@ def inputs_of(*sources: object) -> tuple[Input, ...]:
             found.append(source)
         elif isinstance(source, str | os.PathLike):
             found.append(_input_at(source))
-        elif isinstance(encoding := _attribute(source, "encoding"), Mapping):
-            variables = getattr(source, "data_vars", {}).values()
-            found += inputs_of(encoding.get("source"), *variables)
+        elif is_xarray(source):  # After arithmetic, only the coordinates remember the file.
+            grid: Any = source
+            parts = [grid, *grid.coords.values(), *(_attribute(grid, "data_vars") or {}).values()]
+            found += inputs_of(*{each.encoding.get("source") for each in parts})
         else:
             found += _attribute(source, "inputs") or ()
     return tuple(found)
