@@ -35,8 +35,8 @@ def test_exact_copies_of_rows_are_dropped_and_counted():
 
 
 @pytest.mark.parametrize("column", ["z", "w"])
-def test_a_code_for_missing_is_pointed_out(column):
-    table = TABLE.assign(**{column: TABLE[column].mask(TABLE.index == 12, -9999)})
+def test_an_extreme_value_is_pointed_out(column):
+    table = TABLE.assign(**{column: TABLE[column].mask(TABLE.index == 12, -4321)})
     assert f"{column} is extreme in row 12" in str(kg.fit("z ~ w", table, coords=XY))
     assert "extreme" not in str(kg.fit("z ~ w", TABLE, coords=XY))
 

@@ -13,11 +13,16 @@ from kriglet.covariances.covariance import Covariance, check_parameter
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.on_domain import default_nugget, simplest_covariance
 from kriglet.covariances.parameters import covariance_of, drivers
-from kriglet.domains.choice import GivenDomain, domain_for, lattice_of
+from kriglet.domains.choice import GivenDomain, domain_for, in_angular_unit, lattice_of
+from kriglet.domains.continuous.spaces import Plane
 from kriglet.errors import InputError, check_choice
 from kriglet.formula.observations import read_observations
 from kriglet.inference.likelihood import Method
 from kriglet.inference.model import Model, Specification
+from kriglet.io.gridded import grid_crs
+from kriglet.io.sources import coordinate_names, open_source
+from kriglet.io.tables.reading import Missing, Reading
+from kriglet.io.vectors.geometry import GEOMETRY_Z, degrees_per_unit, reference_system, refuse_unused_heights
 from kriglet.result import Fit
 from kriglet.runtime.cluster import check_client, on_cluster
 from kriglet.runtime.memory import reporting_lack_of_memory
@@ -44,6 +49,8 @@ def fit(
     error_variance: str | None = None,
     check_scales: bool = True,
     effect: Effect | None = None,
+    missing: Missing = None,
+    encoding: str | None = None,
     client: Any = None,
 ) -> Fit:
     """Fit a regression whose error is a spatial field plus independent noise.
@@ -72,6 +79,9 @@ def fit(
         error_variance: A column of known measurement variances, which add to the nugget.
         check_scales: Whether to check that each covariate's slope is the same at all scales.
         effect: ``"broad"`` or ``"fine"``, if you know which scale carries the effects.
+        missing: The data's own codes for a missing value, such as ``[-9999]``, or a mapping with such a list for
+            some columns. With ``[]`` there are none: -9999 is then a number, and ``NA`` a label.
+        encoding: That of a text file, such as ``"cp1250"``. By default it is UTF-8, UTF-16 or Windows-1252.
         client: A `dask.distributed.Client`, whose workers then do the large steps of the fit and of its predictions.
 
     Raises:
@@ -97,7 +107,15 @@ def fit(
     if solver is not None and (isinstance(solver, type) or not hasattr(solver, "set_up")):
         raise InputError(f"solver must be an object such as Exact() or Vecchia(neighbors=30); got {solver!r}.")
     check_client(client)
+    reading = Reading.of(missing, encoding)
 
+    data = open_source(data)
+    if not lattice_of(domain):
+        axes = coordinate_names(coords, data)
+        domain = in_angular_unit(domain, degrees_per_unit(reference_system(data, axes) or grid_crs(data, axes)))
+    could_be_solid = domain is None or isinstance(domain, Plane) or domain == "plane"
+    if coords is None and could_be_solid and GEOMETRY_Z not in str(formula):
+        refuse_unused_heights(data)
     observations = read_observations(
         formula,
         data,
@@ -108,6 +126,7 @@ def fit(
         drivers=list(drivers(covariance or Matern()).values()),
         transforms=smoothers(domain),
         areas=lattice.index_of if (lattice := lattice_of(domain)) else None,
+        reading=reading,
     )
     sites = int(np.bincount(observations.replicate).max())
     domain = domain_for(domain, observations.info.coords, observations.geographic, sites)

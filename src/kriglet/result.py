@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -20,6 +21,8 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.formula.design_info import NewSites
 from kriglet.io.gridded import in_form_of
+from kriglet.io.naming import plain_index
+from kriglet.io.tables.reading import Missing, Reading
 from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
 from kriglet.maps.prediction_files import sites_to_write, write_predictions
 from kriglet.plots.kinds import plot
@@ -114,6 +117,8 @@ class Fit:
         scale: Scale = "model",
         threshold: float | None = None,
         output: str | os.PathLike[str] | None = None,
+        missing: Missing = None,
+        encoding: str | None = None,
         client: Any = None,
     ) -> Any:
         """Universal kriging: `mean`, `se` and the 95% limits `lower` and `upper`, on the index of `new`.
@@ -126,18 +131,21 @@ class Fit:
             threshold: Adds `exceedance`, the probability of a value above this one on `scale`.
             output: A file that also gets the result, beside the columns and geometry of `new`. If `new` is a folder
                 of Parquet files, this may be a new folder; only the number of predictions is then returned.
+            missing: The codes for a missing value in `new`, as for `kriglet.fit`. The default is those of the fit.
+            encoding: That of `new`, if it is a text file. One that is not in Unicode has the fit's by default.
             client: A Dask client. The default is that of the fit, while it is open.
         """
         if threshold is not None:
             check_threshold(threshold)
+        fit = self._reading(missing, encoding)
         with self._on_cluster(client):
             if output is not None and is_folder_to_folder(new, output):
-                return predict_partitions(Predictor(self._model, self._estimate, target, scale), new, output, threshold)
-            table = new if output is None else sites_to_write(self._model, new, output)
-            predicted = predictions(self._model, self._estimate, self._sites(table), target, scale, threshold)
+                return predict_partitions(Predictor(fit._model, self._estimate, target, scale), new, output, threshold)
+            table = new if output is None else sites_to_write(fit._model, new, output)
+            predicted = predictions(self._model, self._estimate, fit._sites(table), target, scale, threshold)
         if output is not None:
             write_predictions(self._model, table, predicted, output)
-        return in_form_of(new, predicted)
+        return in_form_of(new, predicted.set_axis(plain_index(predicted.index)))
 
     @_computing
     def predict_raster(
@@ -152,6 +160,7 @@ class Fit:
         output: str | os.PathLike[str] | None = None,
         target: Target = "observation",
         scale: Scale = "model",
+        missing: Missing = None,
         client: Any = None,
     ) -> "Dataset | None":
         """`predict` at the centres of a raster's cells: an xarray dataset, or nothing if it goes to `output`.
@@ -165,22 +174,33 @@ class Fit:
             covariates: A raster for each covariate, as in ``{"elevation": "dem.tif"}``, on any grid.
             constants: Values that hold in every cell, as in ``{"year": 1995}``.
             output: A GeoTIFF or NetCDF file, written a tile at a time.
+            missing: Codes that the covariates' rasters hold but do not declare. The default is those of the fit.
             client: As for `predict`.
         """
         from kriglet.maps.tiles import predict_raster
 
-        predictor = Predictor(self._model, self._estimate, target, scale)
+        predictor = Predictor(self._reading(missing, None)._model, self._estimate, target, scale)
         covariates, constants = ({} if each is None else each for each in (covariates, constants))
         with self._on_cluster(client):
             return predict_raster(predictor, template, resolution, bounds, crs, covariates, constants, output)
 
     @_computing
-    def exceedance(self, new: Any, threshold: float, *, target: Target = "observation", scale: Scale = "model") -> Any:
+    def exceedance(
+        self,
+        new: Any,
+        threshold: float,
+        *,
+        target: Target = "observation",
+        scale: Scale = "model",
+        missing: Missing = None,
+        encoding: str | None = None,
+    ) -> Any:
         """The probability at each row of a value above `threshold`, which is on `scale`. See `predict`."""
         check_threshold(threshold)
+        sites = self._reading(missing, encoding)._sites(new)
         with self._on_cluster(None):
-            predicted = predictions(self._model, self._estimate, self._sites(new), target, scale, threshold)
-        return in_form_of(new, predicted["exceedance"])
+            predicted = predictions(self._model, self._estimate, sites, target, scale, threshold)
+        return in_form_of(new, predicted["exceedance"].set_axis(plain_index(predicted.index)))
 
     @_computing
     def simulate(
@@ -192,14 +212,18 @@ class Fit:
         target: Target = "observation",
         scale: Scale = "model",
         seed: Seed = None,
+        missing: Missing = None,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
-        """`n` joint draws at the rows of `new`, one in each column. See `predict` for `target` and `scale`.
+        """`n` joint draws at the rows of `new`, one in each column. See `predict` for the other arguments.
 
         Conditional draws have the mean and `se` of `predict`. Unconditional ones are fresh data from the fitted
         model, with the coefficients at their GLS estimates.
         """
-        sites, random = self._sites(new), seeded_generator(seed)
-        return simulations(self._model, self._estimate, sites, n, bool(conditional), target, scale, random)
+        sites, random = self._reading(missing, encoding)._sites(new), seeded_generator(seed)
+        draws = simulations(self._model, self._estimate, sites, n, bool(conditional), target, scale, random)
+        draws.index = plain_index(draws.index)
+        return draws
 
     @_computing
     def average(
@@ -214,6 +238,8 @@ class Fit:
         threshold: float | None = None,
         n: int = 1000,
         seed: Seed = 0,
+        missing: Missing = None,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """Averages over groups of sites or over polygons: `mean`, `se`, `lower`, `upper` and the number of `sites`.
 
@@ -227,8 +253,11 @@ class Fit:
             threshold: Adds `exceedance`, the probability that the average lies above this value on `scale`.
             n: How many draws give all but the mean on the original scale. The model scale needs none.
             seed: For those draws.
+            missing: As for `predict`. With ``[]``, a group may be called ``NA``.
+            encoding: As for `predict`.
         """
-        groups = find_groups(self._model, smoothers(self._model.specification.domain), new, by, over, weights)
+        model = self._reading(missing, encoding)._model
+        groups = find_groups(model, smoothers(model.specification.domain), new, by, over, weights)
         return averages(self._model, self._estimate, groups, target, scale, threshold, n, seeded_generator(seed))
 
     @_computing
@@ -305,21 +334,32 @@ class Fit:
                 ``"cross_validation"`` and its errors' ``"quantiles"``; or, with a panel for each term,
                 ``"slope_by_scale"``, ``"infill_path"`` and ``"compare"``.
             ax: The matplotlib axes for a single panel; by default a new figure is made.
-            options: ``new``, as for `report`; ``term``, to draw only that one; and the arguments of the method
-                whose table is drawn.
+            options: ``new``, ``missing`` and ``encoding``, as for `report`; ``term``, to draw only that one; and
+                the arguments of the method whose table is drawn.
         """
-        return plot(self._analysis, kind, ax, **options)
+        fit = self._reading(options.pop("missing", None), options.pop("encoding", None))
+        return plot(fit._analysis, kind, ax, **options)
 
     @_computing
-    def report(self, path: str | os.PathLike[str], new: Any = None, *, title: str | None = None) -> None:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        new: Any = None,
+        *,
+        title: str | None = None,
+        missing: Missing = None,
+        encoding: str | None = None,
+    ) -> None:
         """Write one self-contained HTML page: findings, tables, maps, checks and methods, but no rows of data.
 
         Args:
             path: The page. An earlier file is replaced only on success.
             new: Sites with covariates, as for `predict`, for the maps of prediction and error.
             title: The heading.
+            missing: As for `predict`.
+            encoding: As for `predict`.
         """
-        write_report(self._analysis, path, new, title)
+        write_report(self._reading(missing, encoding)._analysis, path, new, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""
@@ -336,6 +376,16 @@ class Fit:
 
     def _on_cluster(self, client: Any) -> AbstractContextManager[None]:
         return on_cluster(self._client if client is None and is_open(self._client) else client)
+
+    def _reading(self, missing: Missing, encoding: str | None) -> "Fit":
+        """The same fit, which reads new sites with these codes and this encoding."""
+        if missing is None and encoding is None:
+            return self
+        observations, info = self._model.observations, self._model.observations.info
+        reading = replace(Reading.of(missing, encoding), of_fit=info.reading.of_fit)
+        model = replace(self._model, observations=replace(observations, info=replace(info, reading=reading)))
+        vars(model).update(vars(self._model) | vars(model))  # What the model has cached, such as its solver, holds.
+        return Fit(replace(self._analysis, model=model), self._file, self._client)
 
     def _sites(self, new: Any) -> NewSites:
         return self._model.observations.info.new_sites(new, smoothers(self._model.specification.domain))

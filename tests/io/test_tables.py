@@ -1,4 +1,5 @@
 import gzip
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import polars as pl
 import pytest
 
 from kriglet.errors import InputError
+from kriglet.io.naming import describe_rows
 from kriglet.io.sources import as_table
 from kriglet.io.tables.cells import as_numbers
 
@@ -60,8 +62,20 @@ def test_gzip(saved):
     assert_is_the_clean_table(as_table(saved(gzip.compress(CLEAN.encode()), "a.CSV.gz"), ["x", "höhe", "soil"]))
 
 
-def test_the_index_is_the_line_in_the_file(saved):
-    assert as_table(saved('Title\n\nx,note\n1,"two\nlines"\n\n2,\n3,c'), ["x"]).index.tolist() == [4, 7, 8]
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        ("1,a\n2,b\n3,c\n\n", "4, 5 and 6"),
+        ('1,"two\n\nlines"\n\n2,\n3,c', "4, 8 and 9"),
+        ("\n1,a\n  \n,\n2,b\n\t\n3,c\n,\n", "5, 8 and 10"),
+    ],
+)
+@pytest.mark.parametrize("delimiter", ",;")
+def test_rows_are_indexed_as_by_pandas_and_messages_give_lines(body, lines, delimiter, saved):
+    path = saved(f"Title\n\nx,note\n{body}".replace(",", delimiter))
+    table = as_table(path, ["x"])
+    assert table["x"].to_dict() == pd.read_csv(path, sep=delimiter, skiprows=2)["x"].dropna().to_dict()
+    assert describe_rows(table.index, [0, 1, 2]) == f"lines {lines}"
 
 
 @pytest.mark.parametrize(
@@ -153,3 +167,67 @@ def test_polars():
 def test_other_sources_are_refused(source):
     with pytest.raises(InputError):
         as_table(source, ["x"])
+
+
+NUMBERS = np.array([[1, 52.5, 4.25, 11.5], [2, 53, -4, 12]])
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize(
+    "header", ["id, lat, lon, temp", "id lat lon temp", "Survey of 2020\nid,lat,lon,temp", "id lat lon temp\n- N E C"]
+)
+def test_what_numpy_saves(header, delimiter, tmp_path):
+    np.savetxt(tmp_path / "a.txt", NUMBERS, delimiter=delimiter, header=header, footer="The end")
+    np.testing.assert_array_equal(as_table(tmp_path / "a.txt", ["id", "lat", "lon", "temp"]), NUMBERS)
+    np.testing.assert_array_equal(as_table(tmp_path / "a.txt", ["lon"]), NUMBERS[:, [2]])
+
+
+def test_a_hash_can_also_begin_a_name_and_an_id(saved):
+    assert as_table(saved("#id,x\n#1,5\n#2,6\n"), ["#id", "x"]).to_numpy().tolist() == [["#1", 5], ["#2", 6]]
+    assert as_table(saved("# well,x\n# 1,5\n# 2,6\n"), ["x"])["x"].tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("name", ["a.dat", "a.out", "a.gslib"])
+@pytest.mark.parametrize(("title", "count"), [("x y and grade", "4"), ("", "  4  50 50 1")])
+def test_gslib(title, count, name, saved):
+    path = saved(f"{title}\n{count}\nHole id\nY   m\nX\ngrade, in ppm\n 1 52.5  4.25 11.5\n 2\t53 -4 12\n", name)
+    table = as_table(path, ["Hole id", "y", "x", "grade"])
+    np.testing.assert_array_equal(table, NUMBERS)
+    assert describe_rows(table.index, 1) == "line 8"
+    with pytest.raises(InputError, match="Did you mean 'Hole id'"):
+        as_table(path, ["hole_id"])
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [
+        ("Total,21,210", 6),
+        ("Gesamt,21,210", 6),
+        (",21,210", 6),
+        ("Mean,3.5,35\nSD,1.87,18.7", 6),
+        ("SD,4,25", 7),
+        ("Max,2,60\nTotal,23,270", 7),
+    ],
+)
+def test_a_last_row_goes_only_if_it_sums_up_the_others(last, rows, saved):
+    path = saved("site,x,z\n" + "".join(f"s{i},{i},{10 * i}\n" for i in range(1, 7)) + last)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert len(as_table(path, ["x", "z"])) == rows
+    assert len(caught) == (rows < 7 + last.count("\n"))
+
+
+def test_a_total_that_does_not_add_up_is_refused(saved):
+    with pytest.raises(InputError, match="line 4 is 'Total', but"):
+        as_table(saved("site,x,z\na,1,10\nb,2,20\nTotal,9,50\n"), ["x", "z"])
+
+
+def test_long_ids_beside_a_missing_one_stay_whole(saved, tmp_path):
+    ids = [2**53 + 1, 2**53 + 3, None]
+    for key in (*ids[:2], "__HIVE_DEFAULT_PARTITION__"):
+        (tmp_path / f"parts/id={key}").mkdir(parents=True)
+        pd.DataFrame({"x": [1]}).to_parquet(tmp_path / f"parts/id={key}/0.parquet")
+    text = saved(f"id,x\n{ids[0]},1\n{ids[1]},1\n,1\n")
+    for source in ({"id": ids}, pl.DataFrame({"id": ids}), {"id": pd.array(ids)}, text, tmp_path / "parts"):
+        assert list(map(int, as_table(source, ["id"], labels=["id"])["id"].dropna())) == ids[:2]
+    with pytest.raises(InputError, match="lost their last digits"):
+        as_table(pd.DataFrame({"id": ids}), ["id"], labels=["id"])

@@ -1,8 +1,11 @@
 from datetime import UTC, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
+import kriglet as kg
 from kriglet.errors import InputError
 from kriglet.io.tables.times import as_times, holds_dates
 
@@ -72,3 +75,44 @@ def test_other_numbers_stay_numbers():
 def test_what_would_be_a_guess_is_refused(cells, message):
     with pytest.raises(InputError, match=message):
         read(cells)
+
+
+@pytest.mark.parametrize("style", ["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%j", "%d%m%Y", "%m%d%Y"])
+def test_dates_written_as_one_number(style):
+    moments = [moment.replace(hour=13 * ("%H" in style)) for moment in MOMENTS]
+    assert read([int(moment.strftime(style)) for moment in moments]) == pytest.approx(days(*moments), abs=1e-9)
+
+
+def test_the_hour_24_ends_a_day():
+    assert read([1999123024]) == days(MOMENTS[0])
+
+
+def test_one_mistyped_date_does_not_make_numbers_of_the_rest():
+    with pytest.raises(InputError, match="20241301 in row 3, which is no date"):
+        read([20241030, 20241031, 20241101, 20241301])
+
+
+def test_seconds_since_1970_and_durations_are_no_dates():
+    seconds = list(range(1_801_000_000, 1_803_000_000, 3600))
+    assert read(seconds) == seconds
+    assert read(pd.to_timedelta([12, 48], unit="h")) == [0.5, 2]
+
+
+@pytest.mark.parametrize(("calendar", "gap"), [("360_day", 3), ("noleap", 1), ("all_leap", 2)])
+def test_the_calendars_of_climate_models(calendar, gap, tmp_path):
+    dates = xr.date_range("2000-02-26", periods=6, calendar=calendar, use_cftime=True)
+    values = np.random.default_rng(0).normal(size=(6, 3, 3))
+    grid = xr.Dataset({"v": (("t", "y", "x"), values)}, {"t": dates, "y": [0.0, 1, 2], "x": [0.0, 1, 2]})
+    counted = grid.assign_coords(t=np.arange(6.0))
+    known = kg.Matern(variance=1, range=1, smoothness=0.5, time_range=2)
+    found, expected = (
+        kg.fit("v ~ 1", each, time="t", covariance=known, nugget=0.1, check_scales=False) for each in (grid, counted)
+    )
+    assert found.loglik == pytest.approx(expected.loglik)
+    found.save(tmp_path / "model")
+    model, place = kg.load(tmp_path / "model"), {"x": [0.5], "y": [0.5]}
+    np.testing.assert_allclose(model.predict(grid)["mean"], expected.predict(counted)["mean"])
+    for march in ("2000-03-01", "1 March 2000", pd.Timestamp("2000-03-01")):
+        np.testing.assert_allclose(model.predict(place | {"t": [march]}), expected.predict(place | {"t": [2 + gap]}))
+    with pytest.raises(InputError, match=f"no date in the fit's calendar, {calendar}"):
+        model.predict(place | {"t": ["2000-02-31"]})

@@ -126,7 +126,8 @@ def test_a_row_that_is_left_out_needs_no_weight(log_fit):
 def test_numbered_groups_from_a_file_are_in_numerical_order(log_fit, tmp_path):
     (fit, table), new = log_fit, grid(2).assign(month=["10", "2", None, "03"])
     new.to_csv(tmp_path / "new.csv", index=False)
-    found = fit.average(tmp_path / "new.csv", by="month")
+    with pytest.warns(kg.KrigletWarning, match="No average includes line 4"):
+        found = fit.average(tmp_path / "new.csv", by="month")
     assert list(found.index) == ["2", "03", "10"] and found.index.name == "month"
     np.testing.assert_allclose(found["mean"], krige_logs(table, new)[0][[1, 3, 0]])
 

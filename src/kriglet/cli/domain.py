@@ -40,15 +40,22 @@ def take_domain(options: dict[str, Any], coords: Sequence[str]) -> Any:
         case "network", str(path):
             return kg.Network(path, **settings)
         case "lattice", str(path):
-            return _lattice(path, coords[0] if coords else None, **settings)
+            return _lattice(path, coords[0] if coords else None, options["missing"], options["encoding"], **settings)
     return source
 
 
 def _lattice(
-    path: str, column: str | None, ids: str | None = None, positions: Sequence[str] = (), rule: Any = None
+    path: str,
+    column: str | None,
+    missing: Any,
+    encoding: str | None,
+    ids: str | None = None,
+    positions: Sequence[str] = (),
+    rule: Any = None,
 ) -> Any:
     from kriglet.io.file_names import split_member
     from kriglet.io.sources import as_table
+    from kriglet.io.tables.reading import Reading
 
     if split_member(path)[0].suffix.lower() in _POLYGON_FILES:
         if ids or positions:
@@ -56,10 +63,15 @@ def _lattice(
         return kg.Lattice.from_polygons(path, column, rule or "queen")
     if rule:
         raise kg.InputError("--rule needs --lattice with polygons, not with pairs of neighbours.")
+    reading, pairs = Reading.of(missing, encoding), path
+    if encoding or missing:
+        ends = ["from", "to"]
+        pairs = as_table(path, [], optional=ends, labels=ends, keep_others=True, reading=reading).replace("", None)
     if not ids and not positions:
-        return kg.Lattice(path)
+        return kg.Lattice(pairs)
     if not ids or not column:
         raise kg.InputError("Give the table of all areas with --ids, and name its column of ids with --coords.")
     # The table may be the data, in which an area can have many rows.
-    areas = as_table(ids, [column, *positions], labels=[column]).dropna(subset=column).drop_duplicates(column)
-    return kg.Lattice(path, areas[column], positions=areas[list(positions)] if positions else None)
+    areas = as_table(ids, [column, *positions], labels=[column], reading=reading)
+    areas = areas.dropna(subset=column).drop_duplicates(column)
+    return kg.Lattice(pairs, areas[column], positions=areas[list(positions)] if positions else None)

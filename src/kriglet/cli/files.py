@@ -20,13 +20,20 @@ def check_output(output: str | None, *inputs: str | None, is_table: bool = False
         refuse_to_overwrite(output, *inputs)
 
 
-def read_sites(fit: "kg.Fit", path: str, covariates: dict, constants: dict, crs: str | None) -> "pd.DataFrame":
+def load_model(path: str, options: dict[str, Any]) -> "kg.Fit":
+    """A saved model that reads new sites as --missing and --encoding say. Those options are taken out."""
+    return kg.load(path)._reading(options.pop("missing"), options.pop("encoding"))
+
+
+def read_sites(
+    fit: "kg.Fit", path: str, covariates: dict, constants: dict, crs: str | None, by: str | None = None
+) -> "pd.DataFrame":
     """All columns of the table, with those that rasters and constants supply."""
     from kriglet.io.vectors.geometry import has_geometry
 
     info = fit._model.observations.info
     info.check_supplied([*covariates, *constants])
-    table = info.whole_table(path, supplied=covariates | constants)
+    table = info.whole_table(path, supplied=covariates | constants, labels=[by] if by else [])
     if clashing := [name for name in constants if name in table]:
         raise kg.InputError(f"{path} has a column {clashing[0]!r}, so it cannot also be a constant.")
     if covariates:

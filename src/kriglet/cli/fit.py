@@ -11,7 +11,7 @@ import click
 import kriglet as kg
 from kriglet.cli.domain import take_domain
 from kriglet.cli.files import show_table
-from kriglet.cli.options import choice, output_option, scheduler_option
+from kriglet.cli.options import choice, output_option, reading_options, scheduler_option
 from kriglet.cli.results import check_outputs, deliver, result_options
 
 
@@ -77,6 +77,7 @@ def _nugget(text: str) -> float | str:
 @click.option("--likelihood", type=choice("two-taper", "one-taper"), help="That of tapering. Default: two-taper.")
 @click.option("--check-scales/--no-check-scales", default=True, help="Check each slope across scales.")
 @click.option("--effect", type=choice("broad", "fine"), help="The scale that you hold to carry the effects.")
+@reading_options
 @scheduler_option
 @result_options
 def fit(

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import kriglet as kg
-from kriglet.cli.files import check_output, read_sites, show_table
+from kriglet.cli.files import check_output, load_model, read_sites, show_table
 from kriglet.cli.options import given, output_option, prediction_options, seed_option, threshold_option
 
 
@@ -29,7 +29,7 @@ def simulate(
     from kriglet.maps.prediction_files import write_predictions
 
     check_output(output, model, new_sites, is_table=True)
-    fit = kg.load(model)
+    fit = load_model(model, options)
     sites = read_sites(fit, new_sites, covariates, constants, crs)
     draws = fit.simulate(sites, **options)
     write_predictions(fit._model, sites, draws.rename(columns=lambda draw: f"draw_{draw + 1}"), output, crs)
@@ -72,10 +72,10 @@ def average(
             "Give NEW_SITES. Only --over can do without, if the polygons hold all that the model needs."
         )
     check_output(output, model, new_sites, over, is_table=True)
-    fit, polygons = kg.load(model), open_source(over)
+    fit, polygons = load_model(model, options), open_source(over)
     if over is not None and not has_geometry(polygons):
         raise kg.InputError(f"{over} has no polygons. Use GeoJSON, GeoPackage, GeoParquet or a shapefile.")
-    sites = None if new_sites is None else read_sites(fit, new_sites, covariates, constants, crs)
+    sites = None if new_sites is None else read_sites(fit, new_sites, covariates, constants, crs, options["by"])
     averages = fit.average(sites, over=in_stated_system(polygons, crs), **given(options))
     if over is not None:
         averages = averages.reset_index(level=1) if options["by"] else averages

@@ -33,6 +33,24 @@ def _named_values(_context: click.Context, _option: click.Parameter, words: tupl
     return pairs
 
 
+def _codes(_context: click.Context, _option: click.Parameter, words: tuple[str, ...]) -> dict[str, list[str]] | None:
+    """The codes by column. Those without a column's name hold for all the others."""
+    codes: dict[str, list[str]] = {}
+    for column, _, code in (word.rpartition("=") for word in words):
+        codes.setdefault(column, []).append(code)
+    return codes or None
+
+
+reading_options = together(
+    click.option(
+        "--missing",
+        multiple=True,
+        callback=_codes,
+        metavar="[COLUMN=]CODE",
+        help="A code for a missing value, such as -9999. Repeat it for several; give '' for none.",
+    ),
+    click.option("--encoding", metavar="NAME", help="That of a text file, such as cp1250."),
+)
 raster_options = together(
     click.option(
         "--covariate",
@@ -45,6 +63,7 @@ raster_options = together(
     click.option("--crs", help="The reference system of the data's coordinates, such as EPSG:28992."),
 )
 prediction_options = together(
+    reading_options,
     raster_options,
     click.option(
         "--constant",

@@ -7,7 +7,7 @@ import click
 
 import kriglet as kg
 from kriglet.cli.files import check_output
-from kriglet.cli.options import choice, fold_options, given, output_option, table_options
+from kriglet.cli.options import choice, fold_options, given, output_option, reading_options, table_options
 
 KINDS = (
     *("overview", "data", "residuals", "prediction", "error", "variogram", "cross-validation", "quantiles"),
@@ -20,9 +20,10 @@ _sites_option = click.option("--sites", "new", metavar="NEW_SITES", help="Where 
 @click.command()
 @click.argument("model")
 @_sites_option
+@reading_options
 @click.option("--title", help="The page's heading.")
 @output_option("The HTML page.")
-def report(model: str, new: str | None, title: str | None, output: str) -> None:
+def report(model: str, new: str | None, title: str | None, output: str, **reading: Any) -> None:
     """Write one self-contained HTML page about a saved MODEL.
 
     \b
@@ -30,7 +31,7 @@ def report(model: str, new: str | None, title: str | None, output: str) -> None:
       kriglet report zinc.kriglet --sites grid.csv --title "Zinc by the Meuse" --output zinc.html
     """
     check_output(output, model)
-    kg.load(model).report(output, new, title=title)
+    kg.load(model).report(output, new, title=title, **reading)
     click.echo(f"Wrote the report to {output}.", err=True)
 
 
@@ -38,6 +39,7 @@ def report(model: str, new: str | None, title: str | None, output: str) -> None:
 @click.argument("model")
 @click.argument("kind", type=choice(*KINDS), default="overview", metavar="[KIND]")
 @_sites_option
+@reading_options
 @table_options
 @fold_options
 @output_option("A PNG, SVG or PDF file.")

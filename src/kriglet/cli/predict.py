@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import kriglet as kg
-from kriglet.cli.files import check_output, read_sites
+from kriglet.cli.files import check_output, load_model, read_sites
 from kriglet.cli.options import output_option, prediction_options, scheduler_option, threshold_option
 
 
@@ -39,7 +39,8 @@ def predict(model: str, new_sites: str | None, output: str, threshold: float | N
         raise kg.InputError(f"{new_sites} is a table. For a map, give a raster in its place, or --resolution alone.")
     with connected(options.pop("scheduler")) as options["client"]:
         if new_sites is None or is_map:
-            kg.load(model).predict_raster(new_sites, output=output, **options)
+            fit = load_model(model, options)
+            fit.predict_raster(new_sites, output=output, **options)
             click.echo(f"Wrote mean, se, lower and upper to {output}.", err=True)
         else:
             _predict_table(model, new_sites, output, threshold=threshold, **options)
@@ -65,7 +66,7 @@ def _predict_table(
         click.echo(f"Wrote {count:,} predictions to the folder {output}.", err=True)
         return
     check_output(output, model, new_sites, is_table=True)
-    fit = kg.load(model)
+    fit = load_model(model, options)
     table = read_sites(fit, new_sites, covariates, constants, crs)
     predicted = fit.predict(table, **options)
     write_predictions(fit._model, table, predicted, output, crs)

@@ -10,6 +10,7 @@ from kriglet.domains.finite_elements.medium import Medium
 from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.domains.lattice.lattice import Lattice
 from kriglet.domains.nodal import Nodal
+from kriglet.errors import InputError
 
 Domain = Plane | Sphere | Nodal
 GivenDomain = Domain | ElementDomain | Medium | Lattice | str | None
@@ -24,6 +25,19 @@ def domain_for(given: GivenDomain, names: Sequence[str], geographic: bool | None
         medium = given if isinstance(given, Medium) else Medium(given)
         return Discretised.first(medium.for_sites(names, geographic), sites)
     return choose_domain(given, names, geographic)
+
+
+def in_angular_unit(given: GivenDomain, degrees_per_unit: float) -> GivenDomain:
+    """The domain for sites whose reference system measures longitude and latitude in this unit."""
+    if degrees_per_unit == 1 or isinstance(given, Lattice | Nodal):
+        return given
+    if isinstance(given, ElementDomain | Medium):
+        raise InputError(
+            "The sites' reference system measures angles in another unit than degrees, which a mesh or network "
+            "needs. Convert both the sites and the domain, as with to_crs(4326)."
+        )
+    chosen = choose_domain(given, (), geographic=True)
+    return Sphere(degrees_per_unit=degrees_per_unit) if isinstance(chosen, Sphere) else chosen
 
 
 def nodes_of(domain: Domain) -> Nodal | None:

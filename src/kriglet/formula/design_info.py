@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ from kriglet.formula.parsing import Formula
 from kriglet.io.gridded import check_grid_crs
 from kriglet.io.naming import describe_rows, listing, suggestion
 from kriglet.io.sources import as_table, open_source
-from kriglet.io.tables.cells import as_numbers
+from kriglet.io.tables.cells import MISSING_MARKS, as_numbers, reinterpreted
 from kriglet.io.tables.levels import Level, level_codes
+from kriglet.io.tables.missing_codes import refuse_undeclared_codes
+from kriglet.io.tables.reading import AS_USUAL, Reading
 from kriglet.io.tables.times import as_times
 from kriglet.io.vectors.geometry import has_geometry, in_system_of_fit
 
@@ -62,6 +65,12 @@ class DesignInfo:
     learned: Learned = field(repr=False)
     areas: AreaNumbers | None = field(default=None, repr=False)
     """Set if the one coordinate holds the ids of areas. It belongs to the domain, and is saved with that."""
+    calendar: str | None = None
+    """The calendar of a climate model, such as 360_day, if the times were dates in one."""
+    reading: Reading = field(default=AS_USUAL, repr=False)
+    """How new sites are read."""
+    usual: Mapping[str, Floats] = field(default_factory=dict, repr=False)
+    """Some of the fit's values in each column of numbers, beside which a code for a missing value stands out."""
 
     @property
     def response_name(self) -> str:
@@ -84,7 +93,7 @@ class DesignInfo:
 
     def features(self, table: pd.DataFrame) -> Floats:
         """Drivers are standardised, and held within the range that the fit saw."""
-        columns = [as_times(table[self.time], self.has_dates)] if self.time else []
+        columns = [as_times(table[self.time], self.has_dates, self.calendar)] if self.time else []
         for name, (mean, deviation, least, greatest) in self.drivers.items():
             columns.append((as_numbers(table[name]).clip(least, greatest) - mean) / (deviation or 1))
         return np.column_stack(columns) if columns else np.empty((len(table), 0))
@@ -116,20 +125,30 @@ class DesignInfo:
             if names.count(name) > 1:
                 raise InputError(f"{name!r} is given both as a raster and as a constant.")
 
-    def whole_table(self, source: Any, supplied: Collection[str] = ()) -> pd.DataFrame:
+    def read(self, source: Any, columns: Sequence[str], labels: Collection[str] = (), **options: Any) -> pd.DataFrame:
+        """Columns of new sites, with `labels` beside the fit's own. The options are those of `as_table`."""
+        levels = chain(self.replicate_labels, *self.learned.levels.values())
+        reading = replace(self.reading, levels=MISSING_MARKS.intersection(levels))
+        return as_table(source, columns, labels={*self.label_columns, *labels}, reading=reading, **options)
+
+    def whole_table(self, source: Any, supplied: Collection[str] = (), labels: Collection[str] = ()) -> pd.DataFrame:
         """New sites with all their columns and their geometry. They need not have those that are `supplied`."""
         source, needed = open_source(source), [name for name in self.new_columns if name not in supplied]
         if has_geometry(source):
             return source
-        return as_table(source, needed, optional=self.optional_columns, labels=self.label_columns, keep_others=True)
+        return self.read(
+            source, needed, labels, optional=distinct_names(*self.optional_columns, *labels), keep_others=True
+        )
 
     def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
         source = in_system_of_fit(open_source(source), self.coords, self.crs)
-        table = as_table(source, self.new_columns, optional=self.optional_columns, labels=self.label_columns)
+        table = self.read(source, self.new_columns, optional=self.optional_columns)
         check_grid_crs(source, self.coords, self.crs)
         variance = self.error_variance if self.error_variance in table else None
         complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
         kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
+        kept = kept if complete.all() else reinterpreted(kept, self.label_columns)
+        refuse_undeclared_codes(kept, self.label_columns, self.reading, self.usual)
         features = self.features(kept)
         rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels, self.areas)
         rows = replace(rows, time=features[:, 0] if self.time else None)

@@ -18,10 +18,13 @@ from kriglet.formula.functions import Rows, Transforms
 from kriglet.formula.identifiability import check_identifiable
 from kriglet.formula.parsing import Formula, parse_formula
 from kriglet.io.gridded import grid_crs
-from kriglet.io.naming import describe_rows, listing
+from kriglet.io.naming import describe_rows, listing, plain_index
 from kriglet.io.sources import as_table, coordinate_names, open_source
-from kriglet.io.tables.cells import as_numbers
+from kriglet.io.tables.calendars import calendar_of
+from kriglet.io.tables.cells import as_numbers, reinterpreted
 from kriglet.io.tables.levels import find_levels, refuse_lookalikes
+from kriglet.io.tables.missing_codes import refuse_undeclared_codes, usual_values
+from kriglet.io.tables.reading import AS_USUAL, Reading
 from kriglet.io.tables.times import as_times, holds_dates
 from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, has_polygons, reference_system
 
@@ -47,10 +50,12 @@ class Observations:
     table: pd.DataFrame
     copies: int = 0
     """How many rows were dropped because they only repeated others."""
+    notes: tuple[str, ...] = ()
+    """What had to be assumed in reading the file."""
 
     def describe_rows(self, positions: ArrayLike) -> str:
         """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
-        return describe_rows(self.rows, positions)
+        return describe_rows(self.table.index, positions)
 
     def residuals(self, coefficients: Floats) -> Floats:
         return self.response - self.design @ coefficients
@@ -82,6 +87,7 @@ def read_observations(
     drivers: Sequence[str] = (),
     transforms: Transforms = MappingProxyType({}),
     areas: AreaNumbers | None = None,
+    reading: Reading = AS_USUAL,
 ) -> Observations:
     parsed = parse_formula(formula, transforms)
     source = open_source(source)
@@ -93,18 +99,21 @@ def read_observations(
             raise InputError(f"{option} must be the name of a column.")
     needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *drivers)
     labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
-    whole = as_table(
-        source, needed, labels=labels - {*axes, error_variance, time, *drivers} | set(axes if areas else ())
-    )
+    labels = labels - {*axes, error_variance, time, *drivers} | set(axes if areas else ())
+    whole = as_table(source, needed, labels=labels, reading=reading)
+    notes = tuple(whole.attrs.pop("notes", ()))
 
     missing = whole.isna().to_numpy()
     dropped = {name: int(count) for name, count in zip(whole.columns, missing.sum(axis=0), strict=True) if count}
-    table = whole[~missing.any(axis=1)] if dropped else whole
+    table = reinterpreted(whole[~missing.any(axis=1)], labels) if dropped else whole
     if table.empty:
         lacking = listing(f"{count:,} lack {name!r}" for name, count in dropped.items())
         raise InputError(
-            f"None of the {len(whole):,} rows is complete: {lacking}." if dropped else "The data has no rows."
+            " ".join([f"None of the {len(whole):,} rows is complete: {lacking}.", *notes])
+            if dropped
+            else "The data has no rows."
         )
+    refuse_undeclared_codes(table, labels, reading)
 
     replicate_labels = tuple(find_levels(table[replicate])) if replicate else ()
     if replicate:
@@ -112,7 +121,8 @@ def read_observations(
     crs = reference_system(source, axes) or grid_crs(source, axes)
     geographic = None if crs is None else bool(crs.is_geographic)
     has_dates = bool(time and holds_dates(table[time]))
-    times = as_times(table[time], has_dates) if time else None
+    calendar = calendar_of(table[time]) if time else None
+    times = as_times(table[time], has_dates, calendar) if time else None
     rows = replace(locate_rows(table, axes, replicate, replicate_labels, areas), time=times, geographic=geographic)
     evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
     response, design = _checked_arrays(parsed, evaluator)
@@ -129,10 +139,13 @@ def read_observations(
         has_dates=has_dates,
         drivers={name: _summary(as_numbers(table[name])) for name in drivers},
         crs=None if crs is None else str(crs),
-        centroids=axes == GEOMETRY_COLUMNS and has_polygons(source),
+        centroids=axes[:2] == GEOMETRY_COLUMNS and has_polygons(source),
         parsed=parsed,
         learned=evaluator.learned,
         areas=areas,
+        calendar=calendar,
+        reading=Reading(of_fit=reading),
+        usual=usual_values(table, labels),
     )
     return Observations(
         info=info,
@@ -142,11 +155,12 @@ def read_observations(
         features=info.features(table),
         replicate=rows.replicate,
         error_variance=error_variances(table[error_variance]) if error_variance else np.zeros(len(table)),
-        rows=table.index,
+        rows=plain_index(table.index),
         dropped=dropped,
         dropped_count=len(whole) - len(table),
         geographic=geographic,
         table=table,
+        notes=notes,
     )
 
 

@@ -12,7 +12,26 @@ from numpy.typing import ArrayLike
 from kriglet.errors import InputError
 
 LINE = "line"
-"""The name of an index that holds a file's line numbers."""
+
+
+class FilePlaces(str):
+    """The name of the index of a file's rows: what messages call a place in the file, and each row's number there.
+
+    The index itself counts rows from 0, as pandas does. Its name stays with it through every selection of rows.
+    """
+
+    numbers: Sequence[int] | np.ndarray
+
+
+def file_index(noun: str, numbers: Sequence[int] | np.ndarray) -> pd.Index:
+    places = FilePlaces(noun)
+    places.numbers = numbers
+    return pd.RangeIndex(len(numbers), name=places)
+
+
+def plain_index(index: pd.Index) -> pd.Index:
+    """The index as users get it."""
+    return index.rename(None) if isinstance(index.name, FilePlaces) else index
 
 
 def folded(name: object) -> str:
@@ -69,5 +88,7 @@ def listing(items: Iterable[Any], limit: int = 5) -> str:
 def describe_rows(index: pd.Index, positions: ArrayLike) -> str:
     """'rows 3 and 17' for a frame, by its index; 'lines 5 and 19' for a file."""
     labels = index[np.atleast_1d(np.asarray(positions))].tolist()
+    if isinstance(index.name, FilePlaces):
+        labels = [index.name.numbers[label] for label in labels]
     noun = "line" if index.name == LINE else "row"
     return f"{noun}{'' if len(labels) == 1 else 's'} {listing(labels)}"

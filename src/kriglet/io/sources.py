@@ -13,14 +13,17 @@ from kriglet.errors import InputError
 from kriglet.io.file_names import LAYERS, PARQUET, WORKBOOKS, split_member, text_suffix
 from kriglet.io.gridded import grid_axes, is_xarray, names_raster
 from kriglet.io.naming import listing, locate_columns
-from kriglet.io.tables.cells import clean_labels, interpret_text, is_text
+from kriglet.io.tables.calendars import calendar_of
+from kriglet.io.tables.cells import clean_labels, interpret_text, is_text, refuse_rounded_ids
 from kriglet.io.tables.delimited import read_delimited
+from kriglet.io.tables.missing_codes import refuse_undeclared_codes, without_codes
 from kriglet.io.tables.partitions import read_folder
+from kriglet.io.tables.reading import AS_USUAL, Reading
 from kriglet.io.tables.workbooks import read_workbook
-from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, has_geometry, point_columns
+from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, GEOMETRY_Z, has_geometry, point_columns
 from kriglet.io.vectors.layers import read_layer, read_parquet
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".prn", ".xyz", ".out", ".gslib", ".gsl", ".geoeas", ".eas", "")
 
 
 def open_source(source: Any) -> Any:
@@ -43,27 +46,32 @@ def as_table(
     optional: Sequence[str] = (),
     keep_others: bool = False,
     labels: Collection[str] = (),
+    reading: Reading = AS_USUAL,
 ) -> pd.DataFrame:
     """The named columns of a frame, a mapping or a file, under the spelling that was asked for.
 
-    A frame keeps its index; a file's index is its line numbers. Text that spells numbers becomes numbers, except in
-    the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's order.
+    A frame keeps its index, and a file's rows are numbered as pandas would. Text that spells numbers becomes numbers,
+    except in the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's
+    order. For a text file or workbook, ``attrs["notes"]`` says what had to be assumed.
     """
     source = open_source(source)
     if isinstance(source, str | os.PathLike):
-        return _read_file(*split_member(source), columns, optional, labels, keep_others)
+        return _read_file(*split_member(source), columns, optional, labels, keep_others, reading)
     if is_xarray(source):
         from kriglet.io.rasters.tabular import as_frame
 
         source = as_frame(source, columns, optional)
     frame = _as_pandas(source)
-    if set(GEOMETRY_COLUMNS) & set(columns) and has_geometry(frame):
+    if {*GEOMETRY_COLUMNS, GEOMETRY_Z} & set(columns) and has_geometry(frame):
         frame = pd.DataFrame(frame).assign(**point_columns(frame))
     positions = locate_columns(list(frame.columns), columns, optional)
     table = {}
     for name, position in positions.items():
         column = frame.iloc[:, position].rename(name)
-        if is_text(column):
+        column = without_codes(column, reading.codes(name), name in labels)
+        if name in labels:
+            refuse_rounded_ids(column)
+        if is_text(column) and (name in labels or not calendar_of(column)):
             column = clean_labels(column) if name in labels else interpret_text(column)
         table[name] = column.array
     if not keep_others:
@@ -77,15 +85,21 @@ def as_table(
 
 
 def _read_file(
-    path: Path, sheet: str, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
+    path: Path,
+    sheet: str,
+    columns: Sequence[str],
+    optional: Sequence[str],
+    labels: Collection[str],
+    keep_others: bool,
+    reading: Reading,
 ) -> pd.DataFrame:
     if names_raster(path):
         raise InputError(f"{path} is a raster, not a table. In Python, open it with kriglet.read_raster.")
     with reported_reading(path):
         if path.suffix.lower() in WORKBOOKS:
-            return read_workbook(path, sheet, columns, optional, labels, keep_others)
+            return read_workbook(path, sheet, columns, optional, labels, keep_others, reading)
         if text_suffix(path) in _TEXT:
-            return read_delimited(path, columns, optional, labels, keep_others)
+            return read_delimited(path, columns, optional, labels, keep_others, reading)
         raise InputError("Use CSV or TSV (also gzipped), xlsx, Parquet, GeoJSON, GeoPackage or a shapefile's .shp.")
 
 
@@ -109,9 +123,15 @@ def _as_pandas(source: Any) -> pd.DataFrame:
             f"The data must be a pandas or polars frame, a mapping of columns or a path, not {type(source).__name__}."
         )
     try:
-        return pd.DataFrame(dict(source))
+        return pd.DataFrame({name: _with_whole_ids(values) for name, values in source.items()})
     except (TypeError, ValueError) as error:
         raise InputError(f"The columns must be sequences of one length ({error}).") from error
+
+
+def _with_whole_ids(values: Any) -> Any:
+    """Beside a missing value pandas would turn integers into floats, which round long ids."""
+    is_long = isinstance(values, list | tuple) and any(isinstance(each, int) and abs(each) >= 2**53 for each in values)
+    return np.array(values, dtype=object) if is_long else values
 
 
 def _from_polars(column: Any) -> Any:
@@ -123,6 +143,8 @@ def _from_polars(column: Any) -> Any:
         )
     if kind in ("Array", "Struct", "Int128", "UInt128"):
         return pd.Series(column.to_list(), dtype=object)
+    if column.dtype.is_integer() and column.null_count():
+        return _with_whole_ids(column.to_list())
     return column.to_numpy()
 
 
@@ -140,3 +162,21 @@ def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise InputError(f"coords names the same column twice: {listing(map(repr, names))}.")
     return tuple(map(str, names))
+
+
+def whole_sites(source: Any, coords: Any, reading: Reading) -> Any:
+    """A table of sites with all its columns, and with missing values in place of codes in its coordinates."""
+    source = open_source(source)
+    if is_xarray(source) or (has_geometry(source) and coords is None):
+        return source
+    names = coordinate_names(coords, source)
+    table = as_table(source, names, keep_others=True, reading=reading)
+    refuse_undeclared_codes(table[list(names)], (), reading)
+    if not isinstance(source, pd.DataFrame):
+        return table
+    # A frame keeps its kind, and the spelling of its columns' names.
+    positions = locate_columns(list(source.columns), (), [name for name in names if reading.codes(name)])
+    source = source.copy()
+    for name, position in positions.items():
+        source.isetitem(position, table[name].array)
+    return source

@@ -11,7 +11,7 @@ from kriglet.arguments import check_count
 from kriglet.arrays import Integers
 from kriglet.errors import InputError
 from kriglet.inference.model import Model
-from kriglet.io.naming import describe_rows
+from kriglet.io.naming import LINE
 from kriglet.io.tables.cells import is_flat
 from kriglet.solvers.persistent import Stations
 
@@ -38,6 +38,11 @@ def given_folds(model: Model, labels: Any) -> pd.Series:
     """A Series is matched to the rows by its index, and anything else by position."""
     rows = model.observations.rows
     if isinstance(labels, pd.Series) and not labels.index.equals(rows):
+        if rows.name == LINE and labels.index.name != LINE:
+            raise InputError(
+                "This model's rows are indexed by their lines in the file, as kriglet 0.1.0 saved them, so the "
+                "folds' index cannot be matched to them. Pass the labels of the rows used as an array, or fit again."
+            )
         if not labels.index.is_unique:
             raise InputError("The folds' index has repeated labels, so it cannot be matched to the rows used.")
         labels = labels.reindex(rows)
@@ -45,7 +50,7 @@ def given_folds(model: Model, labels: Any) -> pd.Series:
         raise InputError(f"folds must be a whole number, or hold a label for each of the {len(rows):,} rows used.")
     folds = pd.Series(labels, rows)
     if (missing := folds.isna().to_numpy()).any():
-        raise InputError(f"No fold is given for {describe_rows(rows, missing)}.")
+        raise InputError(f"No fold is given for {model.observations.describe_rows(missing)}.")
     if folds.nunique() < 2:
         raise InputError("All rows are in one fold, which leaves none to predict it from.")
     return folds

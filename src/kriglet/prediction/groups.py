@@ -1,5 +1,6 @@
 """Which new sites go into each average, and with what weight."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
-from kriglet.errors import InputError
-from kriglet.formula.design_info import NewSites
+from kriglet.errors import InputError, KrigletWarning
+from kriglet.formula.design_info import DesignInfo, NewSites
 from kriglet.formula.functions import Transforms
 from kriglet.inference.model import Model
-from kriglet.io.naming import describe_rows
-from kriglet.io.sources import as_table
+from kriglet.io.naming import FilePlaces, describe_rows
 from kriglet.io.tables.cells import as_numbers, is_flat
+from kriglet.io.tables.missing_codes import refuse_undeclared_codes
 from kriglet.prediction.polygons import Polygons
 
 
@@ -36,7 +37,7 @@ def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: A
         return _weighted(polygons.index, sites, group, np.arange(len(group)), weight, are_areas=True)
 
     sites = info.new_sites(new, transforms)
-    weight = np.ones(len(sites.index)) if weights is None else _checked_weights(weights, new, sites)
+    weight = np.ones(len(sites.index)) if weights is None else _checked_weights(info, weights, new, sites)
     if polygons is None:
         index, row = pd.Index(["all"]), np.flatnonzero(sites.complete)
         group = np.zeros_like(row)
@@ -44,17 +45,30 @@ def find_groups(model: Model, transforms: Transforms, new: Any, by: Any, over: A
         index, (group, inside) = polygons.index, polygons.members(sites.coordinates)
         row = np.flatnonzero(sites.complete)[inside]
     if by is not None:
-        column = _column("by", by, new, sites)
+        column = _column(info, "by", by, new, sites)
         code, labels = _in_order(column)
+        if len(unlabelled := row[code[row] < 0]):
+            warnings.warn(
+                f"No average includes {describe_rows(sites.index, np.unique(unlabelled))}, where {column.name!r} is "
+                "missing. If a file has a label such as 'NA' there, pass missing=[] (--missing '') to keep it.",
+                KrigletWarning,
+                stacklevel=4,
+            )
         labels = labels.rename(column.name)
         index = labels if polygons is None else pd.MultiIndex.from_product([index.to_flat_index(), labels])
         group, row = (each[code[row] >= 0] for each in (group * len(labels) + code[row], row))
     return _weighted(index, sites, group, row, weight[row], are_areas=polygons is not None)
 
 
-def _column(option: str, given: Any, new: Any, sites: NewSites) -> pd.Series:
+def _column(info: DesignInfo, option: str, given: Any, new: Any, sites: NewSites) -> pd.Series:
     if isinstance(given, str):
-        return as_table(new, [given], labels=[given] if option == "by" else [])[given]
+        labels = [given] if option == "by" else []
+        table = info.read(new, [given], labels)
+        refuse_undeclared_codes(table, labels, info.reading)
+        return table[given]
+    if isinstance(given, pd.Series) and isinstance(sites.index.name, FilePlaces) and given.index.is_unique:
+        # pandas also reads the file's empty rows and totals.
+        given = given.loc[sites.index] if sites.index.isin(given.index).all() else given
     if not is_flat(given) or len(given) != len(sites.index):
         raise InputError(f"{option} must name a column, or hold a value for each of the {len(sites.index):,} new rows.")
     if isinstance(given, pd.Series) and not given.index.equals(sites.index):
@@ -71,9 +85,9 @@ def _in_order(column: pd.Series) -> tuple[Integers, pd.Index]:
     return code, labels
 
 
-def _checked_weights(given: Any, new: Any, sites: NewSites) -> Floats:
+def _checked_weights(info: DesignInfo, given: Any, new: Any, sites: NewSites) -> Floats:
     """A row that cannot be predicted needs no weight."""
-    column = _column("weights", given, new, sites)
+    column = _column(info, "weights", given, new, sites)
     if (missing := column.isna().to_numpy() & sites.complete).any():
         raise InputError(f"The weight is missing in {describe_rows(column.index, missing)}.")
     weights = as_numbers(column)

@@ -41,6 +41,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
         )
+    yield from analysis.model.observations.notes
     yield from outlier_notes(analysis)
     if are_too_smooth(analysis.model, estimate):
         yield (
@@ -55,7 +56,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
         yield f"The {shown} is at its {side} bound: {meaning}."
     model, rows = analysis.model, analysis.model.observations
-    yield from model.remarks(rows.coordinates, rows.rows)
+    yield from model.remarks(rows.coordinates, rows.table.index)
     if model.nodes and estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
         error = max((model.nodes.error(*shape) for shape in process.matern_shapes), default=0)
         if error > TOLERATED_ERROR:

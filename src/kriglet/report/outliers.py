@@ -1,4 +1,4 @@
-"""Single values so extreme that they can decide a Gaussian fit alone, as a slip or a code like -9999 does."""
+"""Single values so extreme that they can decide a Gaussian fit alone, as a slip of the decimal point does."""
 
 from collections.abc import Iterator
 

@@ -27,6 +27,10 @@ from kriglet.formula.design_info import DesignInfo
 from kriglet.formula.observations import Observations
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model, Specification
+from kriglet.io.naming import LINE, FilePlaces, file_index, plain_index
+from kriglet.io.tables.calendars import CALENDARS
+from kriglet.io.tables.missing_codes import usual_values
+from kriglet.io.tables.reading import AS_USUAL, Reading
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.tapered.taper import Tapered
@@ -59,6 +63,7 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
             },
             "table": _frame(observations.table),
         },
+        "reading": _reading_state(observations),
         "process": {"values": dict(process.values), "free": process.free, "jitter": process.jitter},
         "estimate": {name: value for name, value in vars(estimate).items() if name != "process"},
         "findings": {
@@ -109,6 +114,7 @@ def _analysis(info: DesignInfo, content: Mapping[str, Any]) -> Analysis:
     table = _unframe(content["observations"]["table"])
     observations = Observations(info, rows=table.index, **content["observations"] | {"table": table})
     check_observations(observations)
+    observations = _with_reading(observations, content.get("reading", {}))
     model = Model(specification, observations, content["metric"])
     saved = content["process"]
     process = process_on(model.nodes, saved["values"], model.sites.shape[1], tuple(saved["free"]), saved["jitter"])
@@ -121,6 +127,34 @@ def _analysis(info: DesignInfo, content: Mapping[str, Any]) -> Analysis:
     analysis = Analysis(model, estimate, findings=findings, **tables, **content["remarks"])
     check_parts(analysis)
     return analysis
+
+
+def _reading_state(observations: Observations) -> dict[str, Any]:
+    reading, places = observations.info.reading.of_fit or AS_USUAL, observations.table.index.name
+    state: dict[str, Any] = {
+        "missing": {name: list(codes) for name, codes in reading.missing.items()},
+        "encoding": reading.encoding,
+        "calendar": observations.info.calendar,
+        "notes": list(observations.notes),
+    }
+    if isinstance(places, FilePlaces):
+        state["places"] = {"noun": str(places), "numbers": np.asarray(places.numbers)}
+    return state
+
+
+def _with_reading(observations: Observations, saved: Mapping[str, Any]) -> Observations:
+    """Every key is optional, since the first models have none of them."""
+    table, notes, calendar = observations.table, tuple(saved.get("notes", ())), saved.get("calendar")
+    if not all(isinstance(note, str) for note in notes) or calendar not in (None, *CALENDARS):
+        raise ValueError("its notes or its calendar are not those of a fit")
+    if places := saved.get("places"):
+        if places["noun"] not in (LINE, "row") or places["numbers"].ndim != 1 or table.index.min() < 0:
+            raise ValueError("its rows have no places in a file")
+        table = table.set_axis(file_index(places["noun"], places["numbers"])[table.index])
+    reading = Reading(of_fit=Reading.of(saved.get("missing"), saved.get("encoding")))
+    usual = usual_values(table, observations.info.label_columns)
+    info = replace(observations.info, calendar=calendar, reading=reading, usual=usual)
+    return replace(observations, info=info, table=table, notes=notes)
 
 
 def _check_consistent(model: Model, estimate: Estimate) -> None:
@@ -160,7 +194,7 @@ def _chosen(saved: Any) -> Any:
 def _frame(table: pd.DataFrame) -> dict[str, Any]:
     return {
         "index": _column(table.index),
-        "index_name": None if table.index.name is None else str(table.index.name),
+        "index_name": None if plain_index(table.index).name is None else str(table.index.name),
         "columns": {name: _column(column) for name, column in table.items()},
     }
 

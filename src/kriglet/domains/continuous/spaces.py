@@ -1,7 +1,7 @@
 """Flat space and the globe. Both place sites in a Euclidean space, where distances are straight lines."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
@@ -48,7 +48,14 @@ class Plane:
 class Sphere:
     """The globe, from longitude and latitude in degrees. Distances are chords, in km."""
 
+    degrees_per_unit: float = field(default=1.0, kw_only=True, repr=False)
+    """0.9 for coordinates in grads. A fit takes it from the data's reference system."""
+
     geographic = is_extensible = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.degrees_per_unit, int | float) or not 0 < self.degrees_per_unit <= 360:
+            raise InputError(f"degrees_per_unit must be a positive angle; got {self.degrees_per_unit!r}.")
 
     def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
         """The map from coordinates to km east, north and up from the middle of a region, or else from the pole."""
@@ -59,7 +66,7 @@ class Sphere:
             )
         order = longitude_first(names)
         names = [names[i] for i in order]
-        directions = _directions(coordinates[:, order], names)
+        directions = _directions(coordinates[:, order] * self.degrees_per_unit, names)
         x, y, z = middle = directions.mean(axis=0)
         longitude, latitude = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
         if (directions @ middle).min() <= np.linalg.norm(middle) * special.cosdg(_REGION_DEGREES):
@@ -67,7 +74,7 @@ class Sphere:
         east = np.array([-np.sin(longitude), np.cos(longitude), 0])
         up = np.array([*np.cos(latitude) * np.array([np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
         frame = EARTH_RADIUS * np.column_stack([east, np.cross(up, east), up])
-        return lambda some: (_directions(some[:, order], names) - up) @ frame
+        return lambda some: (_directions(some[:, order] * self.degrees_per_unit, names) - up) @ frame
 
     def flatten(self, points: Floats) -> Floats | None:
         """A map of the sites in km, or None when they cover too much of the globe for one."""

@@ -1,7 +1,7 @@
 """What the text in a column stands for: numbers however they are written, truth values, or nothing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ from kriglet.arrays import Floats
 from kriglet.errors import InputError
 from kriglet.io.naming import describe_rows
 
-MISSING_MARKS = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "."})
 _DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
+MISSING_MARKS = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "."})
 # "None" is a treatment and "Na" an element, so these mean "missing" only among numbers.
 _MISSING_AMONG_NUMBERS = {mark.lower() for mark in MISSING_MARKS | _DASHES} | {"none", "n.a.", "missing", "?", "\\n"}
 _AROUND_NUMBERS = "<>=~%*()-$€£° "
@@ -55,7 +55,7 @@ def proven_decimal_mark(cells: Iterable[str]) -> str | None:
 
 def clean_labels(column: pd.Series, marks: frozenset[str] = frozenset({""})) -> pd.Series:
     """Text without stray spaces, and missing where it is one of the marks."""
-    codes, texts = _distinct_texts(column)
+    codes, texts = distinct_texts(column)
     if marks >= MISSING_MARKS and "+" not in texts:
         marks |= _DASHES
     return _expand([None if text in marks else text for text in texts], codes, column, object)
@@ -63,7 +63,7 @@ def clean_labels(column: pd.Series, marks: frozenset[str] = frozenset({""})) -> 
 
 def interpret_text(column: pd.Series, marks: frozenset[str] = frozenset({""}), decimal: str | None = None) -> pd.Series:
     """Numbers or truth values if every cell is one, else clean labels. `decimal` is the mark used in other columns."""
-    codes, texts = _distinct_texts(column)
+    codes, texts = distinct_texts(column)
     cells = [None if _is_missing(text) else text for text in texts]
     if any(cells) and all(cell.lower() in TRUTH for cell in cells if cell):
         return _expand([TRUTH[cell.lower()] if cell else None for cell in cells], codes, column, "boolean")
@@ -82,6 +82,25 @@ def interpret_text(column: pd.Series, marks: frozenset[str] = frozenset({""}), d
     if numbers := with_point or with_comma:
         return _expand(numbers, codes, column, float)
     return clean_labels(column, marks)
+
+
+def reinterpreted(table: pd.DataFrame, labels: Collection[str]) -> pd.DataFrame:
+    """After rows were dropped. A word in one of them, as in a row of units, had left a column of numbers as text."""
+    texts = [interpret_text(column) for name, column in table.items() if name not in labels and is_text(column)]
+    numbers = {column.name: column for column in texts if not is_text(column) and not column.hasnans}
+    return table.assign(**numbers) if numbers else table
+
+
+def refuse_rounded_ids(column: pd.Series) -> None:
+    """Labels that were stored as floats have lost their last digits, so different ones may have become the same."""
+    if column.dtype.kind != "f":
+        return
+    sizes = np.abs(column.to_numpy(float, na_value=np.nan))
+    if (long := (sizes >= 2**53) & (sizes <= 2**64)).any():
+        raise InputError(
+            f"Column {column.name!r} has ids in {describe_rows(column.index, long)} that are too long for the floats "
+            "that hold them, and so have lost their last digits. Store or read them as text."
+        )
 
 
 def is_flat(values: object) -> bool:
@@ -121,7 +140,7 @@ def as_numbers(column: pd.Series, advice: str = "") -> Floats:
 
 
 def _first_non_number(column: pd.Series) -> int:
-    codes, texts = _distinct_texts(column)
+    codes, texts = distinct_texts(column)
     strays = (
         [i for i, text in enumerate(texts) if parse_number(text, decimal) is None and not _is_missing(text)]
         for decimal in ".,"
@@ -143,7 +162,8 @@ def _parse_all(cells: list[str | None], decimal: str) -> list[float | None] | No
     return numbers
 
 
-def _distinct_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+def distinct_texts(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the distinct values, or -1, and those values as text."""
     try:
         codes, values = pd.factorize(column)
     except TypeError as error:

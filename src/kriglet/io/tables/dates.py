@@ -1,9 +1,9 @@
 """Dates as people write them. Where a spelling has two meanings, the rest of the column must settle it."""
 
-import datetime
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,15 @@ import pandas as pd
 from kriglet.errors import InputError
 from kriglet.io.naming import describe_rows, folded
 
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
 _ISO = re.compile(r"\d{4}(-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?|\d{4}(T.*)?)")
 _CLOCK = re.compile(r"[ ,t]+(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?([-+][\d:]{2,5})?$")
-_FILLERS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_FILLERS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b|(?<=sep)t\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 # The shape of a date: y for four digits, n for another number, w for a word.
 _ONLY_ORDER = {
     **{"ynn": "ymd", "ywn": "ymd", "nwy": "dmy", "nwn": "dmy", "wny": "mdy", "wnn": "mdy"},
     **{"wy": "my", "ny": "my", "yw": "ym", "yn": "ym"},
 }
+_DIRECTIVES = {"d": ["%d"], "m": ["%m", "%b", "%B"], "y": ["%Y", "%y"]}
 _DOUBTFUL_YEARS = range(40, 69)  # 1955 or 2055
 _NO_DATE = "is neither a number nor a date like the others"
 
@@ -62,7 +59,7 @@ def _in_iso_form(spellings: Sequence[str]) -> dict[str, str]:
         # Dates in one style share an order; 01.02.2024 says nothing about the order in 01/02/2024.
         styles[_orders(parts, date), re.sub(r"[^-/.]", "", date)[:1]][spelling] = parts
     days = {text: day for (orders, _), style in styles.items() for text, day in _settle(style, orders).items()}
-    return {spelling: f"{day}{clocks[spelling]}" for spelling, day in days.items()}
+    return {spelling: f"{day:%Y-%m-%d}{clocks[spelling]}" for spelling, day in days.items()}
 
 
 def _split_clock(text: str) -> tuple[str, str]:
@@ -80,10 +77,9 @@ def _orders(parts: Sequence[str], date: str) -> tuple[str, ...]:
     return (_ONLY_ORDER[shape],) if shape in _ONLY_ORDER else ()
 
 
-def _settle(style: dict[str, list[str]], orders: Sequence[str]) -> dict[str, datetime.date]:
+def _settle(style: dict[str, list[str]], orders: Sequence[str]) -> dict[str, pd.Timestamp]:
     """The one reading that makes a date of every spelling."""
-    readings = {order: {text: _day(parts, order.lower()) for text, parts in style.items()} for order in orders}
-    valid = {order: {text: day for text, day in days.items() if day} for order, days in readings.items()}
+    valid = {order: _days(style, order.lower()) for order in orders}
     whole = {order: days for order, days in valid.items() if len(days) == len(style)}
     if not whole:
         best = max(valid.values(), key=len, default={})
@@ -102,12 +98,12 @@ def _settle(style: dict[str, list[str]], orders: Sequence[str]) -> dict[str, dat
     return days
 
 
-def _day(parts: Sequence[str], order: str) -> datetime.date | None:
-    fields = dict(zip(order, parts, strict=True))
-    year, month = fields["y"], fields["m"]
-    named = [number for number, name in enumerate(_MONTHS, 1) if len(month) > 2 and name.startswith(month)]
-    try:
-        century = {4: 0, 2: 2000 if int(year) < _DOUBTFUL_YEARS.stop else 1900}[len(year)]
-        return datetime.date(century + int(year), named[0] if named else int(month), int(fields.get("d", 1)))
-    except (KeyError, OverflowError, ValueError):
-        return None
+def _days(style: dict[str, list[str]], order: str) -> dict[str, pd.Timestamp]:
+    """The spellings that are dates in this order. pandas gets explicit formats, or it would swap day and month."""
+    texts = pd.Series({text: " ".join(parts) for text, parts in style.items()})
+    days: dict[str, pd.Timestamp] = {}
+    for directives in product(*(_DIRECTIVES[field] for field in order)):
+        found = pd.to_datetime(texts, format=" ".join(directives), errors="coerce").dropna()
+        days |= found.to_dict()
+        texts = texts.drop(found.index)
+    return days

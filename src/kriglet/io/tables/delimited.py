@@ -1,24 +1,26 @@
 """Reading CSV and its relatives as people and spreadsheets save them."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kriglet.errors import InputError
-from kriglet.io.naming import LINE, locate_columns
+from kriglet.io.naming import LINE, file_index, folded, locate_columns
 from kriglet.io.tables.cells import MISSING_MARKS, is_number, proven_decimal_mark
+from kriglet.io.tables.decoding import read_as_utf8
+from kriglet.io.tables.reading import Reading
 from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _SAMPLE_ROWS = 100
+_COMMENT = re.compile(rb"^[#%]+(?:[ \t].*)?$", re.MULTILINE)
 # From pandas 3.1 the default parser rounds correctly, and the option is deprecated.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
@@ -29,39 +31,39 @@ class _Layout:
     header: list[str]
     header_line: int
     """The header's last line, counted from 1."""
+    has_comments: bool = False
 
 
 def read_delimited(
-    path: Path, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
+    path: Path,
+    columns: Sequence[str],
+    optional: Sequence[str],
+    labels: Collection[str],
+    keep_others: bool,
+    reading: Reading,
 ) -> pd.DataFrame:
-    """The named columns, indexed by line number."""
-    content = _read_as_utf8(path)
-    layout = _find_header(content, columns, optional)
-    positions = locate_columns(layout.header, columns, optional)
+    content, notes = read_as_utf8(path, reading)
+    layout = _geo_eas_header(content, [*columns, *optional]) or _find_header(content, columns, optional)
+    if layout.has_comments:
+        content = _COMMENT.sub(b"", content)
+    try:
+        positions = locate_columns(layout.header, columns, optional)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes])) from error
     others = [i for i in range(len(layout.header)) if i not in positions.values()] if keep_others else []
     as_text = [*others, *(position for name, position in positions.items() if name in labels)]
     decimal = _decimal_mark(content, layout)
     body = _parse_body(content, layout, decimal, as_text)
+    # A column that turns out to hold labels is read again, because NA may be one of them.
+    if worded := [i for i in positions.values() if i not in as_text and body[i].hasnans and _has_words(body[i])]:
+        body = _parse_body(content, layout, decimal, [*as_text, *worded])
+    table = named_columns(body, layout.header, positions, labels, decimal, keep_others, reading)
+    table.attrs["notes"] += notes
+    return table
 
-    return named_columns(body, layout.header, positions, labels, decimal, keep_others)
 
-
-def _read_as_utf8(path: Path) -> bytes:
-    from bs4.dammit import UnicodeDammit
-
-    content = path.read_bytes()
-    if path.suffix.lower() == ".gz":
-        try:
-            content = gzip.decompress(content)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"It is not a whole gzip file ({error}).") from error
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup if content else ""
-    if not text or text.isspace():
-        raise InputError("The file is empty.")
-    if "\0" in text:
-        raise InputError("The file is not plain text. Save it as CSV in UTF-8.")
-    content = text.encode()
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+def _has_words(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biuf"
 
 
 def _records(content: bytes, delimiter: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
@@ -93,9 +95,54 @@ def _find_header(content: bytes, columns: Sequence[str], optional: Sequence[str]
             )
             if complete:
                 break
+    if commented := _commented_header(content, columns, optional):
+        complete, found, width = header_merit(commented.header, columns, optional)
+        candidates.insert(0, ((complete, complete, found, width), commented))
     if not candidates:
         raise InputError("The file has no header.")
     return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _geo_eas_header(content: bytes, wanted: Sequence[str]) -> _Layout | None:
+    """GSLIB's format: a title, the number of columns, a line for each column's name, and then rows of numbers."""
+    lines = (line.decode().strip() for line in io.BytesIO(content))
+    next(lines)
+    if not (count := re.fullmatch(r"(\d{1,4})(\s.*)?", next(lines, ""))):
+        return None
+    names, first_row = list(islice(lines, int(count[1]))), next(filter(None, lines), "")
+    delimiter = _delimiter_of(first_row, len(names))
+    if not delimiter or not all(names) or any(is_number(name.split()[0]) for name in names):
+        return None
+    # A unit or a description may follow the name, so the first word alone will also do.
+    asked = set(map(folded, wanted)) - set(map(folded, names))
+    header = [word if folded(word := name.split()[0].rstrip(",:;")) in asked else name for name in names]
+    return _Layout(delimiter, header, 2 + len(names))
+
+
+def _commented_header(content: bytes, columns: Sequence[str], optional: Sequence[str]) -> _Layout | None:
+    """As numpy.savetxt writes it: names in a comment at the top, which need not be separated as the numbers are."""
+    comments, first_row = [], ""
+    for number, line in enumerate(islice(io.BytesIO(content), HEADER_SEARCH_ROWS), 1):
+        if line.startswith((b"#", b"%")):
+            comments.append((number, line.lstrip(b"#%").strip()))
+        elif first_row := line.decode().strip():
+            break
+    layouts = [
+        _Layout(delimiter, names, number, has_comments=True)
+        for number, comment in reversed(comments)
+        for separator in _DELIMITERS
+        for _, names in _records(comment, separator)
+        if all(names) and (delimiter := _delimiter_of(first_row, len(names)))
+    ]
+    return max(layouts, key=lambda layout: header_merit(layout.header, columns, optional), default=None)
+
+
+def _delimiter_of(row: str, width: int) -> str | None:
+    """The one that splits a row of data, which has some number in it, into this many cells."""
+    splits = ((each, cells) for each in _DELIMITERS for _, cells in _records(row.encode(), each))
+    fitting = [each for each, cells in splits if len(cells) == width and any(map(is_number, cells))]
+    # In "1,5;2,5" a comma is a decimal mark, and in "1, 2" the space is no delimiter.
+    return min(fitting, key=";\t|, ".index, default=None)
 
 
 def _decimal_mark(content: bytes, layout: _Layout) -> str | None:
@@ -127,7 +174,6 @@ def _parse_body(content: bytes, layout: _Layout, decimal: str | None, as_text: C
             na_values={i: [""] if i in as_text else list(MISSING_MARKS) for i in names},
             keep_default_na=False,
             skipinitialspace=True,
-            skip_blank_lines=False,
             low_memory=False,  # Or a column could be numbers in one stretch of rows and text in the next.
             **_EXACT_FLOATS,
         )
@@ -139,7 +185,7 @@ def _parse_body(content: bytes, layout: _Layout, decimal: str | None, as_text: C
         raise InputError(f"The rows have different numbers of cells ({str(error).strip()}).") from error
     if body.iloc[:, width:].notna().any(axis=None) or (layout.delimiter == " " and body[width - 1].hasnans):
         _check_row_lengths(content, layout)
-    body.index = _line_numbers(content, layout, len(body))
+    body.index = file_index(LINE, _line_numbers(content, layout, len(body)))
     body = body.iloc[:, :width]
     return body.dropna(how="all") if body[0].hasnans else body
 
@@ -154,11 +200,14 @@ def _check_row_lengths(content: bytes, layout: _Layout) -> None:
             )
 
 
-def _line_numbers(content: bytes, layout: _Layout, rows: int) -> pd.Index:
-    first = layout.header_line + 1
-    if content.count(b"\n") + (not content.endswith(b"\n")) != layout.header_line + rows:
-        # Some quoted cell spans several lines.
+def _line_numbers(content: bytes, layout: _Layout, rows: int) -> range | np.ndarray:
+    """The line on which each of the rows that pandas read begins."""
+    first, blank = layout.header_line + 1, b" \n" if layout.delimiter == "\t" else b" \t\n"
+    if content.rstrip(blank).count(b"\n") + 1 == layout.header_line + rows:
+        return range(first, first + rows)
+    filled = np.flatnonzero([bool(line.strip(blank)) for line in io.BytesIO(content)]) + 1
+    starts = filled[filled >= first]
+    if len(starts) != rows:  # Some quoted cell spans several lines.
         ends = [line for line, _ in _records(content, layout.delimiter, layout.header_line)]
-        if len(ends) == rows:
-            return pd.Index([first, *(end + 1 for end in ends)][:rows], name=LINE)
-    return pd.RangeIndex(first, first + rows, name=LINE)
+        starts = np.intersect1d(starts, np.add([layout.header_line, *ends], 1))
+    return starts if len(starts) == rows else range(first, first + rows)

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from kriglet.errors import InputError
@@ -67,5 +68,5 @@ def _spelled_keys(name: Path) -> dict[str, str]:
 def _categories(spellings: list[str | None]) -> pd.Categorical:
     texts = [None if text == _MISSING_KEY else text for text in spellings]
     if all(text is None or _WHOLE_NUMBER.fullmatch(text) for text in texts):
-        return pd.Categorical([None if text is None else int(text) for text in texts])
+        return pd.Categorical(np.array([None if text is None else int(text) for text in texts], dtype=object))
     return pd.Categorical(texts)

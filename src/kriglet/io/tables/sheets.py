@@ -1,19 +1,17 @@
 """What text files and workbooks share: a header somewhere near the top, and typed-in cells below it."""
 
-import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 import pandas as pd
 
-from kriglet.errors import KrigletWarning
-from kriglet.io.naming import describe_rows, folded
-from kriglet.io.tables.cells import MISSING_MARKS, clean_labels, interpret_text, is_text
+from kriglet.io.naming import folded, listing
+from kriglet.io.tables.cells import clean_labels, interpret_text, is_text
+from kriglet.io.tables.missing_codes import without_codes
+from kriglet.io.tables.reading import Reading
+from kriglet.io.tables.totals import without_totals
 
 HEADER_SEARCH_ROWS = 200
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|min|max|sd|count):?")
-_MOST_SUMMARY_ROWS = 8
 
 
 def header_merit(cells: Sequence[str], columns: Sequence[str], optional: Sequence[str]) -> tuple[bool, int, int]:
@@ -35,36 +33,27 @@ def named_columns(
     labels: Collection[str],
     decimal: str | None,
     keep_others: bool,
+    reading: Reading,
 ) -> pd.DataFrame:
     """The columns at `positions`, interpreted. The body has a column for each cell of the header, by position."""
-    body, table = _without_totals(body), {}
+    body, table, notes = without_totals(body, positions.values(), decimal), {}, []
     for name, position in positions.items():
-        column = body[position].rename(name)
+        column = written = without_codes(body[position].rename(name), reading.codes(name), name in labels)
         if name in labels:
-            column = clean_labels(column, MISSING_MARKS)
+            column = clean_labels(column, reading.marks(name))
         elif is_text(column):
-            column = interpret_text(column, MISSING_MARKS, decimal)
+            column = interpret_text(column, reading.marks(name), decimal)
+        if is_text(column) and (marks := sorted({*written[column.isna()].dropna().astype(str).str.strip()} - {""})):
+            notes.append(
+                f"In column {name!r}, {listing(map(repr, marks))} was read as a missing value. "
+                "If it is a label, pass missing=[] (--missing '')."
+            )
         table[position] = column
     if keep_others:
         for position, name in enumerate(header):
             if position not in table and (name or body[position].notna().any()):
                 table[position] = body[position].where(body[position].notna(), "").rename(name)
         table = dict(sorted(table.items()))
-    return pd.concat(table.values(), axis=1) if table else body[[]]
-
-
-def _without_totals(body: pd.DataFrame) -> pd.DataFrame:
-    """A row of sums under the data would be fitted as one more site, far from the others."""
-    words: dict[int, str] = {}
-    end = len(body)
-    while end > max(1, len(body) - _MOST_SUMMARY_ROWS):
-        filled = body.iloc[end - 1].dropna()
-        if filled.empty or not _SUMMARY.fullmatch(folded(filled.iloc[0])):
-            break
-        words[filled.index[0]], end = filled.iloc[0], end - 1
-    # Where such words also label rows of the data, they are a factor's levels.
-    if not words or any(_SUMMARY.fullmatch(folded(cell)) for i in words for cell in body[i].iloc[:end].unique()):
-        return body
-    place = describe_rows(body.index, range(end, len(body)))
-    warnings.warn(f"Left out {place} ({', '.join(words.values())}) as a summary of the data.", KrigletWarning, 2)
-    return body.iloc[:end]
+    whole = pd.concat(table.values(), axis=1) if table else body[[]]
+    whole.attrs["notes"] = notes
+    return whole

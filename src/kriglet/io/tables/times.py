@@ -1,36 +1,82 @@
-"""A column of times as numbers. Dates become days."""
+"""A column of times as numbers. Dates and durations become days."""
 
+import re
+
+import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
-from kriglet.io.tables.cells import as_numbers, interpret_text, is_mostly_numbers, is_text
+from kriglet.io.naming import describe_rows
+from kriglet.io.tables.calendars import YEAR_FIRST, days_in_calendar
+from kriglet.io.tables.cells import as_numbers, distinct_texts, interpret_text, is_mostly_numbers, is_text
 from kriglet.io.tables.dates import parse_dates
 
-_COMPACT = r"(1[89]|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])?"
+_YEAR, _MONTH, _DAY = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[012])", r"(?:0[1-9]|[12]\d|3[01])"
+# 202401, 20240131 and 2024013113, to the second; and a year with the number of its day, as in 2024031.
+_COMPACT = re.compile(
+    rf"{_YEAR}({_MONTH}({_DAY}(([01]\d|2[0-4])([0-5]\d){{0,2}})?)?|(?!000)([012]\d\d|3[0-5]\d|36[0-6]))"
+)
+_YEAR_LAST = re.compile(rf"([1-9]|[12]\d|3[01])({_DAY})(19[5-9]\d|20[0-4]\d)")
+_FORMATS = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d"}
+_ONE_DAY, _MOST_INSPECTED = pd.Timedelta(days=1), 1000
 
 
 def holds_dates(column: pd.Series) -> bool:
-    """Numbers such as 20240131 and 202401 are dates too: as numbers, they would leap at each new year."""
+    """Numbers such as 20240131 and 2024013113 are dates too: as numbers, they would leap at each new month."""
     column = _interpreted(column)
-    if column.dtype.kind in "biuf":
-        return _digits(column.head(1)).str.fullmatch(_COMPACT).all() and _digits(column).str.fullmatch(_COMPACT).all()
-    return not (is_text(column) and is_mostly_numbers(column))
+    if column.dtype.kind in "iuf":
+        distinct = column.drop_duplicates()
+        digits = _digits(distinct.iloc[:: 1 + len(distinct) // _MOST_INSPECTED])
+        return _are_compact(digits) or bool(digits.str.fullmatch(_YEAR_LAST).all())
+    return column.dtype.kind not in "bm" and not (is_text(column) and is_mostly_numbers(column))
 
 
-def as_times(column: pd.Series, dates: bool) -> Floats:
-    """`dates` says whether the fit's times were dates."""
+def as_times(column: pd.Series, dates: bool, calendar: str | None = None) -> Floats:
+    """`dates` says whether the fit's times were dates, and `calendar` in which, if not the usual one."""
     if not dates or not len(column):
-        return as_numbers(column)
+        return as_numbers(column / _ONE_DAY if column.dtype.kind == "m" else column)
     column = _interpreted(column)
-    if column.dtype.kind in "biuf":
+    if calendar is None:
+        return ((_moments(column) - pd.Timestamp(0, tz="UTC")) / _ONE_DAY).to_numpy(dtype=float)
+    if not all(map(YEAR_FIRST.fullmatch, distinct_texts(column)[1])):
+        column = _moments(column).dt.tz_localize(None)
+    return days_in_calendar(column, calendar)
+
+
+def _moments(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biufm":
         if not holds_dates(column):
             raise InputError(f"Column {column.name!r} must hold dates, as it did in the fit.")
-        column = _digits(column).str.replace(r"^(\d{4})(\d\d)$", r"\1-\2", regex=True)
+        distinct = column.drop_duplicates()
+        return _from_digits(_digits(distinct)).take(pd.factorize(column)[0]).set_axis(column.index)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
-    moments = pd.to_datetime(column, utc=True) if column.dtype.kind == "M" else parse_dates(column.astype(str))
-    return ((moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(dtype=float)
+    return pd.to_datetime(column, utc=True) if column.dtype.kind == "M" else parse_dates(column.astype(str))
+
+
+def _are_compact(digits: pd.Series) -> bool:
+    """One mistyped date must not turn the others into plain numbers. Of a count of seconds, far fewer match."""
+    matches = digits.str.fullmatch(_COMPACT)
+    return bool(matches.all() or (matches.sum() > 2 and matches.mean() >= 0.75))
+
+
+def _from_digits(digits: pd.Series) -> pd.Series:
+    if not _are_compact(digits):
+        return parse_dates(digits.str.replace(_YEAR_LAST, r"\1/\2/\3", regex=True))
+    texts = digits.reset_index(drop=True)
+    dates, clocks = texts.str[:8].where(texts.str.fullmatch(_COMPACT), ""), texts.str[8:].str.ljust(6, "0")
+    days = pd.concat(
+        pd.to_datetime(some, format=_FORMATS.get(length, "%Y"), errors="coerce", utc=True)
+        for length, some in dates.groupby(dates.str.len())
+    ).sort_index()
+    if (invalid := days.isna().to_numpy()).any():
+        raise InputError(
+            f"Column {digits.name!r} has {digits[invalid].iloc[0]} in {describe_rows(digits.index, np.argmax(invalid))}"
+            ", which is no date, though the other numbers are. Write dates as 2024-01-31."
+        )
+    # As a duration, the hour may be 24, with which weather records end a day.
+    return days + pd.to_timedelta(clocks.str[:2] + ":" + clocks.str[2:4] + ":" + clocks.str[4:])
 
 
 def _interpreted(column: pd.Series) -> pd.Series:

@@ -12,8 +12,10 @@ import pandas as pd
 
 from kriglet.errors import InputError
 from kriglet.io.file_names import choose_member
-from kriglet.io.naming import describe_rows, listing, locate_columns
-from kriglet.io.tables.cells import MISSING_MARKS, interpret_text, proven_decimal_mark
+from kriglet.io.naming import describe_rows, file_index, listing, locate_columns
+from kriglet.io.tables.cells import interpret_text, proven_decimal_mark, refuse_rounded_ids
+from kriglet.io.tables.missing_codes import without_codes
+from kriglet.io.tables.reading import Reading
 from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
@@ -21,9 +23,15 @@ _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 
 
 def read_workbook(
-    path: Path, sheet: str, columns: Sequence[str], optional: Sequence[str], labels: Collection[str], keep_others: bool
+    path: Path,
+    sheet: str,
+    columns: Sequence[str],
+    optional: Sequence[str],
+    labels: Collection[str],
+    keep_others: bool,
+    reading: Reading,
 ) -> pd.DataFrame:
-    """The named columns, indexed by row number, from the sheet that is named or else the one that has them."""
+    """The named columns, from the sheet that is named or else the one that has them."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     with_merges = path.suffix.lower() != ".ods"  # The library cannot find merged cells there.
@@ -39,14 +47,17 @@ def read_workbook(
         for row in rows[top + 1 : bottom + 1] if top > header_row and left < len(header) else ():
             row[left] = rows[top][left]
     cells = [list(map(_value, row)) for row in rows[header_row + 1 :]]
-    index = pd.RangeIndex(header_row + 2, len(rows) + 1)
+    index = file_index("row", range(header_row + 2, len(rows) + 1))
     body = pd.DataFrame(cells, index, range(len(header)), dtype=object).dropna(how="all")
 
     decimal = proven_decimal_mark({cell for i in positions.values() for cell in body[i] if isinstance(cell, str)})
     for name, position in positions.items():
         _check_dates_are_whole(column := body[position].rename(name))
+        column = without_codes(column, reading.codes(name), name in labels)
+        if name in labels:
+            refuse_rounded_ids(column[column.map(type).isin([float])].astype(float))
         body[position] = _spelt(column) if name in labels else _numbers_or_text(column, decimal)
-    return named_columns(body, header, positions, labels, decimal, keep_others)
+    return named_columns(body, header, positions, labels, decimal, keep_others, reading)
 
 
 def workbook_bytes(frame: pd.DataFrame) -> bytes:
@@ -128,7 +139,7 @@ def _numbers_or_text(column: pd.Series, decimal: str | None) -> pd.Series:
     numbers = column.mask(typed_in).astype(float)
     if not typed_in.any():
         return numbers
-    rest = interpret_text(_spelt(column[typed_in]), MISSING_MARKS, decimal)
+    rest = interpret_text(_spelt(column[typed_in]), decimal=decimal)
     return numbers.fillna(rest) if rest.dtype == float else _spelt(column)
 
 

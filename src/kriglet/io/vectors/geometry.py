@@ -13,6 +13,7 @@ from kriglet.io.naming import describe_rows, locate_columns
 
 GEOMETRY_COLUMNS = ("geometry.x", "geometry.y")
 """The names under which the sites' coordinates appear as columns."""
+GEOMETRY_Z = "geometry.z"
 
 _AREAS = ("Polygon", "MultiPolygon")
 
@@ -27,13 +28,13 @@ def has_polygons(source: Any) -> bool:
 
 def reference_system(source: Any, coords: Sequence[str] = GEOMETRY_COLUMNS) -> Any:
     """The frame's CRS, if it has one and `coords` are its geometry or columns that repeat it."""
-    if has_geometry(source) and (tuple(coords) == GEOMETRY_COLUMNS or _repeats_geometry(source, coords)):
+    if has_geometry(source) and (tuple(coords[:2]) == GEOMETRY_COLUMNS or _repeats_geometry(source, coords)):
         return source.crs
     return None
 
 
 def point_columns(source: Any) -> dict[str, Floats]:
-    """The coordinates, NaN where the geometry is missing or empty."""
+    """The coordinates, NaN where the geometry is missing or empty. Points with a Z value have a third."""
     import shapely
 
     shapes = source.geometry.to_numpy().copy()
@@ -44,11 +45,39 @@ def point_columns(source: Any) -> dict[str, Floats]:
         )
     if source.crs and source.crs.is_geographic:
         west, _, east, _ = shapely.bounds(shapes).T
+        turn = 360 / degrees_per_unit(source.crs)
         # A shape that crosses the date line would have its centroid on the far side of the globe.
-        for i in np.flatnonzero((east - west > 180) & (east - west <= 360)):
-            turned = shapely.transform(shapes[i], lambda xy: np.column_stack([xy[:, 0] % 360, xy[:, 1]]))
+        for i in np.flatnonzero((east - west > turn / 2) & (east - west <= turn)):
+            turned = shapely.transform(shapes[i], lambda xy: np.column_stack([xy[:, 0] % turn, xy[:, 1]]))
             shapes[i] = min(shapes[i], turned, key=lambda shape: shape.length + shape.bounds[2] - shape.bounds[0])
-    return dict(zip(GEOMETRY_COLUMNS, shapely.bounds(shapely.centroid(shapes)).T[:2], strict=True))
+    columns = dict(zip(GEOMETRY_COLUMNS, shapely.bounds(shapely.centroid(shapes)).T[:2], strict=True))
+    heights = _heights(source)
+    return columns if np.isnan(heights).all() else columns | {GEOMETRY_Z: heights}
+
+
+def refuse_unused_heights(source: Any) -> None:
+    """Z may be a third coordinate, as in a borehole, or only the height of the ground. The data cannot tell."""
+    if not has_geometry(source):
+        return
+    heights = _heights(source)
+    if len(heights := heights[np.isfinite(heights)]) and np.ptp(heights):
+        third = (
+            "To use it as a third coordinate, first convert the points to a projected system."
+            if source.crs and source.crs.is_geographic
+            else "If it is a third coordinate, as in boreholes, add 'geometry.z' to those."
+        )
+        raise InputError(
+            f"The points have a Z value that varies, from {heights.min():g} to {heights.max():g}. Which is meant? If "
+            "the field lies on a surface, pass coords=('geometry.x', 'geometry.y') (--coords geometry.x geometry.y); "
+            f"a formula can still use geometry.z. {third}"
+        )
+
+
+def degrees_per_unit(crs: Any) -> float:
+    """0.9 for a geographic system in grads. It is 1 for degrees, and where the coordinates are no angles."""
+    if not crs or not crs.is_geographic:
+        return 1.0
+    return float(f"{np.degrees(crs.axis_info[0].unit_conversion_factor):.12g}")
 
 
 def in_system_of_fit(source: Any, coords: Sequence[str], crs: str | None) -> Any:
@@ -65,12 +94,22 @@ def in_system_of_fit(source: Any, coords: Sequence[str], crs: str | None) -> Any
         raise InputError(_unknown_system(names, crs))
     points = point_columns(_converted(source, crs) if crs else source)
     others = pd.DataFrame(source).drop(columns=[source.geometry.name, *source.columns[list(present.values())]])
-    return others.assign(**points | dict(zip(names, points.values(), strict=True)))
+    return others.assign(**points | {name: points[axis] for name, axis in zip(names, GEOMETRY_COLUMNS, strict=True)})
 
 
 def in_stated_system(source: Any, crs: str | None) -> Any:
     """A frame with its geometry converted to `crs`, if both systems are known."""
     return _converted(source, crs) if crs and has_geometry(source) and source.crs else source
+
+
+def _heights(source: Any) -> Floats:
+    import shapely
+
+    shapes, heights = source.geometry.to_numpy(), np.full(len(source), np.nan)
+    if (has_z := shapely.has_z(shapes)).any():
+        lone = has_z & (shapely.get_num_coordinates(shapes) == 1)
+        heights[lone] = shapely.get_coordinates(shapes[lone], include_z=True)[:, 2]
+    return heights
 
 
 def _has_one_site(source: Any) -> np.ndarray:
@@ -87,7 +126,7 @@ def _repeats_geometry(source: Any, coords: Sequence[str]) -> bool:
     columns = [pd.to_numeric(source.iloc[:, i], errors="coerce").astype(float) for i in positions.values()]
     if len(columns) < 2:
         return False
-    given, points = np.array(columns), np.array(list(point_columns(source).values()))
+    given, points = np.array(columns), np.array(list(point_columns(source).values())[:2])
     known = np.isfinite(given + points)
     return bool(known.any()) and np.allclose(given[known], points[known], rtol=1e-5, atol=1e-4)  # they may be rounded
 
