@@ -33,7 +33,7 @@ def every_reading(path):
     yield kg.read_raster(path).values.ravel()
     for options in ({}, {"mask_and_scale": False}):
         with xr.open_dataset(path, **options) as dataset:
-            yield as_table(dataset, ["v"])["v"].to_numpy()
+            yield as_table(dataset.chunk(), ["v"])["v"].to_numpy()
             yield as_table(dataset["v"].load().T, ["v"])["v"].to_numpy()
 
 

@@ -51,6 +51,18 @@ def test_a_curved_grid_is_not_sampled_by_its_axes(tmp_path, axes, as_coordinates
         sampled(tmp_path / "a.nc", lon=LON, lat=LAT)
 
 
+def test_an_array_that_left_its_longitudes_behind_is_refused(tmp_path):
+    axes = {"x": np.arange(6) + 5, "y": np.arange(5) + 43}
+    xr.Dataset({"v": (("y", "x"), VALUES), **PLACES}, axes).to_netcdf(tmp_path / "a.nc")
+    with xr.open_dataset(tmp_path / "a.nc") as dataset, pytest.raises(kg.InputError, match="Pass the whole dataset"):
+        sampled(dataset["v"], lon=LON, lat=LAT)
+
+
+def test_rasters_are_sampled_at_the_cells_of_a_curved_grid():
+    found = kg.sample_rasters(xr.Dataset(PLACES), {"v": in_utm()})
+    xr.testing.assert_equal(found, xr.Dataset({"v": (("y", "x"), VALUES), **PLACES}))
+
+
 def test_a_curved_grid_is_fitted_by_its_longitudes_and_latitudes():
     mapping = {"grid_mapping_name": "latitude_longitude"}
     variables = {"v": (("y", "x"), np.sin(VALUES), {"grid_mapping": "crs"}), "crs": ((), 0, mapping)}

@@ -13,13 +13,14 @@ from kriglet.io.naming import listing
 from kriglet.io.rasters import coordinates
 from kriglet.io.rasters.coordinates import Labelled, Pair, counts_cells, in_degrees, spatial_dimensions
 from kriglet.io.rasters.crs import LONGITUDE_LATITUDE, full_turn
-from kriglet.io.rasters.decoding import decoded, valid_values
+from kriglet.io.rasters.decoding import decoded, source_file, valid_values
 from kriglet.io.rasters.grid import Axis, Grid, Window
 from kriglet.io.rasters.grid_mapping import GRID_MAPPING, as_cf, declared_crs, mapping_name, mapping_parameters
 from kriglet.io.rasters.placement import CURVED, Clues, check_system
 from kriglet.io.rasters.raster import Layout, Raster, Tiles, as_exact_floats
 
 _DESCRIPTIVE = ("long_name", "standard_name", "units")
+_ONLY_NUMBERED = "only numbers its rows and columns. Give it coordinates and a reference system"
 
 
 def rasters_in(source: Labelled) -> dict[Hashable, xr.Dataset]:
@@ -140,14 +141,21 @@ def _clues(dataset: xr.Dataset, axes: Pair, places: Pair | None, grid: Grid) -> 
     for name, axis in zip(axes, (grid.x, grid.y), strict=True):
         if axis.bounds is None and not axis.is_even and (bounds := coordinates.bounds_name(dataset[name])):
             clues = replace(clues, lost_bounds=bounds)
+    if not set(axes) <= set(dataset.coords):
+        return replace(clues, unplaced=_ONLY_NUMBERED)
     if grid.crs or places:
         return clues
     x, y = (dataset[name] for name in axes)
     if mapping_parameters(dataset, axes[0]) is None:
         lack = f"names the grid mapping {mapping_name(dataset, axes[0])!r}, which is missing. Pass the whole dataset"
         return replace(clues, unplaced=lack)
-    if all(counts_cells(each) and each.min() in (0, 1) for each in (x, y)):
-        return replace(clues, unplaced="only numbers its rows and columns. Give it coordinates and a reference system")
+    if counts_cells(x) and counts_cells(y):
+        # Taking one variable from a dataset may leave its longitudes and latitudes behind.
+        with source_file(x) as file:
+            if coordinates.longitudes_and_latitudes(file):
+                return replace(clues, unplaced="lacks the longitudes and latitudes in its file. Pass the whole dataset")
+        if x.min() in (0, 1) and y.min() in (0, 1):
+            return replace(clues, unplaced=_ONLY_NUMBERED)
     if coordinates.is_rotated(x):
         return replace(clues, unplaced="has a rotated pole, but no grid mapping that says where. Give it one")
     units = str(x.attrs.get("units", "")).lower()

@@ -18,8 +18,10 @@ _IN_DEGREES = {
     "Y": re.compile(r"(nav_|geo|x)?(lat|latitude)(_rho)?|degrees?_?n(orth)?", re.IGNORECASE),
 }
 _IN_ANY_UNIT = {
-    "X": re.compile(r"x|easting|rlon|projection_x_(angular_)?coordinate|grid_longitude", re.IGNORECASE),
-    "Y": re.compile(r"y|northing|rlat|projection_y_(angular_)?coordinate|grid_latitude", re.IGNORECASE),
+    "X": re.compile(r"xc?|east(ing)?|west_east|rlon|projection_x_(angular_)?coordinate|grid_longitude", re.IGNORECASE),
+    "Y": re.compile(
+        r"yc?|north(ing)?|south_north|rlat|projection_y_(angular_)?coordinate|grid_latitude", re.IGNORECASE
+    ),
 }
 _ROTATED = re.compile(r"rlon|rlat|grid_longitude|grid_latitude", re.IGNORECASE)
 _LANDMARKS_PER_SIDE = 5

@@ -125,5 +125,5 @@ def _was_changed(cell: xr.DataArray) -> bool:
     with source_file(cell) as file:
         stored = file[cell.name]
         there = stored.sel({dim: cell[dim].variable for dim in stored.dims if dim in cell.coords})
-        return not np.isclose(there, cell.item(), rtol=1e-6, atol=0).any()
+        return not np.isclose(there, cell.to_numpy(), rtol=1e-6, atol=0).any()
     return False

@@ -104,7 +104,10 @@ def sample_rasters(sites: Any, rasters: Mapping[str, Any], coords: Sequence[str]
             if (empty := table[name].isna().to_numpy()).any():
                 message = f"The raster for {name!r} has no value at {describe_rows(table.index, empty)}."
                 warnings.warn(message, KrigletWarning, stacklevel=3)
-    return decoded(sites).assign(in_form_of(sites, table[list(opened)])) if is_xarray(sites) else table
+    if not is_xarray(sites):
+        return table
+    shaped = in_form_of(sites, table[list(opened)])
+    return decoded(sites).assign({name: shaped[name].variable for name in opened})
 
 
 def _span(values: Floats) -> str:
