@@ -106,6 +106,13 @@ def test_a_valid_range_says_nothing_of_computed_values(tmp_path, change, is_pack
     pd.testing.assert_series_equal(sampled["v"], sampled["truth"], check_names=False)
 
 
+def test_cells_that_are_still_as_stored_stay_missing(tmp_path):
+    attrs = PACKED | {"valid_range": np.int16([-40_00, 40_00])}
+    with xr.open_dataset(write_stored(tmp_path / "a.nc", np.int16([-32767, 5000, 100, 200]), attrs)) as dataset:
+        replaced = dataset.where(dataset.x < 30, 0)
+    np.testing.assert_allclose(as_table(replaced, ["v"])["v"], [np.nan, np.nan, 274.15, 0], rtol=1e-6)
+
+
 @pytest.mark.parametrize(("dtype", "count"), [("int16", 1), ("float32", 1), ("uint8", 2), ("uint8", 3)])
 @pytest.mark.parametrize("nodata", [None, 7])
 def test_an_alpha_band_masks_beside_no_data(tmp_path, dtype, count, nodata):

@@ -46,23 +46,36 @@ def valid_values(array: xr.DataArray) -> np.ndarray:
     if values.dtype.kind not in "iuf" or array.name in array.dims:
         return values
     invalid = np.isinf(values) | (values == netCDF4.default_fillvals["f8"])
-    if (stored := np.dtype(array.encoding.get("dtype", object))).kind in "iuf":
-        least, greatest = _valid_range(array, stored)
-        outside = (values < least) | (values > greatest) | np.isin(values, _unmasked_fill_values(array, stored))
-        if outside.any() and not _was_changed(array[np.unravel_index(outside.argmax(), outside.shape)]):
-            invalid |= outside
+    outside = _breaks_rules_of(array, values)
+    if "dtype" not in array.encoding or outside.any():
+        # The encoding outlives `-=` and is lost in `where`, so the file shows best which cells are as it stores them.
+        with source_file(array) as file:
+            cells = {dim: array[dim].variable for dim in file[array.name].dims if dim in array.coords}
+            stored = file[array.name].sel(cells).transpose(*array.dims)
+            if (suspect := _breaks_rules_of(stored, values)).any():
+                outside = suspect & np.isclose(values, stored.to_numpy().reshape(values.shape), rtol=1e-6, atol=0)
+    invalid |= outside
     return np.where(invalid, np.nan, values) if invalid.any() else values
 
 
 @contextmanager
 def source_file(array: xr.DataArray) -> Iterator[xr.Dataset]:
     """The local file that xarray read an array from, or an empty dataset. A failed look-up in it ends the block."""
-    path, file = Path(array.encoding.get("source", "")), xr.Dataset()
+    remembered = (each.encoding.get("source") for each in (array, *array.coords.values()))
+    path, file = Path(next(filter(None, remembered), "")), xr.Dataset()
     if path.is_file() and path.suffix.lower() not in GEOTIFF:
         with suppress(OSError, ValueError), warnings.catch_warnings(action="ignore"):
             file = xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
     with file, suppress(LookupError, TypeError, ValueError):
         yield file
+
+
+def _breaks_rules_of(array: xr.DataArray, values: np.ndarray) -> np.ndarray:
+    """Which values lie outside a stored array's valid range, or equal a fill value that xarray does not mask."""
+    if (stored := np.dtype(array.encoding.get("dtype", object))).kind not in "iuf":
+        return np.zeros(values.shape, dtype=bool)
+    least, greatest = _valid_range(array, stored)
+    return (values < least) | (values > greatest) | np.isin(values, _unmasked_fill_values(array, stored))
 
 
 def _wider_packing(attrs: dict[Any, Any]) -> dict[str, np.float64]:
@@ -118,12 +131,3 @@ def _valid_range(array: xr.DataArray, stored: np.dtype) -> np.ndarray:
         return (highs.min() - lows.max()) / (highs.max() - lows.min())
 
     return max(literal, limits, key=match)
-
-
-def _was_changed(cell: xr.DataArray) -> bool:
-    """Whether its file shows that a cell was changed in place, as by `-=`, which keeps the encoding."""
-    with source_file(cell) as file:
-        stored = file[cell.name]
-        there = stored.sel({dim: cell[dim].variable for dim in stored.dims if dim in cell.coords})
-        return not np.isclose(there, cell.to_numpy(), rtol=1e-6, atol=0).any()
-    return False
