@@ -16,7 +16,7 @@ from kriglet.io.rasters import cf
 from kriglet.io.rasters.geotiff import open_geotiff, write_geotiff
 from kriglet.io.rasters.netcdf import open_netcdf, other_contents, write_netcdf
 from kriglet.io.rasters.raster import Layout, Raster, Tiles
-from kriglet.io.writing import atomic_path, check_writable, refuse_to_overwrite
+from kriglet.io.writing import atomic_path, check_writable
 
 
 class Source:
@@ -78,8 +78,7 @@ def check_raster_writable(path: str | os.PathLike[str], variables: Collection[st
     """Refuse, before any long work, a path that cannot be written, is an input, or holds other variables."""
     if Path(path).suffix.lower() not in GEOTIFF + NETCDF:
         raise InputError(f"Cannot write {path}: end the name in .tif for GeoTIFF or .nc for NetCDF.")
-    check_writable(path)
-    refuse_to_overwrite(path, *(name for each in inputs for name in _files_of(each)))
+    check_writable(path, *inputs)
     target = Path(path).expanduser()
     if target.suffix.lower() in NETCDF and target.is_file() and (others := other_contents(target, variables)):
         raise InputError(
@@ -91,11 +90,3 @@ def write_raster(path: str | os.PathLike[str], layout: Layout, tiles: Tiles) -> 
     write = write_netcdf if Path(path).suffix.lower() in NETCDF else write_geotiff
     with atomic_path(path) as draft:
         write(draft, layout, tiles)
-
-
-def _files_of(source: Any) -> list[Any]:
-    """The path itself, or those that an xarray object was read from. Its coordinates remember after arithmetic."""
-    if not isinstance(source, xr.DataArray | xr.Dataset):
-        return [source]
-    parts = [source, *source.coords.values(), *(source.values() if isinstance(source, xr.Dataset) else ())]
-    return [each.encoding.get("source") for each in parts]
