@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import xarray as xr
 
+    from kriglet.io.tables.reading import Missing
+
 
 def read_raster(source: str | os.PathLike[str]) -> "xr.DataArray":
     """A GeoTIFF or NetCDF raster in memory: unpacked, with NaN for no data and coordinates at the cells' centres.
@@ -36,7 +38,12 @@ def sample_rasters(
 
 
 def fill(
-    raster: Any, output: str | os.PathLike[str] | None = None, *, mask: Any = None, independent: bool = False
+    raster: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    mask: Any = None,
+    independent: bool = False,
+    missing: "Missing" = None,
 ) -> "xr.Dataset":
     """Fill the gaps in an image, or in a stack of images in time, with a covariance chosen from the data.
 
@@ -45,10 +52,11 @@ def fill(
         output: A GeoTIFF or NetCDF file to write the result to as well.
         mask: A raster that is zero or has no data where gaps are to stay, such as at sea.
         independent: Fill each layer on its own, as for colours or spectral bands, which are not times.
+        missing: Codes such as -9999 that mark gaps, if the raster does not declare them; ``[]`` if there are none.
 
     Returns:
         `filled`, in which observed pixels are exactly as they were, and its standard error `se`, zero at those.
     """
     from kriglet.maps.filling import fill
 
-    return fill(raster, output, mask, independent)
+    return fill(raster, output, mask, independent, missing)

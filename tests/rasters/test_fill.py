@@ -135,3 +135,12 @@ def test_classes_are_not_filled():
     cover = xr.DataArray([[1, 2, np.nan], [2, 1, 1]], attrs={"flag_values": [1, 2], "flag_meanings": "wood field"})
     with pytest.raises(kg.InputError, match="codes of classes"):
         kg.fill(cover)
+
+
+def test_an_undeclared_code_is_refused_until_it_is_named(tmp_path):
+    image = field(6, 6)[0].astype(np.float32)
+    image[2:4, 3] = np.nan
+    coded = write_tiff(tmp_path / "a.tif", np.nan_to_num(image, nan=-9999), AREA)
+    with pytest.raises(kg.InputError, match=r"missing=\[-9999\]"):
+        kg.fill(coded)
+    xr.testing.assert_equal(kg.fill(coded, missing=-9999), kg.fill(write_tiff(tmp_path / "b.tif", image, AREA)))

@@ -252,3 +252,15 @@ def test_a_netcdf_file_is_replaced_only_if_it_holds_an_earlier_map(plain, tmp_pa
         with pytest.raises(kg.InputError, match=f"holds '{name}', which would be lost"):
             plain.predict_raster(output=path, **options)
         assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("calendar", "last"), [("noleap", "2020-03-02"), ("360_day", "2020-02-30")])
+def test_a_cube_is_fitted_and_mapped_in_its_own_calendar(calendar, last):
+    axes = {"time": np.arange(4), "y": [0.0, 50], "x": [0.0, 50, 100]}
+    numbered = xr.DataArray(np.random.default_rng(6).normal(size=(4, 2, 3)), axes, name="z")
+    dated = numbered.assign_coords(time=xr.date_range("2020-02-27", periods=4, calendar=calendar))
+    known = KNOWN | {"covariance": kg.Matern(1, 150, 1.0, time_range=2)}
+    fit, twin = (kg.fit("z ~ 1", each, time="time", **known) for each in (dated, numbered))
+    truth = twin.predict(numbered)["mean"]
+    np.testing.assert_allclose(fit.predict(dated)["mean"], truth)
+    np.testing.assert_allclose(fit.predict_raster(dated, constants={"time": last})["mean"], truth[-1])

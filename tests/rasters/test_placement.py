@@ -212,3 +212,11 @@ def test_geotiff_takes_half_cells_at_the_poles_and_no_other_uneven_bounds(tmp_pa
             fit.predict_raster(globe([-90, -80, 45, 90]), output=tmp_path / "b.tif")
     with rasterio.open(tmp_path / "a.tif") as file:
         assert file.transform == rasterio.Affine(180, 0, -90, 0, -90, 135)
+
+
+def test_a_fit_on_a_grid_in_grads_is_that_in_degrees(tmp_path):
+    grads = kg.read_raster(write_tiff(tmp_path / "g.tif", np.sin(VALUES), north_up(0, 98, 1), "EPSG:4807"))
+    degrees = kg.read_raster(write_tiff(tmp_path / "d.tif", np.sin(VALUES), north_up(0, 88.2, 0.9), "EPSG:4326"))
+    fit, twin = (kg.fit("value ~ 1", each, **KNOWN) for each in (grads, degrees))
+    assert fit.loglik == pytest.approx(twin.loglik)
+    np.testing.assert_allclose(fit.predict_raster(resolution=1)["mean"], twin.predict(degrees)["mean"])

@@ -16,6 +16,9 @@ from kriglet.io.rasters.files import Source, check_raster_writable, write_raster
 from kriglet.io.rasters.grid import Axis, Grid
 from kriglet.io.rasters.raster import Layout, Raster
 from kriglet.io.rasters.sampling import Sampler
+from kriglet.io.tables.missing_codes import refuse_undeclared_codes, without_codes
+from kriglet.io.tables.reading import Missing, Reading
+from kriglet.io.tables.times import as_times, holds_dates
 from kriglet.prediction.gaps import krige_gaps
 from kriglet.runtime.threads import single_threaded_blas
 
@@ -24,12 +27,14 @@ if TYPE_CHECKING:
 
 
 @single_threaded_blas()
-def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independent: bool) -> "xr.Dataset":
+def fill(
+    raster: Any, output: str | os.PathLike[str] | None, mask: Any, independent: bool, missing: Missing
+) -> "xr.Dataset":
     if output is not None:
         check_raster_writable(output, ("filled", "se"), raster, mask)
     with ExitStack() as files:
         image = Source(raster, files).pick()
-        filled = image.read(image.grid.whole)
+        filled = _pixels(image, Reading.of(missing, None))
         gaps = pd.isna(filled)
         if gaps.all():
             raise InputError(f"{image.origin} has no data in any pixel, so there is nothing to fill from.")
@@ -40,7 +45,7 @@ def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independ
             gaps &= _to_fill(Source(mask, files).pick(), image)
 
     if not gaps.any():
-        message = f"{image.origin} has no gaps to fill. If a code such as -9999 marks them, declare it as no-data."
+        message = f"{image.origin} has no gaps to fill. If a code such as 0 marks them, pass it as missing (--missing)."
         warnings.warn(message, KrigletWarning, stacklevel=4)
     times = np.zeros(1) if independent else _times(image)
     grid, models = _in_degrees(image.grid), []
@@ -66,6 +71,18 @@ def fill(raster: Any, output: str | os.PathLike[str] | None, mask: Any, independ
     return as_dataset(layout, tiles)
 
 
+def _pixels(image: Raster, reading: Reading) -> np.ndarray:
+    """The image with gaps in place of the stated codes for missing values. It is refused if it holds others."""
+    values = image.read(image.grid.whole)
+    cells = pd.MultiIndex.from_product([range(size) for size in values.shape])
+    column = without_codes(pd.Series(values.ravel(), cells, name=image.name), reading.codes(image.name), is_label=False)
+    try:
+        refuse_undeclared_codes(column.to_frame(), (), reading)
+    except InputError as error:
+        raise InputError(f"{image.origin}: {error}") from error
+    return column.to_numpy(values.dtype, copy=True).reshape(values.shape)
+
+
 def _to_fill(mask: Raster, image: Raster) -> Mask:
     grid, sampler = image.grid, Sampler(mask, image.grid.crs)
     wanted = np.empty(grid.shape, dtype=bool)
@@ -86,14 +103,14 @@ def _in_degrees(grid: Grid) -> Grid:
 
 
 def _times(image: Raster) -> Floats:
-    """Days for dates of any calendar. Layers that have only names are one unit apart."""
+    """Days for dates, in any calendar or written as 20240131. Layers that have only names are one unit apart."""
     labels = np.zeros(1) if image.layers is None else image.layers.to_numpy()
     if labels.dtype.kind in "Mm" or hasattr(labels[0], "calendar"):
         labels = (pd.to_timedelta(labels - labels[0]) / pd.Timedelta(days=1)).to_numpy()
     times = labels.astype(float) if labels.dtype.kind in "iuf" else np.arange(len(labels), dtype=float)
     if not np.isfinite(times).all():
         raise InputError(f"A layer of {image.origin} has no time.")
-    return times
+    return as_times(column := pd.Series(times, name="time"), holds_dates(column))
 
 
 def _free_nodata(nodata: float, values: np.ndarray) -> float:
