@@ -109,7 +109,7 @@ def fit(
     check_client(client)
     reading = Reading.of(missing, encoding)
 
-    data = open_source(data)
+    data = open_source(data, reading)
     if not lattice_of(domain):
         axes = coordinate_names(coords, data)
         domain = in_angular_unit(domain, degrees_per_unit(reference_system(data, axes) or grid_crs(data, axes)))

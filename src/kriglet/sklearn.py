@@ -15,6 +15,7 @@ from kriglet.extras import require_extra
 from kriglet.fitting import fit
 from kriglet.inference.likelihood import Method
 from kriglet.io.naming import locate_columns
+from kriglet.io.tables.reading import Missing
 from kriglet.prediction.table import Target
 from kriglet.solvers.interface import Solver
 
@@ -59,6 +60,7 @@ class KrigingRegressor(RegressorMixin, BaseEstimator):
         method: Method = "reml",
         target: Target = "observation",
         check_scales: bool = False,
+        missing: Missing = None,
     ) -> None:
         self.coords = coords
         self.trend = trend
@@ -71,6 +73,7 @@ class KrigingRegressor(RegressorMixin, BaseEstimator):
         self.method = method
         self.target = target
         self.check_scales = check_scales
+        self.missing = missing
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, response = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
@@ -82,7 +85,8 @@ class KrigingRegressor(RegressorMixin, BaseEstimator):
         while name in table:
             name += "_"
         options: dict[str, Any] = roles | {
-            key: getattr(self, key) for key in ("domain", "covariance", "nugget", "solver", "method", "check_scales")
+            key: getattr(self, key)
+            for key in ("domain", "covariance", "nugget", "solver", "method", "check_scales", "missing")
         }
         self.result_ = fit(f"{name} ~ {trend}", table.assign(**{name: response}), coords=coords, **options)
         return self

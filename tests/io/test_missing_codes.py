@@ -1,5 +1,6 @@
 """Codes for missing values, encodings and the index of a file's rows, through the public calls."""
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,6 +140,25 @@ def test_an_assumed_encoding_is_named_and_a_stated_one_kept(sites, tmp_path):
     for encoding, message in [("utf-8", "not in the encoding 'utf-8'"), ("polish", "encoding must be")]:
         with pytest.raises(kg.InputError, match=message):
             fit(tmp_path / "cp1250.csv", encoding=encoding)
+
+
+def test_a_shapefile_that_states_no_encoding(sites, tmp_path):
+    towns = geopandas.GeoDataFrame(sites.assign(town=["Łódź", "Kraków"] * 20))
+    towns.set_geometry(geopandas.points_from_xy(sites["x"], sites["y"], crs=2180)).to_file(
+        path := tmp_path / "towns.shp", encoding="cp1250"
+    )
+    assert "assumed to be ISO" not in " ".join(str(fit(path, "z ~ town")).split())
+    path.with_suffix(".cpg").unlink()
+    assert "assumed to be ISO" in " ".join(str(fit(path, "z ~ town")).split())
+    model = fit(path, "z ~ town", encoding="cp1250")
+    assert "town[T.Łódź]" in model.coefficients.index
+    pd.testing.assert_frame_equal(model.predict(path), model.predict(towns))
+
+
+def test_text_that_is_copied_in_an_assumed_encoding_is_warned_of(sites, tmp_path):
+    sites.assign(town="Łódź").to_csv(tmp_path / "new.csv", encoding="cp1250")
+    with pytest.warns(kg.KrigletWarning, match="assumed to be Windows-1252"):
+        fit(sites).predict(tmp_path / "new.csv", output=tmp_path / "out.csv")
 
 
 def test_the_commands_take_both_options(sites, tmp_path, monkeypatch):

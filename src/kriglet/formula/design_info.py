@@ -133,7 +133,7 @@ class DesignInfo:
 
     def whole_table(self, source: Any, supplied: Collection[str] = (), labels: Collection[str] = ()) -> pd.DataFrame:
         """New sites with all their columns and their geometry. They need not have those that are `supplied`."""
-        source, needed = open_source(source), [name for name in self.new_columns if name not in supplied]
+        source, needed = open_source(source, self.reading), [name for name in self.new_columns if name not in supplied]
         if has_geometry(source):
             return source
         return self.read(
@@ -141,7 +141,7 @@ class DesignInfo:
         )
 
     def new_sites(self, source: Any, transforms: Transforms) -> NewSites:
-        source = in_system_of_fit(open_source(source), self.coords, self.crs)
+        source = in_system_of_fit(open_source(source, self.reading), self.coords, self.crs)
         table = self.read(source, self.new_columns, optional=self.optional_columns)
         check_grid_crs(source, self.coords, self.crs)
         variance = self.error_variance if self.error_variance in table else None

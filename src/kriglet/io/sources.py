@@ -15,6 +15,7 @@ from kriglet.io.gridded import grid_axes, is_xarray, names_raster
 from kriglet.io.naming import listing, locate_columns
 from kriglet.io.tables.calendars import calendar_of
 from kriglet.io.tables.cells import clean_labels, interpret_text, is_text, refuse_rounded_ids
+from kriglet.io.tables.decoding import IF_LETTERS_LOOK_WRONG
 from kriglet.io.tables.delimited import read_delimited
 from kriglet.io.tables.missing_codes import refuse_undeclared_codes, without_codes
 from kriglet.io.tables.partitions import read_folder
@@ -24,9 +25,10 @@ from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, GEOMETRY_Z, has_geomet
 from kriglet.io.vectors.layers import read_layer, read_parquet
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".prn", ".xyz", ".out", ".gslib", ".gsl", ".geoeas", ".eas", "")
+_SHAPEFILE_NOTE = "kriglet_encoding"
 
 
-def open_source(source: Any) -> Any:
+def open_source(source: Any, reading: Reading = AS_USUAL) -> Any:
     """A file with typed columns as a frame, so that its geometry can be seen. Any other source is left as it is."""
     if not isinstance(source, str | os.PathLike):
         return source
@@ -36,7 +38,23 @@ def open_source(source: Any) -> Any:
             return read_folder(path)
         if path.suffix.lower() in PARQUET:
             return read_parquet(path)
+        if path.suffix.lower() == ".shp":
+            return _read_shapefile(path, reading)
         return read_layer(path, layer) if path.suffix.lower() in LAYERS else source
+
+
+def _read_shapefile(path: Path, reading: Reading) -> pd.DataFrame:
+    """Of the typed formats, only this one may be in any encoding, which a .cpg file beside it should name."""
+    is_stated = any(path.with_suffix(suffix).exists() for suffix in (".cpg", ".CPG"))
+    encoding = reading.encoding or (None if is_stated else reading.encoding_of_fit)
+    frame = read_layer(path, "", encoding=encoding)
+    texts = (column.dropna().astype(str) for _, column in frame.items() if is_text(column))
+    if not (encoding or is_stated or all("".join(column).isascii() for column in texts)):
+        frame.attrs[_SHAPEFILE_NOTE] = (
+            f"{path.name} has no .cpg file, so its encoding was assumed to be ISO 8859-1 unless its table names "
+            f"another. {IF_LETTERS_LOOK_WRONG}"
+        )
+    return frame
 
 
 def as_table(
@@ -52,9 +70,9 @@ def as_table(
 
     A frame keeps its index, and a file's rows are numbered as pandas would. Text that spells numbers becomes numbers,
     except in the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's
-    order. For a text file or workbook, ``attrs["notes"]`` says what had to be assumed.
+    order. Without it, ``attrs["notes"]`` says what had to be assumed of a file.
     """
-    source = open_source(source)
+    source = open_source(source, reading)
     if isinstance(source, str | os.PathLike):
         return _read_file(*split_member(source), columns, optional, labels, keep_others, reading)
     if is_xarray(source):
@@ -62,6 +80,7 @@ def as_table(
 
         source = as_frame(source, columns, optional)
     frame = _as_pandas(source)
+    note = frame.attrs.get(_SHAPEFILE_NOTE)
     if {*GEOMETRY_COLUMNS, GEOMETRY_Z} & set(columns) and has_geometry(frame):
         frame = pd.DataFrame(frame).assign(**point_columns(frame))
     positions = locate_columns(list(frame.columns), columns, optional)
@@ -75,7 +94,9 @@ def as_table(
             column = clean_labels(column) if name in labels else interpret_text(column)
         table[name] = column.array
     if not keep_others:
-        return pd.DataFrame(table, index=frame.index)
+        named = pd.DataFrame(table, index=frame.index)
+        named.attrs = {"notes": [note]} if note else {}
+        return named
     whole = pd.DataFrame(frame).copy()
     names = {position: name for name, position in positions.items()}
     whole.columns = [names.get(i, name) for i, name in enumerate(frame.columns)]
@@ -166,7 +187,7 @@ def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:
 
 def whole_sites(source: Any, coords: Any, reading: Reading) -> Any:
     """A table of sites with all its columns, and with missing values in place of codes in its coordinates."""
-    source = open_source(source)
+    source = open_source(source, reading)
     if is_xarray(source) or (has_geometry(source) and coords is None):
         return source
     names = coordinate_names(coords, source)

@@ -7,6 +7,7 @@ from pathlib import Path
 from kriglet.errors import InputError
 from kriglet.io.tables.reading import Reading
 
+IF_LETTERS_LOOK_WRONG = "If letters look wrong, pass its own, as in encoding='cp1250' (--encoding cp1250)."
 _ADVICE = "Name its encoding, as in encoding='cp1250' (--encoding cp1250), or save it as CSV in UTF-8."
 
 
@@ -30,11 +31,11 @@ def read_as_utf8(path: Path, reading: Reading) -> tuple[bytes, list[str]]:
         raise InputError(f"The file is not plain text. {_ADVICE}")
     content = text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}").encode()
     content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
-    if encoding != "cp1252" or reading.encoding or text.isascii():
+    if encoding != "cp1252" or reading.encoding or reading.encoding_of_fit or text.isascii():
         return content, []
     return content, [
         f"{path.name} is not in UTF-8, so its encoding was assumed to be Windows-1252 (cp1252). "
-        "If letters look wrong, pass its own, as in encoding='cp1250' (--encoding cp1250)."
+        + IF_LETTERS_LOOK_WRONG
     ]
 
 
@@ -42,7 +43,7 @@ def _encoding(content: bytes, reading: Reading) -> str | None:
     import chardet
 
     # A table has too few words to tell code pages apart, so only one is on offer beside Unicode.
-    offered = ["utf-8", "utf-8-sig", "utf-16", (reading.of_fit and reading.of_fit.encoding) or "cp1252"]
+    offered = ["utf-8", "utf-8-sig", "utf-16", reading.encoding_of_fit or "cp1252"]
     return chardet.detect(
         content, include_encodings=offered, max_bytes=len(content) + 1, no_match_encoding=None, compat_names=False
     )["encoding"]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kriglet.errors import InputError
+from kriglet.errors import InputError, KrigletWarning
 from kriglet.io.naming import LINE, file_index, folded, locate_columns
-from kriglet.io.tables.cells import MISSING_MARKS, is_number, proven_decimal_mark
+from kriglet.io.tables.cells import MISSING_MARKS, is_number, is_text, proven_decimal_mark
 from kriglet.io.tables.decoding import read_as_utf8
 from kriglet.io.tables.reading import Reading
 from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
@@ -51,19 +52,24 @@ def read_delimited(
     except InputError as error:
         raise InputError(" ".join([str(error), *notes])) from error
     others = [i for i in range(len(layout.header)) if i not in positions.values()] if keep_others else []
-    as_text = [*others, *(position for name, position in positions.items() if name in labels)]
+    words = _columns_with_words(content, layout)
+    as_text = [*others, *(position for name, position in positions.items() if name in labels or position in words)]
     decimal = _decimal_mark(content, layout)
     body = _parse_body(content, layout, decimal, as_text)
-    # A column that turns out to hold labels is read again, because NA may be one of them.
-    if worded := [i for i in positions.values() if i not in as_text and body[i].hasnans and _has_words(body[i])]:
+    # A column whose first label comes late is read again, because NA may be a label too.
+    if worded := [i for i in positions.values() if i not in as_text and body[i].hasnans and is_text(body[i])]:
         body = _parse_body(content, layout, decimal, [*as_text, *worded])
     table = named_columns(body, layout.header, positions, labels, decimal, keep_others, reading)
-    table.attrs["notes"] += notes
+    if not keep_others:
+        table.attrs["notes"] += notes
+    elif notes:  # Its text is copied to a result that has no summary to say so.
+        warnings.warn(notes[0], KrigletWarning, stacklevel=2)
     return table
 
 
-def _has_words(column: pd.Series) -> bool:
-    return column.dtype.kind not in "biuf"
+def _columns_with_words(content: bytes, layout: _Layout) -> set[int]:
+    sample = islice(_records(content, layout.delimiter, layout.header_line), _SAMPLE_ROWS)
+    return {i for _, cells in sample for i, cell in enumerate(cells) if cell.isalpha() and cell not in MISSING_MARKS}
 
 
 def _records(content: bytes, delimiter: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:

@@ -37,6 +37,10 @@ class Reading:
         by_column = {} if missing is None else missing if isinstance(missing, Mapping) else {_EVERY_COLUMN: missing}
         return cls({folded(name): _as_texts(codes) for name, codes in by_column.items()}, encoding)
 
+    @property
+    def encoding_of_fit(self) -> str | None:
+        return self.of_fit.encoding if self.of_fit else None
+
     def codes(self, column: str) -> tuple[str, ...] | None:
         """None if nothing was said of this column."""
         stated = self._stated(column)

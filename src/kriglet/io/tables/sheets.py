@@ -55,5 +55,5 @@ def named_columns(
                 table[position] = body[position].where(body[position].notna(), "").rename(name)
         table = dict(sorted(table.items()))
     whole = pd.concat(table.values(), axis=1) if table else body[[]]
-    whole.attrs["notes"] = notes
+    whole.attrs = {} if keep_others else {"notes": notes}
     return whole
