@@ -86,7 +86,9 @@ def interpret_text(column: pd.Series, marks: frozenset[str] = frozenset({""}), d
 
 def reinterpreted(table: pd.DataFrame, labels: Collection[str]) -> pd.DataFrame:
     """After rows were dropped. A word in one of them, as in a row of units, had left a column of numbers as text."""
-    texts = [interpret_text(column) for name, column in table.items() if name not in labels and is_text(column)]
+    # The first cell spares a pass over each column of true labels.
+    names = [name for name in table if name not in labels and is_text(table[name]) and len(table)]
+    texts = [interpret_text(table[name]) for name in names if _is_value(str(table[name].iloc[0]))]
     numbers = {column.name: column for column in texts if not is_text(column) and not column.hasnans}
     return table.assign(**numbers) if numbers else table
 
@@ -146,6 +148,10 @@ def _first_non_number(column: pd.Series) -> int:
         for decimal in ".,"
     )
     return int(np.argmax(codes == (min(strays, key=len) or [0])[0]))
+
+
+def _is_value(text: str) -> bool:
+    return is_number(text) or text.lower() in TRUTH
 
 
 def _is_missing(text: str) -> bool:
