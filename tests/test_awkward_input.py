@@ -180,3 +180,10 @@ def test_a_model_without_terms():
     fit = kg.fit("z ~ 0", TABLE, coords=XY, covariance=kg.Matern(1, 0.1, 0.5), nugget=0)
     assert fit.coefficients.empty and "Coefficients" not in str(fit)
     np.testing.assert_allclose(fit.predict(TABLE)["mean"], TABLE["z"], atol=1e-9)
+
+
+@pytest.mark.parametrize("slip", ["clay.", "cl ay", "\uff43\uff4c\uff41\uff59"])
+def test_levels_that_may_be_one_are_pointed_out(slip, fit_fixed):
+    table = TABLE.assign(soil=[slip, *["clay", "sand", "1.1"] * 32, "11", "11", "11"])
+    summary = " ".join(str(fit_fixed("z ~ soil", table)).split())
+    assert f"{slip!r}" in summary and summary.count(" beside ") == 1 and "as different levels" in summary

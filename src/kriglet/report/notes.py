@@ -10,6 +10,7 @@ from kriglet.inference.choice import FEWEST_ROWS
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.report.outliers import outlier_notes
+from kriglet.report.similar_labels import similar_label_notes
 from kriglet.solvers.tapered.taper import Tapered
 
 _AT_BOUND = {
@@ -82,6 +83,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         )
     if process.jitter * process.variance > 0.01 * process.values["nugget"]:
         yield f"A jitter of {process.jitter:g} times the variance was added to the nugget, for numerical stability."
+    yield from similar_label_notes(rows.info)
 
 
 def assumptions(analysis: Analysis) -> Iterator[str]:
