@@ -12,7 +12,7 @@ _SPACING = re.compile(r"(?<!\d)[\s.]|[\s.](?!\d)")
 
 
 def similar_label_notes(info: DesignInfo) -> Iterator[str]:
-    for name, levels in {**info.learned.levels, info.replicate: info.replicate_labels}.items():
+    for name, levels in (*info.learned.levels.items(), (info.replicate, info.replicate_labels)):
         alike: dict[str, list[str]] = {}
         for level in levels:
             if isinstance(level, str):
