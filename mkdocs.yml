@@ -41,6 +41,7 @@ nav:
   - How to:
       - fitting.md
       - input.md
+      - output.md
       - coefficients.md
       - smoothers.md
       - covariances.md

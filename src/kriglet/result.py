@@ -21,6 +21,7 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.formula.design_info import NewSites
 from kriglet.io.gridded import in_form_of
+from kriglet.io.inputs import Input, inputs_of, protecting
 from kriglet.io.naming import plain_index
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
@@ -51,7 +52,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 def _computing(method: _Method) -> _Method:
     @wraps(method)
     def guarded(self: "Fit", *arguments: Any, **options: Any) -> Any:
-        with single_threaded_blas(), blaming_file(self._file), reporting_lack_of_memory():
+        with single_threaded_blas(), blaming_file(self._file), protecting(*self._inputs), reporting_lack_of_memory():
             return method(self, *arguments, **options)
 
     return cast(_Method, guarded)
@@ -60,8 +61,15 @@ def _computing(method: _Method) -> _Method:
 class Fit:
     """A fitted model, from `kriglet.fit` or `kriglet.load`. Print it for the summary."""
 
-    def __init__(self, analysis: Analysis, file: str | os.PathLike[str] | None = None, client: Any = None) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        file: str | os.PathLike[str] | None = None,
+        client: Any = None,
+        inputs: tuple[Input, ...] = (),
+    ) -> None:
         self._analysis, self._file, self._client = analysis, file, client
+        self._inputs = inputs or inputs_of(file)
         self._model, self._estimate = analysis.model, analysis.estimate
 
     @property
@@ -131,6 +139,7 @@ class Fit:
             threshold: Adds `exceedance`, the probability of a value above this one on `scale`.
             output: A file that also gets the result, beside the columns and geometry of `new`. If `new` is a folder
                 of Parquet files, this may be a new folder; only the number of predictions is then returned.
+                ``"project.gpkg:map"`` adds or replaces one layer or sheet. An input is never replaced.
             missing: The codes for a missing value in `new`, as for `kriglet.fit`. The default is those of the fit.
             encoding: That of `new`, if it is a text file. One that is not in Unicode has the fit's by default.
             client: A Dask client. The default is that of the fit, while it is open.
@@ -304,7 +313,7 @@ class Fit:
     def refit_smoothed(self, *, check_scales: bool = False) -> "Fit":
         """Fit `smoothed_formula` to the same rows, for prediction. Its intervals take the smoothing as known."""
         with self._on_cluster(None):
-            return Fit(refit_smoothed(self._analysis, check_scales), client=self._client)
+            return Fit(refit_smoothed(self._analysis, check_scales), client=self._client, inputs=self._inputs)
 
     @_computing
     def infill_path(
@@ -363,7 +372,8 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""
-        write_model(self._analysis, path)
+        with protecting(*self._inputs):
+            write_model(self._analysis, path)
 
     def __repr__(self) -> str:
         return str(Summary.of(self._analysis))
@@ -385,7 +395,7 @@ class Fit:
         reading = replace(Reading.of(missing, encoding), of_fit=info.reading.of_fit)
         model = replace(self._model, observations=replace(observations, info=replace(info, reading=reading)))
         vars(model).update(vars(self._model) | vars(model))  # What the model has cached, such as its solver, holds.
-        return Fit(replace(self._analysis, model=model), self._file, self._client)
+        return Fit(replace(self._analysis, model=model), self._file, self._client, self._inputs)
 
     def _sites(self, new: Any) -> NewSites:
         return self._model.observations.info.new_sites(new, smoothers(self._model.specification.domain))

@@ -124,7 +124,9 @@ def test_the_command_line_with_layers(plain, tmp_path, monkeypatch):
     plain.save("plain")
     assert "layers 'wells' and 'parcels'" in run("fit all.gpkg z~w").stderr
     assert run("fit all.gpkg:wells z~w --smoothness 0.5 --no-check-scales --save model").exit_code == 0
-    assert "as in all.gpkg:map" in run("predict model all.gpkg:parcels -o all.gpkg").stderr
+    assert "is an input" in run("predict model all.gpkg:parcels -o all.gpkg").stderr
+    assert run("predict model all.gpkg:parcels -o all.gpkg:map").exit_code == 0
+    assert [len(gpd.read_file("all.gpkg", layer=name)) for name in ("wells", "parcels", "map")] == [len(POINTS), 9, 9]
     assert "centroids" in run("predict model all.gpkg:parcels -o out.csv").stderr
     np.testing.assert_allclose(pd.read_csv("out.csv")["geometry.x"], TABLE["x"][:9])
     assert "needs a known reference system" in run("predict plain sites.csv -o out.geojson").stderr

@@ -13,11 +13,10 @@ if TYPE_CHECKING:
 def check_output(output: str | None, *inputs: str | None, is_table: bool = False) -> None:
     """Refuse an output before the work, not after it."""
     from kriglet.io.exports import check_table_writable
-    from kriglet.io.writing import check_writable, refuse_to_overwrite
+    from kriglet.io.writing import check_writable
 
     if output is not None:
-        (check_table_writable if is_table else check_writable)(output)
-        refuse_to_overwrite(output, *inputs)
+        (check_table_writable if is_table else check_writable)(output, *inputs)
 
 
 def load_model(path: str, options: dict[str, Any]) -> "kg.Fit":

@@ -28,7 +28,7 @@ def simulate(
     """
     from kriglet.maps.prediction_files import write_predictions
 
-    check_output(output, model, new_sites, is_table=True)
+    check_output(output, model, new_sites, *covariates.values(), is_table=True)
     fit = load_model(model, options)
     sites = read_sites(fit, new_sites, covariates, constants, crs)
     draws = fit.simulate(sites, **options)
@@ -71,7 +71,7 @@ def average(
         raise kg.InputError(
             "Give NEW_SITES. Only --over can do without, if the polygons hold all that the model needs."
         )
-    check_output(output, model, new_sites, over, is_table=True)
+    check_output(output, model, new_sites, over, *covariates.values(), is_table=True)
     fit, polygons = load_model(model, options), open_source(over)
     if over is not None and not has_geometry(polygons):
         raise kg.InputError(f"{over} has no polygons. Use GeoJSON, GeoPackage, GeoParquet or a shapefile.")

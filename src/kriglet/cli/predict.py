@@ -65,7 +65,7 @@ def _predict_table(
         count = kg.load(model).predict(new_sites, output=output, **options)
         click.echo(f"Wrote {count:,} predictions to the folder {output}.", err=True)
         return
-    check_output(output, model, new_sites, is_table=True)
+    check_output(output, model, new_sites, *covariates.values(), is_table=True)
     fit = load_model(model, options)
     table = read_sites(fit, new_sites, covariates, constants, crs)
     predicted = fit.predict(table, **options)

@@ -30,6 +30,6 @@ def sample(
 
     if not covariates:
         raise kg.InputError("Name a raster to sample, as in --covariate elev=dem.tif.")
-    check_output(output, sites, is_table=True)
+    check_output(output, sites, *covariates.values(), is_table=True)
     table = whole_sites(sites, options["coords"], Reading.of(missing, encoding))
     write_table(kg.sample_rasters(table, covariates, **options), output)

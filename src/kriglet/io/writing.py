@@ -41,9 +41,6 @@ def check_writable(path: str | os.PathLike[str], *inputs: object, is_folder: boo
         _check_members_are_spared(target, member)
 
 
-refuse_to_overwrite = check_writable
-
-
 def _check_input_is_spared(path: str | os.PathLike[str], source: Input) -> None:
     target, member = split_member(path)
     if source.path.is_dir():

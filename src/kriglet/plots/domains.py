@@ -6,7 +6,7 @@ import numpy as np
 from scipy import spatial
 
 from kriglet.arrays import Floats
-from kriglet.domains.lattice.contiguity import Areas
+from kriglet.domains.lattice.areas import Areas
 from kriglet.domains.layout import extent
 from kriglet.plots.domain_charts import SurfaceChart
 from kriglet.plots.drawing import GREY

@@ -18,6 +18,7 @@ from kriglet.domains.geometry.features import Features
 from kriglet.domains.geometry.space import Space, could_be_degrees
 from kriglet.errors import InputError, check_choice
 from kriglet.io.axes import names_degrees
+from kriglet.io.inputs import Input
 from kriglet.io.naming import listing
 
 Boundary = Literal["neumann", "dirichlet"]
@@ -65,6 +66,9 @@ class Options:
 
 
 class ElementDomain(ABC):
+    inputs: tuple[Input, ...] = ()
+    """The files that it was read from."""
+
     def __init__(self, shape: Shape, options: Options, presumes_degrees: bool = False) -> None:
         if options.boundary == "dirichlet" and not shape.has_boundary:
             raise InputError("boundary='dirichlet' needs a boundary, and this domain has none.")

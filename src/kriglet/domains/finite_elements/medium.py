@@ -12,6 +12,7 @@ from kriglet.domains.finite_elements.element_domain import ElementDomain
 from kriglet.domains.finite_elements.elements import Elements
 from kriglet.domains.finite_elements.tabulated import Tabulated
 from kriglet.errors import InputError
+from kriglet.io.inputs import Input
 
 Coefficient = Callable[[Floats], ArrayLike] | ArrayLike | None
 _LARGEST = 1e50  # the operator multiplies several such numbers
@@ -39,6 +40,10 @@ class Medium:
             raise InputError(f"A Medium is made from a Mesh or a Network; got {self.domain!r}.")
         if self.domain.geographic and not (self.is_uniform or self.domain.presumes_degrees):
             raise InputError("kappa and diffusion need projected coordinates, not longitude and latitude.")
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.domain.inputs
 
     @property
     def is_uniform(self) -> bool:

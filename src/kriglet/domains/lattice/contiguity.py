@@ -6,7 +6,6 @@ import numpy as np
 
 from kriglet.arrays import Integers, Mask
 from kriglet.domains.geometry.topology import weld
-from kriglet.domains.lattice.areas import Areas as Areas
 from kriglet.domains.layout import extent
 
 Rule = Literal["queen", "rook"]

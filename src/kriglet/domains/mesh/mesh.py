@@ -15,6 +15,7 @@ from kriglet.domains.mesh.region import Region
 from kriglet.domains.mesh.regular_shapes import Globe, Interval
 from kriglet.domains.mesh.triangulation import Triangulation
 from kriglet.errors import InputError
+from kriglet.io.inputs import inputs_of
 
 
 class Mesh(ElementDomain):
@@ -40,7 +41,9 @@ class Mesh(ElementDomain):
     @classmethod
     def read(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """The triangles in any file that meshio reads, such as PLY, OBJ, STL, VTK or Gmsh. Options as for `Mesh`."""
-        return cls(*read_triangles(path), **options)
+        mesh = cls(*read_triangles(path), **options)
+        mesh.inputs = inputs_of(path)
+        return mesh
 
     @classmethod
     def interval(
@@ -82,7 +85,9 @@ class Mesh(ElementDomain):
                 rings += polygon
                 is_hole += [is_cut] + [not is_cut] * (len(polygon) - 1)
         region, presumes_degrees = shape_as_stated(partial(Region, rings, is_hole), geographic, stating)
-        return cls._of(region, Options(boundary, resolution, tolerance), presumes_degrees)
+        mesh = cls._of(region, Options(boundary, resolution, tolerance), presumes_degrees)
+        mesh.inputs = inputs_of(outline, *sources)
+        return mesh
 
     @classmethod
     def sphere(cls, *, resolution: float | None = None) -> Self:

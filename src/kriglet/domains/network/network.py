@@ -16,6 +16,7 @@ from kriglet.domains.geometry.topology import distinct_edges, pieces, weld
 from kriglet.domains.layout import extent
 from kriglet.domains.network.linear_referencing import Course
 from kriglet.errors import InputError
+from kriglet.io.inputs import inputs_of
 
 # As fractions of the extent.
 _SAME_VERTEX = 1e-9
@@ -43,6 +44,7 @@ class Network(ElementDomain):
         build = partial(_Lines, features.lines() if features else lines)
         shape, presumes_degrees = shape_as_stated(build, geographic, features)
         super().__init__(shape, Options(boundary, resolution, tolerance), presumes_degrees)
+        self.inputs = inputs_of(lines)
 
     @staticmethod
     def _shape_from_state(state: Mapping[str, Any]) -> Shape:

@@ -1,8 +1,6 @@
-"""Reading and writing spreadsheets."""
+"""Reading spreadsheets."""
 
 import datetime
-import io
-import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -18,7 +16,6 @@ from kriglet.io.tables.missing_codes import without_codes
 from kriglet.io.tables.reading import Reading
 from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
 
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_576, 16_384, 32_767
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 
 
@@ -58,36 +55,6 @@ def read_workbook(
             refuse_rounded_ids(column[column.map(type).isin([float])].astype(float))
         body[position] = _spelt(column) if name in labels else _numbers_or_text(column, decimal)
     return named_columns(body, header, positions, labels, decimal, keep_others, reading)
-
-
-def workbook_bytes(frame: pd.DataFrame) -> bytes:
-    """One sheet, in which text is always stored as text, and so never runs as a formula."""
-    import xlsxwriter
-
-    if len(frame) >= _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
-        raise InputError(f"A sheet cannot hold {len(frame):,} rows of {frame.shape[1]:,} columns. Use CSV or Parquet.")
-    content = io.BytesIO()
-    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        sheet = book.add_worksheet()
-        day, moment = (book.add_format({"num_format": each}) for each in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
-        sheet.freeze_panes(1, 0)
-        sheet.set_column(0, frame.shape[1] - 1, 18)  # or dates show as ####
-        for position, (name, column) in enumerate(frame.items()):
-            for row, cell in enumerate([str(name), *column.astype(object).where(column.notna(), "").tolist()]):
-                if isinstance(cell, int | float) and math.isfinite(cell) and not _is_long_code(cell):
-                    sheet.write(row, position, cell)
-                elif isinstance(cell, datetime.date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
-                    sheet.write_datetime(row, position, cell, moment if isinstance(cell, datetime.datetime) else day)
-                elif len(text := str(cell)) > _LONGEST_TEXT:
-                    raise InputError(f"Column {name!r} has text that is too long for a sheet. Use CSV or Parquet.")
-                elif text:
-                    sheet.write_string(row, position, text)
-    return content.getvalue()
-
-
-def _is_long_code(number: float) -> bool:
-    """A spreadsheet would round an integer of more than 15 digits."""
-    return isinstance(number, int) and abs(number) >= 10**15
 
 
 def _sheets(book: Any, wanted: str, with_merges: bool) -> Iterator[Any]:
