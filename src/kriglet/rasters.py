@@ -21,7 +21,13 @@ def read_raster(source: str | os.PathLike[str]) -> "xr.DataArray":
 
 
 def sample_rasters(
-    sites: Any, rasters: Mapping[str, Any], *, coords: Sequence[str] | None = None, crs: Any = None
+    sites: Any,
+    rasters: Mapping[str, Any],
+    *,
+    coords: Sequence[str] | None = None,
+    crs: Any = None,
+    missing: "Missing" = None,
+    encoding: str | None = None,
 ) -> Any:
     """The table with a new column for each raster: the value of the cell that holds the site, or NaN.
 
@@ -31,10 +37,19 @@ def sample_rasters(
         coords: The two coordinate columns. A GeoDataFrame's points are the default.
         crs: The reference system of those columns. The default is the geometry's, WGS 84 for columns named as
             longitude and latitude, and otherwise that of the rasters.
+        missing: The codes for a missing coordinate, as for `kriglet.fit`.
+        encoding: That of `sites`, if it is a text file.
     """
+    from kriglet.io.gridded import is_xarray
+    from kriglet.io.naming import plain_index
     from kriglet.io.rasters.sampling import sample_rasters
+    from kriglet.io.sources import whole_sites
+    from kriglet.io.tables.reading import Reading
 
-    return sample_rasters(sites, rasters, coords, crs)
+    if is_xarray(sites):
+        return sample_rasters(sites, rasters, coords, crs)
+    table = sample_rasters(whole_sites(sites, coords, Reading.of(missing, encoding)), rasters, coords, crs)
+    return table.set_axis(plain_index(table.index))
 
 
 def fill(

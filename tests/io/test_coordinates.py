@@ -61,3 +61,8 @@ def test_a_z_value_is_used_or_asked_about(sites):
         found = kg.fit(formula, points(z)[5:], coords=coords, **KNOWN).predict(points(z)[:5].to_crs(3857))
         plain = kg.fit(formula.replace("geometry.z", "h"), sites[5:], coords=list(columns), **KNOWN)
         pd.testing.assert_frame_equal(found, plain.predict(sites[:5]), rtol=1e-3)
+
+
+def test_a_domain_in_grads_is_refused():
+    with pytest.raises(kg.InputError, match="another unit than degrees"):
+        kg.Network(geopandas.GeoSeries.from_wkt(["LINESTRING (0 52, 0 53)"], crs=4807))

@@ -4,6 +4,7 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from click.testing import CliRunner
 
 import kriglet as kg
@@ -179,3 +180,15 @@ def test_the_commands_take_both_options(sites, tmp_path, monkeypatch):
         in run("average model sites.csv --by region --missing elev=-9999 --missing region=NA").output
     )
     assert " NA " in run("average model sites.csv --by region").output
+
+
+def test_sampled_sites_take_both_arguments_and_are_indexed_as_by_pandas(sites, tmp_path):
+    raster = {"height": xr.DataArray([[1.0, 2], [1, 2]], {"y": [0.25, 0.75], "x": [0.25, 0.75]})}
+    sites.loc[0, "x"] = -9999
+    sites.assign(town="Łódź").to_csv(path := tmp_path / "sites.csv", encoding="cp1250", index=False)
+    with pytest.raises(kg.InputError, match="'x' has -9999 in line 2"):
+        kg.sample_rasters(path, raster, coords=("x", "y"), encoding="cp1250")
+    with pytest.warns(kg.KrigletWarning, match="no value at line 2"):
+        found = kg.sample_rasters(path, raster, coords=("x", "y"), missing=-9999, encoding="cp1250")
+    pd.testing.assert_index_equal(found.index, sites.index)
+    assert set(found["town"]) == {"Łódź"} and found["height"][1:].tolist() == (1 + (sites["x"][1:] > 0.5)).tolist()

@@ -36,8 +36,10 @@ def read_sites(
     if clashing := [name for name in constants if name in table]:
         raise kg.InputError(f"{path} has a column {clashing[0]!r}, so it cannot also be a constant.")
     if covariates:
-        located: dict[str, Any] = {} if has_geometry(table) else {"coords": info.coords[:2], "crs": crs or info.crs}
-        table = kg.sample_rasters(table, covariates, **located)
+        from kriglet.io.rasters.sampling import sample_rasters
+
+        located = (None, None) if has_geometry(table) else (info.coords[:2], crs or info.crs)
+        table = sample_rasters(table, covariates, *located)
     return table.assign(**constants)
 
 

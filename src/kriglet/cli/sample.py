@@ -25,6 +25,7 @@ def sample(
       kriglet sample stations.csv --coords lon lat --covariate elev=dem.tif --output with_elev.csv
     """
     from kriglet.io.exports import write_table
+    from kriglet.io.rasters.sampling import sample_rasters
     from kriglet.io.sources import whole_sites
     from kriglet.io.tables.reading import Reading
 
@@ -32,4 +33,4 @@ def sample(
         raise kg.InputError("Name a raster to sample, as in --covariate elev=dem.tif.")
     check_output(output, sites, *covariates.values(), is_table=True)
     table = whole_sites(sites, options["coords"], Reading.of(missing, encoding))
-    write_table(kg.sample_rasters(table, covariates, **options), output)
+    write_table(sample_rasters(table, covariates, **options), output)

@@ -19,7 +19,7 @@ from kriglet.errors import InputError
 from kriglet.extras import require_extra
 from kriglet.io.file_names import LAYERS, split_member
 from kriglet.io.sources import reported_reading
-from kriglet.io.vectors.geometry import has_geometry
+from kriglet.io.vectors.geometry import degrees_per_unit, has_geometry
 from kriglet.io.vectors.layers import read_layer
 
 _STATED_SYSTEM = re.compile(rb'"crs"\s*:\s*\{[^}]*')
@@ -93,6 +93,10 @@ def read_features(source: Any) -> Features:
     shapes = getattr(source, "geometry", source)
     shapes = shapes if isinstance(shapes, list | tuple | np.ndarray | pd.Series) else [shapes]
     crs = getattr(source, "crs", None)
+    if crs and degrees_per_unit(crs) != 1:
+        raise InputError(
+            f"{crs.name!r} measures angles in another unit than degrees. Convert it, as with to_crs(4326)."
+        )
     geometries = np.fromiter(map(_as_shape, shapes, range(len(shapes))), object)
     return Features(geometries, properties, None if crs is None else bool(crs.is_geographic))
 
