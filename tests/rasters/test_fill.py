@@ -144,3 +144,13 @@ def test_an_undeclared_code_is_refused_until_it_is_named(tmp_path):
     with pytest.raises(kg.InputError, match=r"missing=\[-9999\]"):
         kg.fill(coded)
     xr.testing.assert_equal(kg.fill(coded, missing=-9999), kg.fill(write_tiff(tmp_path / "b.tif", image, AREA)))
+
+
+def test_the_command_takes_a_code_as_missing_or_as_real(tmp_path):
+    image = field(6, 6)[0]
+    image[0, 0], image[3, 3] = -9999, np.nan
+    command = ["fill", str(write_tiff(tmp_path / "a.tif", image, AREA)), "-o", str(tmp_path / "b.tif")]
+    assert CliRunner().invoke(main, command).exit_code == 2
+    for code, is_kept in (("-9999", False), ("", True)):
+        assert CliRunner().invoke(main, [*command, "--missing", code]).exit_code == 0
+        assert (kg.read_raster(f"{tmp_path}/b.tif:filled")[0, 0] == -9999) == is_kept

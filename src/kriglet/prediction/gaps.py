@@ -20,6 +20,7 @@ from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model, Specification
 from kriglet.inference.refinement import fit_model
+from kriglet.io.tables.reading import Reading
 from kriglet.prediction.table import Predictor
 from kriglet.runtime.threads import spans
 
@@ -75,7 +76,9 @@ def _with_trend(pixels: pd.DataFrame, gap_times: Floats, geographic: bool) -> Ob
         terms.append("C(time)")  # whole images are often warmer or brighter than their neighbours
     elif len(times) > 2:
         terms.append("time")
-    read = partial(read_observations, source=pixels, coords=("x", "y"), time="time" if len(times) > 1 else None)
+    time = "time" if len(times) > 1 else None
+    # The caller has already taken the codes for missing values out of the image, so every number here is real.
+    read = partial(read_observations, source=pixels, coords=("x", "y"), time=time, reading=Reading.of([], None))
     if terms and len(pixels) >= _FEWEST_FOR_TREND * len(terms):
         with suppress(InputError):  # The pixels lie on a slanting line, or the trend leaves nothing to krige.
             return read(f"value ~ {' + '.join(terms)}")
