@@ -41,6 +41,7 @@ nav:
   - How to:
       - fitting.md
       - input.md
+      - formulas.md
       - output.md
       - coefficients.md
       - smoothers.md

@@ -20,7 +20,7 @@ from kriglet.io.gridded import check_grid_crs
 from kriglet.io.naming import describe_rows, listing, suggestion
 from kriglet.io.sources import as_table, open_source
 from kriglet.io.tables.cells import MISSING_MARKS, as_numbers, reinterpreted
-from kriglet.io.tables.levels import Level, level_codes
+from kriglet.io.tables.levels import Level, level_codes, respelt
 from kriglet.io.tables.missing_codes import refuse_undeclared_codes
 from kriglet.io.tables.reading import AS_USUAL, Reading
 from kriglet.io.tables.times import as_times
@@ -146,7 +146,8 @@ class DesignInfo:
         check_grid_crs(source, self.coords, self.crs)
         variance = self.error_variance if self.error_variance in table else None
         complete = table[list(distinct_names(*self.new_columns, variance))].notna().to_numpy().all(axis=1)
-        kept = table[complete].reindex(columns=[*self.new_columns, *self.optional_columns])
+        kept = respelt(table[complete], self.learned.spellings)
+        kept = kept.reindex(columns=[*self.new_columns, *self.optional_columns])
         kept = kept if complete.all() else reinterpreted(kept, self.label_columns)
         refuse_undeclared_codes(kept, self.label_columns, self.reading, self.usual)
         features = self.features(kept)

@@ -126,6 +126,8 @@ def read_observations(
     rows = replace(locate_rows(table, axes, replicate, replicate_labels, areas), time=times, geographic=geographic)
     evaluator = Evaluator(table, rows, transforms, Learned(), fitting=True)
     response, design = _checked_arrays(parsed, evaluator)
+    if replicate:
+        evaluator.learned.note_spellings(table[replicate], replicate_labels)
 
     info = DesignInfo(
         formula=formula,

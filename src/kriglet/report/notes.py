@@ -9,6 +9,7 @@ from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.inference.choice import FEWEST_ROWS
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.smooth_residuals import are_too_smooth
+from kriglet.io.naming import listing
 from kriglet.report.outliers import outlier_notes
 from kriglet.report.similar_labels import similar_label_notes
 from kriglet.solvers.tapered.taper import Tapered
@@ -44,6 +45,9 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         )
     yield from analysis.model.observations.notes
     yield from outlier_notes(analysis)
+    for column, merged in analysis.model.observations.info.learned.spellings.items():
+        pairs = listing(f"{label!r} as {level!r}" for label, level in merged.items())
+        yield f"Labels in {column} that differ only in how they are written were merged, by taking {pairs}."
     if are_too_smooth(analysis.model, estimate):
         yield (
             "The residuals are smoother than this autoregression allows, so the intervals may be far too narrow "

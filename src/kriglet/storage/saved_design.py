@@ -60,8 +60,6 @@ def _checked_design(state: Any, arrays: Mapping[str, np.ndarray], transforms: Tr
     labels = _checked_levels(state["replicate_labels"])
     if bool(labels) != bool(replicate):
         raise ValueError("the replicates and their labels disagree")
-    if not {"truth_values", "spellings"} & set(state):
-        state = {**state, "truth_values": [], "spellings": {}}
     truth_values, spellings = state["truth_values"], state["spellings"]
     if not (isinstance(truth_values, list) and all(isinstance(text, str) for text in truth_values)):
         raise ValueError("its truth values are not named")

@@ -39,6 +39,7 @@ from kriglet.state import pack, unpack
 from kriglet.storage.archive import read_archive, read_document, write_archive
 from kriglet.storage.saved_checks import check_observations, check_parts
 from kriglet.storage.saved_design import design_from_state, design_state
+from kriglet.storage.version_1_formula import with_formula_as_fitted
 from kriglet.version import __version__
 
 FORMAT, VERSION = "kriglet model", 1
@@ -83,7 +84,9 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
             raise ValueError("it is another kind of file")
         if document["version"] == VERSION:
             document, arrays = read_archive(path)
-            info = design_from_state(document["recipe"], arrays, smoothers(None))  # it needs only their names
+            functions = smoothers(None)  # Only their names are needed.
+            document = with_formula_as_fitted(document, arrays, functions)
+            info = design_from_state(document["recipe"], arrays, functions)
             return _analysis(info, unpack(document["content"], arrays))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
