@@ -30,7 +30,7 @@ def test_repeated_sites_share_the_field(solver):
 
 def test_exact_copies_of_rows_are_dropped_and_counted():
     fit = kg.fit("z ~ w", pd.concat([TABLE, TABLE[:10]]), coords=XY)
-    assert fit.n == 100 and "10 dropped as exact copies" in str(fit)
+    assert fit.n == 100 and "10 dropped as copies" in str(fit)
     assert fit.loglik == pytest.approx(kg.fit("z ~ w", TABLE, coords=XY).loglik)
 
 

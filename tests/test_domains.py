@@ -73,7 +73,8 @@ def test_a_fit_is_checked_compared_plotted_and_saved(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_draws_averages_and_folds_agree_with_kriging(name):
+def test_draws_averages_and_folds_agree_with_kriging(name, monkeypatch):
+    monkeypatch.setattr("kriglet.prediction.validation._can_afford_refits", lambda model: False)
     fit, new = fitted(name), table_for(name)[70:]
     predicted, drawn = fit.predict(new), fit.simulate(new, 3000, seed=0)
     assert (abs(drawn.mean(axis=1) - predicted["mean"]) < 0.08 * predicted["se"]).all()

@@ -71,7 +71,7 @@ def accuracy(validation: CrossValidation) -> str:
         f"Each of {len(table):,} rows was predicted from other rows, by {holding_out(validation)} cross-validation. "
         f"The typical miss (RMSE) is {significant(scores['rmse'])}, against a standard deviation of "
         f"{significant(table['observed'].std())} in {table.attrs['scale']}, and the 95% intervals hold "
-        f"{scores['coverage']:.1%} of the values."
+        f"{scores['coverage']:.1%} of the values. {validation.refitted}"
     )
 
 

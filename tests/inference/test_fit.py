@@ -70,8 +70,9 @@ def test_lines_and_solids(dimension):
     table = naive.survey(80, dimension=dimension)
     sites = table.iloc[:, :dimension]
     fit = kg.fit("z ~ w", table, coords=list(sites))
-    *shape, nugget = fit.parameters["estimate"][:4]
-    covariance = naive.matern(sites, sites, *shape) + nugget * np.eye(80)
+    found = fit.parameters["estimate"]
+    sites = sites / [1, 1, found["vertical_ratio"]] if dimension == 3 else sites
+    covariance = naive.matern(sites, sites, *found[:3]) + found["nugget"] * np.eye(80)
     assert fit.loglik == pytest.approx(naive.gls(covariance, naive.design_of(table, "w"), table["z"])[2], abs=1e-5)
 
 

@@ -11,7 +11,8 @@ FIXED = {"covariance": kg.Matern(1, 0.15, 1.0), "nugget": 0.1, "check_scales": F
 
 
 @pytest.mark.parametrize("options", [{}, {"folds": 3}, {"folds": 3, "hold_out": "blocks"}], ids=str)
-def test_each_fold_is_kriged_from_the_rest(case, options):
+def test_each_fold_is_kriged_from_the_rest(case, options, monkeypatch):
+    monkeypatch.setattr("kriglet.prediction.validation._MOST_ROWS_TO_ESTIMATE", 0)
     found, data = case.fit.cross_validate(**options).predictions, case.data
     assert found.index.equals(data.index) and found["observed"].equals(data["z"])
     for fold in range(3):
@@ -105,3 +106,22 @@ def test_scores_follow_their_definitions():
     ):
         with pytest.raises(kg.InputError, match=cause):
             kg.score(*arguments)
+
+
+def test_each_fold_chooses_its_covariance_as_a_fit_to_the_rest_would(tmp_path):
+    table = naive.survey(130).assign(y=lambda rows: rows["y"] / 4)
+    kg.fit("z ~ w", table, coords=XY, check_scales=False).save(tmp_path / "model")
+    found = kg.load(tmp_path / "model").cross_validate(table.index % 2)
+    expected = kg.fit("z ~ w", table[1::2], coords=XY, check_scales=False).predict(table[::2])
+    np.testing.assert_allclose(found.predictions[["mean", "se"]][::2], expected[["mean", "se"]], atol=1e-3)
+    assert "chosen and estimated again without each fold" in repr(found)
+
+
+def test_a_row_left_out_has_no_say_in_its_own_prediction():
+    table = naive.survey(50)
+    before, after = (
+        kg.fit("z ~ w", rows, coords=XY, covariance=kg.Matern(smoothness=1), check_scales=False).cross_validate()
+        for rows in (table, table.assign(z=table["z"] + 3 * (table.index == 9)))
+    )
+    np.testing.assert_allclose(*(each.predictions.loc[9, ["mean", "se"]] for each in (before, after)), rtol=1e-4)
+    assert "each of 10 batches" in before.refitted and before.folds == 50

@@ -10,16 +10,12 @@ from kriglet.confounding.finding import Effect, Finding, quoted_coefficients
 from kriglet.confounding.scale_check import check_scales
 from kriglet.confounding.size_limits import check_size_of_fit, check_size_of_scale_check
 from kriglet.confounding.time_slices import snapshots_of
-from kriglet.covariances.matern import Matern
 from kriglet.inference import intervals as inference
-from kriglet.inference.chance_field import without_chance_field
-from kriglet.inference.choice import Candidate, choose_covariance
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
-from kriglet.inference.persistence import Persistence, coefficient_inflation
-from kriglet.inference.refinement import fit_after_pilot, fit_model
-from kriglet.inference.repeated_rows import without_copied_rows
+from kriglet.inference.persistence import coefficient_inflation
+from kriglet.inference.procedure import fit_as_specified
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,28 +41,21 @@ def analyse(
     nugget: float | None = None,
 ) -> Analysis:
     """With `choose`, the model's covariance is only the simplest of those to choose from, with that `nugget`."""
-    solver, pilot = model.specification.solver, model.pilot
-    check_size_of_fit(pilot)
+    check_size_of_fit(pilot := model.pilot)
     check_feasible(pilot)
     if check:
         check_size_of_scale_check(pilot)
-    model, may_persist = without_copied_rows(pilot), try_persistent and pilot is model
-    best = Candidate(*fit_model(model))
-    tried: dict[str, float] = {}
-    persistence = None if model.specification.persistent else Persistence.of(best.model, best.estimate)
     if choose:
-        addable = may_persist and persistence is not None and model.stations.can_persist(best.model.system)
-        best, tried = choose_covariance(best, Matern() if addable else None, nugget)
-        if best.model.specification.persistent:
-            persistence = None
-    model, estimate = best.model, without_chance_field(best.model, best.estimate)
-    final_model, final = fit_after_pilot(model, estimate, solver)
+        chosen = {"covariance": True, "nugget": nugget != model.specification.nugget, "persistent": try_persistent}
+        model = model.changed(chosen=tuple(name for name, is_chosen in chosen.items() if is_chosen))
+    fitted = fit_as_specified(model if choose else model.changed(chosen=()))
+    model, estimate, persistence = fitted.pilot.model, fitted.pilot.estimate, fitted.persistence
     # Persistence that the default found but did not model is allowed for in the intervals, in a simpler way.
     unmodelled = persistence if choose and try_persistent else None
     inflation = coefficient_inflation(model, estimate, unmodelled) if unmodelled else 1.0
 
     observations = model.observations
-    names, rows = observations.info.column_names, len(observations.response)
+    names = observations.info.column_names
 
     findings, reasons = {}, dict.fromkeys(range(len(names)), "the check was turned off")
     if check:
@@ -79,15 +68,18 @@ def analyse(
     named = {names[j]: finding for j, finding in findings.items()}
 
     joint = {t.name: t.columns for t in observations.info.terms if len(t.columns) > 1 or t.kind == "factor"}
+    final, design = fitted.estimate, fitted.model.observations.design
     return Analysis(
-        model=final_model,
-        estimate=final,
-        tried=tried,
+        model=fitted.model,
+        estimate=fitted.estimate,
+        tried=fitted.tried,
         persistence="allowed for" if unmodelled else "ignored" if persistence else None,
         effect=effect,
         findings=named,
         not_checked={names[j]: reasons[j] for j in sorted(reasons)},
-        coefficients=quoted_coefficients(inference.coefficient_table(final, names, rows, inflation), named, effect),
+        coefficients=quoted_coefficients(
+            inference.coefficient_table(final, names, len(design), inflation), named, effect
+        ),
         parameters=inference.parameter_table(final, model.nodes),
-        tests=inference.joint_tests(final, joint, rows),
+        tests=inference.joint_tests(final, joint, design),
     )

@@ -11,10 +11,11 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.eligibility import reasons_not_to_check
 from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
+from kriglet.inference.axis_scales import with_vertical_ratio
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, estimate
 from kriglet.inference.intervals import LEVEL, coefficient_table, parameter_table
 from kriglet.inference.likelihood import Regression
-from kriglet.inference.model import Model
+from kriglet.inference.model import Model, Specification
 
 ASSUMPTIONS = {
     "OLS": "Nothing unmeasured varies with the covariate, and the errors are independent.",
@@ -94,10 +95,9 @@ def _for_covariates(model: Model) -> Model:
     """One Matérn with a nugget and a constant mean, on the same sites."""
     ones, observations = np.ones((model.regression.rows, 1)), model.observations
     domain = model.nodes.for_covariates() if model.nodes else model.specification.domain
-    return Model(
-        replace(model.specification, domain=domain, covariance=Matern(), nugget=None, method="reml", persistent=None),
-        replace(observations, design=ones, error_variance=np.zeros(len(ones))),
-    ).pilot
+    plain = Specification(domain, Matern(), None, model.specification.solver, "reml")
+    rows = replace(observations, design=ones, error_variance=np.zeros(len(ones)))
+    return with_vertical_ratio(Model(plain, rows).pilot)
 
 
 def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:

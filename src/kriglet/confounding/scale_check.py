@@ -16,6 +16,7 @@ from kriglet.confounding.other_terms import extended, take_out, typical_slopes
 from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
+from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.likelihood import Regression
 from kriglet.inference.model import Model
@@ -37,7 +38,7 @@ def check_scales(
     """Check those columns of the design that have spatial structure. `process` is the ordinary model's error."""
     system, design, response = model.system, model.observations.design, model.observations.response
     heat = heat_on(model.specification.domain, model.sites)
-    flat = heat.chart(model.sites)
+    flat = scaled(heat.chart(model.sites), model.specification.axis_scales)
     ladder = heat.ladder(flat[snapshots.densest.rows[:, 0]])
     bands, first_accurate = split_covariates(heat.for_covariates(snapshots), heat, flat, design, covariates, ladder)
     if not bands:

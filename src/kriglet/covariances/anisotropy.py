@@ -5,7 +5,7 @@ ratio and an angle, these are regular where there is no anisotropy.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import linalg
@@ -43,6 +43,12 @@ def ratio_and_angle(values: Mapping[str, float]) -> tuple[float, float]:
     return math.exp(math.hypot(axes, diagonals)), (90 - math.degrees(math.atan2(diagonals, axes)) / 2) % 180
 
 
-def stretches(ratio: float, angle: float, vertical: float) -> dict[str, float]:
+def stretches_of_scales(scales: Sequence[float]) -> dict[str, float]:
+    """The stretches of a field that is isotropic once each axis is multiplied by its scale."""
+    first, second, third = (*scales, 1.0, 1.0)[:3]
+    return {"stretch_axes": second / first, "stretch_diagonals": 1.0, VERTICAL: 1 / third}
+
+
+def stretches(ratio: float, angle: float, vertical: float | None) -> dict[str, float | None]:
     doubled = math.radians(2 * (90 - angle))
     return dict(zip(_GENERATORS, (ratio ** math.cos(doubled), ratio ** math.sin(doubled), vertical), strict=True))

@@ -31,17 +31,18 @@ class Anisotropy:
     """A known anisotropy.
 
     `ratio` is the longest horizontal range over the shortest, and `angle` its bearing in degrees clockwise from
-    north, or from the second axis. `vertical` multiplies the range along a third axis, or along the globe's.
+    north, or from the second axis. `vertical` multiplies the range along a third axis, or along the globe's;
+    with `vertical=None` it is estimated.
     """
 
     ratio: float = 1.0
     angle: float = 0.0
-    vertical: float = 1.0
+    vertical: float | None = 1.0
 
     def __post_init__(self) -> None:
-        for name in ("ratio", "vertical"):
-            if not isinstance(value := getattr(self, name), numbers.Real) or not 1e-3 <= float(value) <= 1e3:
-                raise InputError(f"{name} must be a number from 0.001 to 1,000; got {value!r}.")
+        for name in ("ratio",) if self.vertical is None else ("ratio", "vertical"):
+            if not isinstance(value := getattr(self, name), numbers.Real) or not 1e-30 <= float(value) <= 1e30:
+                raise InputError(f"{name} must be a positive number; got {value!r}.")
         if not isinstance(self.angle, numbers.Real) or not math.isfinite(self.angle):
             raise InputError(f"angle must be a number of degrees; got {self.angle!r}.")
 

@@ -50,10 +50,10 @@ def describe(names: Iterable[str]) -> str:
     names = list(names)
     families = Counter(_family(names, suffix) for suffix in suffixes(names))
     counted = [f"{count} {family} components" if count > 1 else f"one {family}" for family, count in families.items()]
-    kinds = {kind_of(name) for name in names}
     words = {
         " and ".join(counted): True,
-        "anisotropic": "stretch" in kinds,
+        "anisotropic": "stretch_axes" in names,
+        "with a vertical ratio": "stretch_vertical" in names and "stretch_axes" not in names,
         "non-stationary": any(":" in name for name in names),
         "with a persistent part": any(name.startswith(PERSISTENT) for name in names),
     }

@@ -48,18 +48,19 @@ def named_parameters(
         if any(value != 1 and name not in stretches for name, value in known.items()):
             allowed = "vertical" if anisotropy.VERTICAL in stretches else "ratio and angle"
             raise InputError(f"For these sites, an Anisotropy can set only its {allowed}.")
-        parameters |= {name: known.get(name) for name in stretches}
+        is_vertical_only = isinstance(asked, Anisotropy) and asked.vertical is None and asked.ratio == 1
+        parameters |= {name: known.get(name) for name in ([anisotropy.VERTICAL] if is_vertical_only else stretches)}
     return parameters | dict.fromkeys(drivers(covariance)) | {"nugget": nugget}
 
 
 def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
     """The inverse, but for the nugget. The factors of non-stationarity are always left to be estimated."""
-    stretches = {name: value for name, value in parameters.items() if names.kind_of(name) == "stretch"}
+    stretches = {name: value for name, value in parameters.items() if name.startswith("stretch")}
     known = {name: value for name, value in stretches.items() if value is not None}
     anisotropic: bool | Anisotropy = bool(stretches)
-    if known:
+    if known or list(stretches) == [anisotropy.VERTICAL]:
         level = dict.fromkeys(anisotropy.HORIZONTAL, 1.0)
-        anisotropic = Anisotropy(*anisotropy.ratio_and_angle(level | known), known.get(anisotropy.VERTICAL, 1.0))
+        anisotropic = Anisotropy(*anisotropy.ratio_and_angle(level | known), stretches.get(anisotropy.VERTICAL, 1.0))
     shared: dict[str, Any] = {"anisotropic": anisotropic}
     for option in ("variance_by", "range_by"):
         shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]

@@ -16,6 +16,15 @@ def extent(points: Floats) -> float:
     return float(np.linalg.norm([np.ptp(axis) for axis in points.T]))
 
 
+def scaled(sites: Floats, axis_scales: tuple[float, ...] | None) -> Floats:
+    return sites if axis_scales is None else sites * axis_scales
+
+
+def spreads(points: Floats) -> Floats:
+    """The mean absolute deviation along each axis. Unlike the bounding box, it is not set by a single site."""
+    return np.array([np.abs(axis - axis.mean()).mean() if np.ptp(axis) else 0.0 for axis in points.T])
+
+
 def local_spacings(points: Floats, dimension: int | None = None) -> Floats:
     """Around a sample of the distinct sites, the step of the regular grid that is as dense as they are.
 

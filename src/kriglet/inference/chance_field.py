@@ -6,6 +6,7 @@ noise the search may therefore drift to a huge range and variance, which gain no
 
 from dataclasses import replace
 
+from kriglet.covariances.anisotropy import VERTICAL
 from kriglet.covariances.matern import Matern, practical_range
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, estimate
 from kriglet.inference.model import Model
@@ -17,7 +18,7 @@ _VANISHING = 1e-8  # of the residual variance
 def without_chance_field(model: Model, fitted: Estimate) -> Estimate:
     """The fit with its field's variance at the lower bound, if that field is one of these."""
     values, free, method = fitted.process.values, fitted.process.free, model.specification.method
-    if set(values) != {*Matern.PARAMETERS, "nugget"} or not {"variance", "range", "nugget"} <= set(free):
+    if set(values) - {VERTICAL} != {*Matern.PARAMETERS, "nugget"} or not {"variance", "range", "nugget"} <= set(free):
         return fitted
     is_level = practical_range(values["range"], values["smoothness"]) > model.system.extent
     if model.system.has_error_variance or fitted.spatial_gain > (LEAST_SPATIAL_GAIN if is_level else _NO_GAIN):

@@ -1,20 +1,23 @@
 """The default covariance: one Matérn, then anisotropy and further components for as long as BIC improves.
 
-A score test costs one pass over the data and tells what an extension is likely to gain. Only promising ones
-are fitted. On a lattice the default is CAR, and a Matérn is tried if the residuals are too smooth for that.
+Where a fit is cheap, each extension is fitted from several starts, and one that narrowly loses is extended too. On
+many rows a score test, which costs one pass, tells what an extension is likely to gain, and only promising ones are
+fitted. On a lattice the default is CAR, and a Matérn is tried if the residuals are too smooth for that.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import names
+from kriglet.covariances import anisotropy, names
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import covariance_of, join_components, split_components
-from kriglet.inference.gls import Estimate, estimate_roughly
+from kriglet.inference.axis_scales import with_axis_scales
+from kriglet.inference.gls import Estimate, SingularFit, estimate_roughly, loglik_at
 from kriglet.inference.likelihood import likelihood
 from kriglet.inference.model import Model
 from kriglet.inference.persistence import persistent_start, within_stations
@@ -23,9 +26,18 @@ from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.solvers.interface import Detail
 
 _MOST_CHOSEN, FEWEST_ROWS = 4, 60
+_CHEAP_ROWS = 2000
 _PROMISING = 0.5  # of the gain that BIC demands
+_NARROW_LOSS = 1.5  # in BIC's price of one parameter
+_BLIND_ERROR = 0.5  # the standard error of a log stretch beyond which a score test sees nothing
+_PROBED_RATIOS, _PROBED_BEARINGS = (3, 10), range(0, 180, 30)
+_CHANCE_GAIN = 1.0  # in log-likelihood over independent errors; one Matérn often gains as much on pure noise
 _RANGE_RATIO = 4
 _VANISHING = 1e-14  # the variance, as a share of the field's, at which a new component is tested
+_FIRST_SHARE = 0.05  # of the residual variance, for a new component to which the score test gives none
+_SINGULAR = (SingularFit, np.linalg.LinAlgError)  # a candidate that raises one of these is skipped
+
+Start = Mapping[str, float] | None  # None stands for the starts of a model that the user gives
 
 
 @dataclass(frozen=True)
@@ -54,65 +66,156 @@ def choose_covariance(
     """The best model, and the BIC of each one that was fitted. `persistent` is a part to try; `nugget` the user's."""
     tried = [simplest]
     if are_too_smooth(simplest.model, simplest.estimate):
-        tried.append(Candidate(*fit_model(simplest.model.changed(covariance=Matern(), nugget=nugget))))
-        simplest = min(tried, key=lambda each: each.bic)
-    if persistent is None:
-        best = _grown_and_finished(simplest, tried)
-    else:
-        # The part that varies is chosen on the deviations from each station's mean, which is far cheaper.
+        with suppress(*_SINGULAR):
+            tried.append(Candidate(*fit_model(simplest.model.changed(covariance=Matern(), nugget=nugget))))
+    best = simplest = _best_of(tried)
+    if persistent is not None:
+        tried += _with_persistent_part(simplest, persistent)
+        best = _best_of(tried)
+    if best is simplest:
+        tried += _extensions(simplest)
+        if (best := _best_of(tried)) is not simplest:
+            with suppress(*_SINGULAR):
+                fitted = best.model.estimate(best.estimate.process.values, resume=True)
+                tried.append(best := Candidate(*in_order_of_range(best.model, fitted)))
+    scores: dict[str, float] = {}
+    for each in tried:
+        name = names.describe(each.estimate.process.values)
+        scores[name] = min(float(each.bic), scores.get(name, math.inf))
+    return best, scores
+
+
+def _best_of(candidates: Sequence[Candidate]) -> Candidate:
+    return min(candidates, key=lambda each: each.bic)
+
+
+def _is_cheap(model: Model) -> bool:
+    return model.regression.rows < _CHEAP_ROWS
+
+
+def _with_persistent_part(simplest: Candidate, persistent: Matern) -> list[Candidate]:
+    """The part that varies is chosen on the deviations from each station's mean, which is far cheaper."""
+    varying = [simplest]
+    with suppress(*_SINGULAR):
         within = Candidate(*fit_model(within_stations(simplest.model, simplest.estimate)))
-        within = _grow(within, [])
-        model = replace(simplest.model, metric=within.model.metric)
-        model = model.changed(covariance=within.model.specification.covariance, persistent=persistent)
-        start = {**within.estimate.process.values, **persistent_start(simplest.model, simplest.estimate)}
-        tried.append(Candidate(model, model.estimate(start)))
-        best = tried[-1] if tried[-1].bic < simplest.bic else _grown_and_finished(simplest, tried)
-    return best, {names.describe(each.estimate.process.values): each.bic for each in tried}
+        varying.insert(0, _best_of([within, *_extensions(within)]))
+    for part in varying:
+        with suppress(*_SINGULAR):
+            covariance = part.model.specification.covariance
+            model = replace(simplest.model, metric=part.model.metric)
+            model = with_axis_scales(model.changed(covariance=covariance, persistent=persistent))
+            start = {**part.estimate.process.values, **persistent_start(model, simplest.estimate)}
+            return [Candidate(model, model.estimate(start))]
+    return []
 
 
-def _grown_and_finished(simplest: Candidate, tried: list[Candidate]) -> Candidate:
-    best = _grow(simplest, tried)
-    if best is not simplest:
-        fitted = best.model.estimate(best.estimate.process.values, resume=True)
-        tried.append(best := Candidate(*in_order_of_range(best.model, fitted)))
-    return best
+def _extensions(simplest: Candidate) -> list[Candidate]:
+    """Extend the best model that has not been extended yet, until none is left that is close to the best of all."""
+    model = simplest.model
+    if model.regression.rows < FEWEST_ROWS or not model.specification.domain.is_extensible:
+        return []
+    slack = 2 * simplest.penalty * _NARROW_LOSS * _is_cheap(model)
+    steps = _with_anisotropy, _with_component
+    found = [simplest]
+    waiting: list[tuple[Candidate, Callable[[Candidate], Candidate | None]]] = [(simplest, step) for step in steps]
+    while waiting:
+        waiting.sort(key=lambda each: each[0].bic)
+        base, extend = waiting.pop(0)
+        if base.bic > _best_of(found).bic + slack:
+            break
+        with suppress(*_SINGULAR):
+            if (candidate := extend(base)) is None or _is_chance(candidate, simplest):
+                continue
+            # The same structure can be reached along two paths. Only its best fit is extended.
+            if not any(_is_alike(each, candidate) and each.bic < candidate.bic + 1 for each in found):
+                waiting = [each for each in waiting if not _is_alike(each[0], candidate)]
+                waiting += [(candidate, step) for step in steps]
+            found.append(candidate)
+    return found[1:]
 
 
-def _grow(best: Candidate, tried: list[Candidate]) -> Candidate:
-    improved = best.model.regression.rows >= FEWEST_ROWS and best.model.specification.domain.is_extensible
-    while improved:
-        improved = False
-        for extend in (_with_anisotropy, _with_component):
-            if (candidate := extend(best)) is not None:
-                tried.append(candidate)
-                if candidate.bic < best.bic:
-                    best, improved = candidate, True
-    return best
+def _is_alike(one: Candidate, other: Candidate) -> bool:
+    return one.estimate.process.values.keys() == other.estimate.process.values.keys()
+
+
+def _is_chance(candidate: Candidate, simplest: Candidate) -> bool:
+    """Whether it wins only because the simplest model pays for a field that is not there.
+
+    Among all thin stripes that can be laid through pure noise, some join a few like values.
+    """
+    added = len(candidate.estimate.process.free) - len(simplest.estimate.process.free)
+    is_faint = candidate.estimate.spatial_gain < _CHANCE_GAIN + added * simplest.penalty
+    return is_faint and candidate.bic < simplest.bic
+
+
+def _fitted(base: Candidate, model: Model, starts: Sequence[Start], is_promising: bool) -> Candidate | None:
+    """The likelihood has local optima, so take the best of rough fits. Go on with it unless it clearly loses."""
+    if is_promising and len(starts) == 1:
+        return Candidate(*fit_model(model, starts[0], base.tolerance))
+    if not (fits := _rough_fits(model, starts)):
+        return None
+    fitted = max(fits, key=lambda each: each.loglik)
+    if not is_promising:
+        loglik = loglik_at(model.system, model.regression, fitted.process, model.specification.method)
+        rough = Candidate(model, replace(fitted, loglik=loglik))
+        if rough.bic > base.bic + 2 * base.penalty * _NARROW_LOSS:
+            return rough
+        if None not in starts:
+            fitted = max([fitted, *_rough_fits(model, [None])], key=lambda each: each.loglik)
+    return Candidate(*fit_model(model, fitted.process.values, base.tolerance))
+
+
+def _rough_fits(model: Model, starts: Sequence[Start]) -> list[Estimate]:
+    fits = []
+    for start in starts:
+        with suppress(*_SINGULAR):
+            fits.append(estimate_roughly(model.system, model.regression, model.parameters, start))
+    return fits
 
 
 def _with_anisotropy(base: Candidate) -> Candidate | None:
     model, values = base.model, dict(base.estimate.process.values)
-    if not model.stretches or model.stretches[0] in values:
+    if not (level := {name: 1.0 for name in model.stretches if name not in values}):
         return None
-    level = dict.fromkeys(model.stretches, 1.0)
+    extended = with_axis_scales(model.changed(covariance=covariance_of(model.parameters | dict.fromkeys(level))))
     scores, information = _efficient_scores(base, values | level, {name: name for name in values}, list(level))
-    if scores @ np.linalg.pinv(information) @ scores / 2 < _PROMISING * len(level) * base.penalty:
-        return None
-    extended = model.changed(covariance=covariance_of(model.parameters | dict.fromkeys(level)))
-    return Candidate(*fit_model(extended, values | level, base.tolerance))
+    is_promising = bool(scores @ np.linalg.pinv(information) @ scores / 2 > _PROMISING * len(level) * base.penalty)
+    starts: list[Start] = [values | level] if is_promising or _is_cheap(model) else []
+    if _is_cheap(model):
+        starts += _stretched(base, level)
+    # Near isotropy there is nothing to see if the field links the sites along one direction alone, as down the holes
+    # of a section, or if the axes have different units. The search must then start from the sampling's own scales.
+    is_blind = np.linalg.eigvalsh(information).min() < _BLIND_ERROR**-2
+    if is_blind or extended.specification.axis_scales != model.specification.axis_scales:
+        starts.append(None)
+    return _fitted(base, extended, starts, is_promising and not _is_cheap(model))
+
+
+def _stretched(base: Candidate, level: Mapping[str, float]) -> list[Start]:
+    """The most likely of some strong anisotropies, as a start that is far from isotropy."""
+    if anisotropy.HORIZONTAL[0] not in level:
+        return []
+    model, process = base.model, base.estimate.process
+    probes = []
+    for ratio in _PROBED_RATIOS:
+        for bearing in _PROBED_BEARINGS:
+            stretches = anisotropy.stretches(ratio, bearing, 1.0)
+            values = {**process.values, **{name: stretches[name] or 1.0 for name in level}}
+            with suppress(*_SINGULAR):
+                probe = replace(process, values=values)
+                probes.append((loglik_at(model.system.rough or model.system, model.regression, probe, "reml"), values))
+    return [max(probes, key=lambda each: each[0])[1]] if probes else []
 
 
 def _with_component(base: Candidate) -> Candidate | None:
-    """The likelihood has local optima, so the new component starts from several ranges."""
     components, shared = split_components(base.model.parameters)
-    if len(components) >= _MOST_CHOSEN or not (starts := list(_component_starts(base))):
+    if len(components) >= _MOST_CHOSEN or not (starts := _component_starts(base)):
         return None
     model = base.model.changed(covariance=covariance_of(join_components([*components, components[0]], shared)))
-    fits = [estimate_roughly(model.system, model.regression, model.parameters, start) for start in starts]
-    return Candidate(*fit_model(model, max(fits, key=lambda each: each.loglik).process.values, base.tolerance))
+    return _fitted(base, model, starts, is_promising=not _is_cheap(model))
 
 
-def _component_starts(base: Candidate) -> Iterator[dict[str, float]]:
+def _component_starts(base: Candidate) -> list[Start]:
     process, system = base.estimate.process, base.model.system
     components, shared = split_components(process.values)
     rungs = max(2, round(math.log(system.extent / system.spacing, _RANGE_RATIO)))
@@ -131,14 +234,16 @@ def _component_starts(base: Candidate) -> Iterator[dict[str, float]]:
     scores, information = _efficient_scores(base, join_components(components + extras, shared), renamed, variances)
     steps = scores.clip(0) / information.diagonal().clip(1e-300)
     gains = steps * scores / 2
-    promising = np.flatnonzero(gains > _PROMISING * len(extras[0]) * base.penalty)
-    if not len(promising):
-        return
+    least = -math.inf if _is_cheap(base.model) else _PROMISING * len(extras[0]) * base.penalty
+    if not len(promising := np.flatnonzero(gains > least)):
+        return []
     # Neighbouring ranges lead to the same optimum, so start from the best and from the one farthest from it.
-    best = int(gains.argmax())
+    best, total = int(gains.argmax()), base.model.regression.residual_variance
+    starts: list[Start] = []
     for k in dict.fromkeys([best, promising[np.abs(promising - best).argmax()]]):
-        variance = min(steps[k] * extras[k]["variance"], base.model.regression.residual_variance)
-        yield join_components([*components, extras[k] | {"variance": variance}], shared)
+        variance = min(steps[k] * extras[k]["variance"], total) or _FIRST_SHARE * total
+        starts.append(join_components([*components, extras[k] | {"variance": variance}], shared))
+    return starts
 
 
 def _efficient_scores(

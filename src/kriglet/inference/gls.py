@@ -1,6 +1,6 @@
 """Estimate the covariance parameters by likelihood, and the coefficients by generalised least squares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,10 @@ LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood over independent errors; about a 5
 _ROUGH_TOLERANCE = 0.05
 _MOST_LOSS_PER_ROW = 0.1  # in log-likelihood; over three standard errors of the smallest sample's
 _FEW_PARAMETERS = 6
+
+
+class SingularFit(InputError):
+    """No start gave a covariance that could be factorised."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,10 @@ def estimate(
             optimum = search.above_least_nugget(optimum, tolerance)
     if optimum is None:
         remedy = " On a fine mesh, Markov() also needs a low smoothness." if system.nodes else ""
-        raise InputError(
-            f"The covariance is singular for these sites. Let the nugget be estimated, or fix it above 0.{remedy}"
-        )
+        advice = "Let the nugget be estimated, or fix it above 0."
+        if "nugget" in space.names:
+            advice = "The data have next to no noise: fix the nugget at a small value, or the smoothness at a low one."
+        raise SingularFit(f"The covariance is singular for these sites. {advice}{remedy}")
 
     fitted, position = optimum.point.likelihood, optimum.point.position
     process = search.process(position)
@@ -115,6 +120,11 @@ def estimate_with_gain(system: System, regression: Regression, given: Mapping[st
     return replace(fitted, spatial_gain=gain)
 
 
+def loglik_at(system: System, regression: Regression, process: Process, method: Method) -> float:
+    sums = system.sums(replace(process, free=()), system.split(regression.columns), Detail.VALUE)
+    return likelihood(sums, regression, method, rescale=None).value
+
+
 def _spatial_gain(system: System, regression: Regression, process: Process) -> float:
     """In restricted log-likelihood on all rows, over independent errors."""
     try:
@@ -131,6 +141,10 @@ def _rough_tolerance(regression: Regression) -> float:
 def _independent_loglik(regression: Regression, method: Method) -> float:
     independent = Sums(0.0, regression.columns.T @ regression.columns)
     return likelihood(independent, regression, method, rescale=np.empty(0)).value
+
+
+def _highest(points: Iterable[Point | None]) -> Point | None:
+    return max(filter(None, points), key=lambda point: point.likelihood.value, default=None)
 
 
 class _Search:
@@ -151,13 +165,8 @@ class _Search:
             point = self._evaluate(system, np.empty(0), Detail.INFORMATION)
             return None if point is None else Optimum(point, np.empty((0, 0)), converged=True)
 
-        if start is None:
-            tried = [self._evaluate(system.rough or system, each, Detail.VALUE) for each in space.starts()]
-            if not any(tried):
-                return None
-            position = max(filter(None, tried), key=lambda point: point.likelihood.value).position
-        else:
-            position = space.position(start)
+        if (position := self._first_position() if start is None else space.position(start)) is None:
+            return None
         optimum = None
         if system.rough is not None and not resume:
             optimum = self._climb(system.rough, position, None, _rough_tolerance(self._regression))
@@ -177,6 +186,19 @@ class _Search:
             return optimum
         self._space.lower[self._space.names.index("nugget")], self._rescale = least, None
         return self.run({**process.values, "nugget": least}, tolerance, resume=True)
+
+    def _first_position(self) -> Floats | None:
+        system, space = self._system.rough or self._system, self._space
+        level, stretched = (
+            _highest(self._evaluate(system, each, Detail.VALUE) for each in starts)
+            for starts in (space.starts(), space.stretched_starts())
+        )
+        best = _highest([level, stretched])
+        if level and stretched and best is stretched:  # it may be the better start and still lead to a lower peak
+            tolerance = _rough_tolerance(self._regression)
+            optima = (self._climb(system, each.position, None, tolerance) for each in (level, stretched))
+            best = _highest(each.point for each in optima if each)
+        return None if best is None else best.position
 
     def _climb(self, system: System, position: Floats, curvature: Floats | None, tolerance: float) -> Optimum | None:
         def evaluate(position: Floats, detail: Detail) -> Point | None:

@@ -51,19 +51,26 @@ def coefficient_table(
     return pd.DataFrame({**table, "p": 2 * special.stdtr(df, -np.abs(values / se)), "df": df}, index=list(names))
 
 
-def joint_tests(estimate: Estimate, terms: Mapping[str, Sequence[int]], rows: int) -> pd.DataFrame:
-    """Wald F tests that all of a term's coefficients are zero, with Fai and Cornelius's (1996) degrees of freedom."""
+def joint_tests(estimate: Estimate, terms: Mapping[str, Sequence[int]], design: Floats) -> pd.DataFrame:
+    """Wald F tests that a term makes no difference, with Fai and Cornelius's (1996) degrees of freedom."""
     tests = {}
     for name, columns in terms.items():
-        left, errors, contrasts = np.linalg.svd(estimate.covariance_root[list(columns)], full_matrices=False)
-        statistic = np.mean(np.square(estimate.coefficients[list(columns)] @ left / errors))
-        each = _degrees_of_freedom(estimate, contrasts, rows - len(estimate.coefficients))
+        tested = np.eye(design.shape[1])[list(columns)]
+        # In a formula without an intercept, a factor's columns add up to one. They then carry the overall level,
+        # which is no effect of the factor, so the test is that they are equal rather than zero.
+        if np.allclose(design @ tested.sum(axis=0), 1, rtol=0, atol=1e-9):
+            tested = tested[1:] - tested[0]
+        if not (count := len(tested)):
+            continue
+        left, errors, contrasts = np.linalg.svd(tested @ estimate.covariance_root, full_matrices=False)
+        statistic = np.mean(np.square(tested @ estimate.coefficients @ left / errors))
+        each = _degrees_of_freedom(estimate, contrasts, len(design) - len(estimate.coefficients))
         if np.isinf(each).all():
-            df, p = np.inf, special.chdtrc(len(columns), len(columns) * statistic)
+            df, p = np.inf, special.chdtrc(count, count * statistic)
         else:
             df = 2 + 1 / np.mean(1 / (each - 2)) if each.min() > 2 else each.min()
-            p = special.fdtrc(len(columns), df, statistic)
-        tests[name] = (statistic, len(columns), df, p)
+            p = special.fdtrc(count, df, statistic)
+        tests[name] = (statistic, count, df, p)
     return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "denominator_df", "p"], dtype=float)
 
 
@@ -108,9 +115,8 @@ def _reported(values: Mapping[str, float]) -> dict[str, float]:
     reported = join_components(components, {})
     if anisotropy.HORIZONTAL[0] in shared:
         reported["anisotropy_ratio"], reported["anisotropy_angle"] = anisotropy.ratio_and_angle(shared)
-    if anisotropy.VERTICAL in shared:
-        reported["vertical_ratio"] = shared[anisotropy.VERTICAL]
-    reported |= {name: value for name, value in shared.items() if kind_of(name) != "stretch"}
+    others = {name: value for name, value in shared.items() if name not in anisotropy.HORIZONTAL}
+    reported |= {name.replace(anisotropy.VERTICAL, "vertical_ratio"): value for name, value in others.items()}
     return reported | join_components([_derived(part) if "smoothness" in part else {} for part in components], {})
 
 

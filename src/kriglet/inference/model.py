@@ -1,5 +1,6 @@
 """A model's specification, and the model once it is set up for some observations."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import check_valid, drivers, named_parameters
 from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous.spaces import Embedding
-from kriglet.domains.layout import extent
+from kriglet.domains.layout import extent, scaled
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.formula.design_info import NewSites
@@ -39,6 +40,14 @@ class Specification:
     solver: Solver | None
     method: Method
     persistent: Matern | None = None
+    axis_scales: tuple[float, ...] | None = None  # what takes the axes' units out of the search; see `axis_scales.py`
+    chosen: tuple[str, ...] = ()  # which of the fields above the user left to be chosen from the data
+
+    def __post_init__(self) -> None:
+        if not all(0 < scale < math.inf for scale in self.axis_scales or ()):
+            raise ValueError("the scales of the axes must be positive")
+        if not isinstance(self.chosen, tuple) or not set(self.chosen) <= {"covariance", "nugget", "persistent"}:
+            raise ValueError("only the covariance, the nugget and the persistent part can be chosen")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +62,7 @@ class Model:
     def changed(self, **changes: object) -> "Model":
         """The model with another stationary part of the specification, without setting the solver up again."""
         model = replace(self, specification=replace(self.specification, **changes))  # type: ignore[arg-type]
-        if "solver" not in changes:
+        if not changes.keys() & {"solver", "axis_scales"}:
             vars(model).update(
                 {name: value for name, value in vars(self).items() if name in _INDEPENDENT_OF_COVARIANCE}
             )
@@ -118,23 +127,32 @@ class Model:
         check_valid(asked.covariance, self.sites.shape[1] + has_time)
         named = named_parameters(asked.covariance, asked.nugget, self.stretches, has_time)
         persistent = {**asked.persistent.parameters, "nugget": None} if asked.persistent else {}
+        if persistent and asked.axis_scales and anisotropy.VERTICAL in named:
+            persistent[anisotropy.VERTICAL] = None
         return named | {PERSISTENT + name: value for name, value in persistent.items()}
 
     @cached_property
     def stations(self) -> Stations:
         return Stations.among(self.sites)
 
+    @property
+    def metric_in_use(self) -> Floats | None:
+        """`metric`, or until there is one, that of the scaled axes. None stands for plain distance."""
+        scales, dimension = self.specification.axis_scales, self.sites.shape[1]
+        if self.metric is not None or (self.points is self.sites and scales is None):
+            return self.metric
+        weights = list(scales or [1.0] * dimension)
+        if self.observations.info.time:  # until its range is known, time is taken to be as long as space is wide
+            weights.append(extent(scaled(self.sites, scales)) / float(np.ptp(self.points[:, dimension]) or 1))
+        return np.eye(self.points.shape[1], len(weights)) * weights
+
     @cached_property
     def plain_system(self) -> System:
         """The system without any persistent part."""
-        rows, dimension, metric = self.observations, self.sites.shape[1], self.metric
-        if metric is None and self.points is not self.sites:
-            metric = np.eye(self.points.shape[1], dimension + bool(rows.info.time))
-            if rows.info.time:  # until its range is known, time is taken to be as long as space is wide
-                metric[dimension, dimension] = extent(self.sites) / (np.ptp(self.points[:, dimension]) or 1)
-        solver = self.specification.solver
+        rows, asked = self.observations, self.specification
+        data = self.points, rows.replicate, rows.error_variance, rows.response
         return System.set_up(
-            solver, self.points, rows.replicate, rows.error_variance, rows.response, dimension, metric, self.nodes
+            asked.solver, *data, self.sites.shape[1], self.metric_in_use, self.nodes, asked.axis_scales
         )
 
     @cached_property

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.matern import Matern
-from kriglet.covariances.names import PERSISTENT
+from kriglet.covariances.names import PERSISTENT, persistent_part
 from kriglet.inference.gls import Estimate, estimate_roughly
 from kriglet.inference.likelihood import Regression
 from kriglet.inference.model import Model
@@ -61,11 +60,14 @@ def within_stations(model: Model, fitted: Estimate) -> Model:
 
 
 def persistent_start(model: Model, fitted: Estimate) -> dict[str, float]:
-    """Starting values for the persistent part, from the stations' mean residuals."""
+    """Starting values for the persistent part that `model` has, from the stations' mean residuals."""
     means = _station_means(model, model.observations.residuals(fitted.coefficients))
     zeros = np.zeros(len(means))
-    system = System.set_up(None, model.stations.points, zeros.astype(int), zeros, means, nodes=model.nodes)
-    rough = estimate_roughly(system, Regression.of(1 + zeros[:, None], means), {**Matern().parameters, "nugget": None})
+    scales, parameters = model.specification.axis_scales, persistent_part(model.parameters)
+    layout = model.stations.points, zeros.astype(int), zeros, means
+    metric = None if scales is None else np.diag(scales)
+    system = System.set_up(None, *layout, metric=metric, nodes=model.nodes, axis_scales=scales)
+    rough = estimate_roughly(system, Regression.of(1 + zeros[:, None], means), parameters)
     return {PERSISTENT + name: value for name, value in rough.process.values.items()}
 
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from kriglet.arrays import Floats
 from kriglet.covariances.parameters import covariance_of, join_components, split_components
 from kriglet.covariances.process import Process
+from kriglet.inference.axis_scales import with_axis_scales
 from kriglet.inference.gls import Estimate, estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.inference.resolution import fit_at_resolution
@@ -20,13 +22,14 @@ def fit_model(
     model: Model, start: Mapping[str, float] | None = None, tolerance: float | None = None
 ) -> tuple[Model, Estimate]:
     """The model may come back with a new metric, or with the components of its sum in another order."""
+    model = with_axis_scales(model)
     if model.observations.info.time or any(name.startswith("stretch") for name in model.parameters):
         for _ in range(_MOST_ROUNDS):
             process = estimate_roughly(model.system, model.regression, model.parameters, start).process
             start = process.values
             if _distortion(model, process) < _TOLERATED_DISTORTION:
                 break
-            model = replace(model, metric=process.metric)
+            model = replace(model, metric=_rounded(process.metric, model.points))
     return in_order_of_range(*fit_at_resolution(model, start, tolerance))
 
 
@@ -66,5 +69,13 @@ def _distortion(model: Model, process: Process) -> float:
     axes = process.metric.shape[1]
     if model.metric is None and process.has_time:
         return np.inf
-    in_use = np.eye(axes) if model.metric is None else model.metric[:axes]
+    in_use = np.eye(axes) if model.metric_in_use is None else model.metric_in_use[:axes]
     return float(np.linalg.cond(np.linalg.solve(in_use, process.metric[:axes])))
+
+
+def _rounded(metric: Floats, points: Floats) -> Floats:
+    """Keep three digits, whatever the units. On regular sites the last digits would decide ties among neighbours."""
+    spans = np.array([[np.ptp(axis) or 1.0] for axis in points.T])
+    size = np.abs(metric * spans).max()
+    fractions, exponents = np.frexp(metric * spans / size)
+    return np.ldexp(np.rint(1024 * fractions) / 1024, exponents) * size / spans

@@ -7,13 +7,19 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import names, wendland
+from kriglet.covariances import anisotropy, names, wendland
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS
 from kriglet.covariances.on_domain import dependence_intervals
 from kriglet.solvers.system import System
 
 _SUPPORT_PER_RANGE = 5.0  # about that of a Wendland and a Matérn that look alike
 _LARGEST_LOGIT, _FIRST_DEPENDENCE = 12.0, 0.7
+# These are factors on the stretches that the sampling suggests.
+_FIRST_STRETCHES = {anisotropy.VERTICAL: (1e-2, 1e-1, 1e1, 1e2), "stretch_axes": (1 / 30, 30)}
+_WIDEST_STRETCH = 1e6
+# A diagonal, or the globe's axis, has no unit of its own to make up for. Thinner stripes, free to take any bearing,
+# can always be laid through a few like values, and would often win on noise.
+_WIDEST_WITHOUT_UNIT = 20.0
 
 
 class SearchSpace:
@@ -27,6 +33,7 @@ class SearchSpace:
         self._kinds = np.array([names.kind_of(name) for name in self.names], dtype=str)
         self.is_linear = (self._kinds == "nugget") * 1.0
         self._intervals = dependence_intervals(system.nodes, dict.fromkeys(self.names))
+        self._sampled = anisotropy.stretches_of_scales(system.axis_scales or (1.0,))
         self._limits = np.array([self._limits_and_step(name) for name in self.names]).reshape(-1, 3).T
         self.lower, self.upper = (self.position(dict(zip(self.names, row, strict=True))) for row in self._limits[:2])
         self.longest_step = self._limits[2]
@@ -56,7 +63,10 @@ class SearchSpace:
                     1.0,
                 )
             case "stretch":
-                return 0.01, 100.0, 0.7
+                centre = self._sampled[name.removeprefix(names.PERSISTENT)]
+                has_unit = name == "stretch_axes" or (name.endswith(anisotropy.VERTICAL) and self._system.axis_scales)
+                reach = _WIDEST_STRETCH if has_unit else _WIDEST_WITHOUT_UNIT
+                return centre / reach, centre * reach, 0.7
         return 0.05, 20.0, 0.7  # the factor for one standard deviation of a covariate
 
     @property
@@ -82,6 +92,13 @@ class SearchSpace:
     def rescaled(self, position: Floats, scale: float) -> Floats:
         return position * scale**self.is_linear + (self._kinds == "variance") * math.log(scale)
 
+    def stretched_starts(self) -> Iterator[Floats]:
+        """The starts of a single component again, with much longer and much shorter ranges along one axis."""
+        for name, factors in _FIRST_STRETCHES.items():
+            if name in self.names and len(names.suffixes(self._given)) == 1:
+                along = np.array(self.names) == name
+                yield from (start + along * math.log(factor) for factor in factors for start in self.starts())
+
     def starts(self) -> Iterator[Floats]:
         """Short to long ranges in space and time, each with little noise and with much."""
         system, suffixes, kinds = self._system, names.suffixes(self._given), set(self._kinds)
@@ -94,6 +111,8 @@ class SearchSpace:
             by_kind = {"variance": (1 - share) * self._variance / len(suffixes), "nugget": share * self._variance}
             by_kind |= {"range": lengths[-2], "time_range": duration}
             values = {name: by_kind.get(kind, 1.0) for name, kind in zip(self.names, self._kinds, strict=True)}
+            values |= self._sampled
+            values[names.PERSISTENT + anisotropy.VERTICAL] = values[anisotropy.VERTICAL]
             values |= {name: _FIRST_DEPENDENCE * interval.high for name, interval in self._intervals.items()}
             for suffix, length in zip(suffixes, ranges, strict=False):
                 values[f"range{suffix}"] = length / math.sqrt(self.fixed.get(f"smoothness{suffix}", 1.0))

@@ -1,4 +1,4 @@
-"""Cross-validation. The coefficients are estimated anew without the held-out rows; the covariance is not."""
+"""Cross-validation. The coefficients are estimated without the held-out rows; on small data the covariance too."""
 
 import numbers
 import warnings
@@ -10,9 +10,12 @@ import pandas as pd
 
 from kriglet.arrays import Floats, Mask
 from kriglet.errors import InputError, KrigletWarning, check_choice
+from kriglet.formula.observations import Observations
+from kriglet.inference.far_rows import far_limit
 from kriglet.inference.gls import Estimate
 from kriglet.inference.likelihood import likelihood
 from kriglet.inference.model import Model
+from kriglet.inference.procedure import fit_as_specified
 from kriglet.prediction.folds import DEFAULT_FOLDS, HoldOut, given_folds, random_folds
 from kriglet.prediction.kriging import Kriger
 from kriglet.prediction.scores import score
@@ -22,6 +25,10 @@ from kriglet.runtime.progress import progress
 from kriglet.solvers.interface import Detail, Piloted, Sums
 
 _NOTHING_LEFT = 1e-9  # the share of the information on a coefficient that counts as none
+# Refitting is affordable up to these sizes. Beyond them, a held-out row has little say in the covariance anyway.
+_MOST_ROWS_TO_CHOOSE, _MOST_ROWS_TO_ESTIMATE, _MOST_NODES = 500, 1000, 2000
+_MOST_REFITS = 20  # more folds than this share ten refits
+_KEPT = "The covariance is that of the full fit."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +37,10 @@ class CrossValidation:
 
     scores: pd.Series
     predictions: pd.DataFrame
+    refitted: str = _KEPT
+    """A sentence on whether the covariance was found again without the held-out rows."""
+    far_out: str = ""
+    """The rows, if any, that were missed by more standard errors than chance explains."""
 
     @property
     def folds(self) -> int:
@@ -40,8 +51,8 @@ class CrossValidation:
         table = self.predictions
         return (
             f"Cross-validation of {table.attrs['scale']}: {table['mean'].count():,} rows in "
-            f"{self.folds:,} folds\n{self.scores.to_string(float_format='{:.4g}'.format)}"
-        )
+            f"{self.folds:,} folds\n{self.scores.to_string(float_format='{:.4g}'.format)}\n{self.refitted}"
+        ) + (self.far_out and f"\nFar out when held out: {self.far_out}. Check that the values are real.")
 
 
 def cross_validate(
@@ -51,25 +62,42 @@ def cross_validate(
     hold_out: HoldOut,
     block_size: float | None,
     random: np.random.Generator,
+    refit: bool | None = None,
 ) -> CrossValidation:
     check_choice("hold_out", hold_out, HoldOut)
+    if not isinstance(refit, bool | None):
+        raise InputError(f"refit must be True or False; got {refit!r}.")
     if block_size is not None and hold_out != "blocks":
         raise InputError('block_size needs hold_out="blocks".')
     data, fold, solver = model.observations, None, model.specification.solver
     has_closed_form = not isinstance(solver, Piloted) or solver.weighs_by_factor
-    if folds is None and hold_out == "rows" and has_closed_form:
-        mean, variance = _leave_one_out(model, estimate)
-    else:
+    if folds is not None or hold_out != "rows" or not has_closed_form:
         if folds is None or isinstance(folds, numbers.Integral):
             fold = random_folds(model, DEFAULT_FOLDS if folds is None else int(folds), hold_out, block_size, random)
         elif hold_out == "rows":
             fold = given_folds(model, folds).to_numpy()
         else:
             raise InputError(f"With hold_out={hold_out!r}, folds must be a whole number.")
-        (mean, variance), (code, labels) = np.empty((2, len(fold))), pd.factorize(fold)
-        with progress("cross-validating", "folds", total=len(labels)) as advance:
-            for held in (code == each for each in range(len(labels))):
-                mean[held], variance[held] = _predict_from_rest(model, estimate, held)
+    code = np.arange(len(data.response)) if fold is None else pd.factorize(fold)[0]
+    count = int(code.max()) + 1
+    refits = bool(estimate.process.free) and (_can_afford_refits(model) if refit is None else refit)
+    # Many folds are dealt to batches. A fold is predicted from all others, with a covariance fitted without its batch.
+    batch = np.zeros_like(code)
+    if refits:
+        batch = code if count <= _MOST_REFITS else random.permutation(count)[code] % DEFAULT_FOLDS
+
+    (mean, variance), batches, failures = np.empty((2, len(code))), int(batch.max()) + 1, 0
+    with progress("cross-validating", "folds", total=count) as advance:
+        for unseen in (batch == each for each in range(batches)):
+            refitted = _fitted_without(model, unseen) if refits else None
+            failures += refits and refitted is None
+            fitted = refitted or (model, estimate)
+            if fold is None:
+                mean[unseen], variance[unseen] = (values[unseen] for values in _leave_one_out(*fitted))
+                advance(int(unseen.sum()))
+                continue
+            for held in (code == each for each in np.unique(code[unseen])):
+                mean[held], variance[held] = _predict_from_rest(*fitted, held)
                 advance(1)
 
     if (lost := np.isnan(mean)).all():
@@ -83,7 +111,37 @@ def cross_validate(
     table = pd.DataFrame(np.column_stack(with_limits(mean, np.sqrt(variance))), data.rows, COLUMNS)
     table.insert(0, "observed", data.response)
     table["fold"], table.attrs["scale"] = np.arange(len(table)) if fold is None else fold, data.info.response_name
-    return CrossValidation(score(data.response, mean, table["se"]), table)
+    sentence = _describe_refits(model, count, batches, failures) if refits else _KEPT
+    return CrossValidation(score(data.response, mean, table["se"]), table, sentence, _far_out(model, table))
+
+
+def _can_afford_refits(model: Model) -> bool:
+    most = _MOST_ROWS_TO_CHOOSE if model.specification.chosen else _MOST_ROWS_TO_ESTIMATE
+    return model.regression.rows <= most and not (model.nodes and model.nodes.size > _MOST_NODES)
+
+
+def _describe_refits(model: Model, folds: int, batches: int, failures: int) -> str:
+    how = "chosen and estimated" if model.specification.chosen else "estimated"
+    without = "each fold" if batches == folds else f"each of {batches} batches of folds"
+    but = f" That failed for {failures} of them, which kept that of the full fit." if failures else ""
+    return f"The covariance was {how} again without {without}.{but}"
+
+
+def _far_out(model: Model, table: pd.DataFrame) -> str:
+    misses = np.nan_to_num(np.abs((table["observed"] - table["mean"]) / table["se"]).to_numpy())
+    far = np.flatnonzero(misses > far_limit(len(misses), len(misses) - model.regression.terms))
+    return model.observations.describe_rows(far[np.argsort(-misses[far])]) if len(far) else ""
+
+
+def _fitted_without(model: Model, unseen: Mask) -> tuple[Model, Estimate] | None:
+    """The model of all rows, with the covariance that a fit to the other rows finds. None if they support no fit."""
+    rest = restricted(model, ~unseen, _estimable_without(model, unseen)[0])
+    try:
+        with warnings.catch_warnings(action="ignore", category=KrigletWarning):  # the full fit has given them
+            fitted = fit_as_specified(rest)
+    except InputError:
+        return None
+    return fitted.model.on_rows(model.observations), fitted.estimate
 
 
 def _leave_one_out(model: Model, estimate: Estimate) -> tuple[Floats, Floats]:
@@ -99,18 +157,21 @@ def _leave_one_out(model: Model, estimate: Estimate) -> tuple[Floats, Floats]:
     return model.observations.response + solved[:, 0] * variance, variance
 
 
-def _predict_from_rest(model: Model, estimate: Estimate, held: Mask) -> tuple[Floats, Floats]:
-    # A fold may take every row of some level with it, so keep only what the rest can estimate.
+def _estimable_without(model: Model, held: Mask) -> tuple[Observations, Mask]:
+    """All rows with the terms that the rest can estimate, and which held rows need more, such as a new level."""
     basis = model.regression.columns[:, :-1]
     shares, directions = np.linalg.eigh(basis[~held].T @ basis[~held])
     known = shares > _NOTHING_LEFT
     if np.count_nonzero(~held) <= np.count_nonzero(known):
         raise InputError("A fold leaves too few rows to estimate the coefficients. Choose more folds.")
-    data = replace(model.observations, design=basis @ directions[:, known])
+    unknown = np.square(basis[held] @ directions[:, ~known]).sum(axis=1) > _NOTHING_LEFT
+    return replace(model.observations, design=basis @ directions[:, known]), unknown
+
+
+def _predict_from_rest(model: Model, estimate: Estimate, held: Mask) -> tuple[Floats, Floats]:
+    data, unknown = _estimable_without(model, held)
     rest, new = restricted(model, ~held, data), data.take(held)
     mean, variance = Kriger(rest, _with_new_coefficients(rest, estimate))(new)
-
-    unknown = np.square(basis[held] @ directions[:, ~known]).sum(axis=1) > _NOTHING_LEFT
     mean[unknown] = variance[unknown] = np.nan
     return mean, variance + noise_variance(estimate, new, "observation")
 

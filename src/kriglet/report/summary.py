@@ -10,6 +10,7 @@ from kriglet import wording
 from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.names import describe
 from kriglet.report import notes
+from kriglet.report.far_rows import far_row_notes
 
 _WIDTH = 100
 
@@ -68,7 +69,7 @@ class Summary:
             tests=Table.of("Joint tests", analysis.tests),
             parameters=Table.of(f"Covariance ({covariance}), with 95% intervals", parameters),
             choices=Table.of("Chosen by BIC (lower is better) among", _choices(analysis)),
-            cautions=list(notes.cautions(analysis)),
+            cautions=[*notes.cautions(analysis), *far_row_notes(analysis)],
             assumptions=list(notes.assumptions(analysis)),
         )
 
@@ -98,7 +99,7 @@ def _facts(analysis: Analysis) -> list[str]:
         rows += f"; {observations.dropped_count:,} dropped for missing values ({lacking})"
     sites = "the polygons' centroids" if info.centroids else ", ".join(info.coords)
     if observations.copies:
-        rows += f"; {observations.copies:,} dropped as exact copies of other rows"
+        rows += f"; {observations.copies:,} dropped as copies of other rows"
     status = "converged" if estimate.converged else "NOT CONVERGED"
     return [
         rows,

@@ -6,7 +6,7 @@ residuals about these estimates, times that of the estimates under K + N. Any so
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy import sparse
@@ -64,9 +64,7 @@ class PersistentSystem(System):
 
     @classmethod
     def around(cls, system: System, stations: Stations) -> "PersistentSystem":
-        return cls(
-            system.solver, system.groups, system.has_error_variance, system.dimension, stations, nodes=system.nodes
-        )
+        return cls(**{each.name: getattr(system, each.name) for each in fields(System)}, stations=stations)
 
     def sums(self, process: Process, split_columns: list[Floats], detail: Detail) -> Sums:
         persistent, count = process.persistent, len(self.stations.points)

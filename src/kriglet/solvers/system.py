@@ -12,7 +12,7 @@ import numpy as np
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.on_domain import process_on
 from kriglet.covariances.process import Process
-from kriglet.domains.layout import extent, spatial_order
+from kriglet.domains.layout import extent, scaled, spatial_order
 from kriglet.domains.nodal import Nodal
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import HERE, Result, current_workers
@@ -47,6 +47,8 @@ class System:
     has_error_variance: bool
     dimension: int  # how many of the points' columns are spatial
     nodes: Nodal | None = field(default=None, kw_only=True)  # the domain, if fields live on its nodes
+    # A factor for each spatial axis. The order of the rows, `extent` and `spacing` are those of the scaled sites.
+    axis_scales: tuple[float, ...] | None = field(default=None, kw_only=True)
 
     @classmethod
     def set_up(
@@ -59,10 +61,11 @@ class System:
         dimension: int | None = None,
         metric: Floats | None = None,
         nodes: Nodal | None = None,
+        axis_scales: tuple[float, ...] | None = None,
     ) -> "System":
         """`response` only orders the rows at a repeated site, so that the table's own order never matters."""
         dimension = dimension or points.shape[1]
-        order = spatial_order(points[:, :dimension], *points.T[dimension:], response)
+        order = spatial_order(scaled(points[:, :dimension], axis_scales), *points.T[dimension:], response)
         order = order[np.argsort(replicate[order], kind="stable")]
         alike: dict[bytes, list[Integers]] = {}
         for rows in np.split(order, np.flatnonzero(np.diff(replicate[order])) + 1):
@@ -79,7 +82,7 @@ class System:
             sites = points[rows[:, 0]]
             ready = maker.set_up(sites, error_variance[rows[:, 0]], metric)
             groups.append(Group(rows, replicate[rows[0]], sites, ready))
-        return cls(solver, groups, bool(error_variance.any()), dimension, nodes=nodes)
+        return cls(solver, groups, bool(error_variance.any()), dimension, nodes=nodes, axis_scales=axis_scales)
 
     def process(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> Process:
         return process_on(self.nodes, values, self.dimension, free, jitter)
@@ -93,7 +96,8 @@ class System:
     def extent(self) -> float:
         if self.nodes:
             return self.nodes.extent
-        return extent(np.concatenate([group.points[:, : self.dimension] for group in self.groups]))
+        sites = np.concatenate([group.points[:, : self.dimension] for group in self.groups])
+        return extent(scaled(sites, self.axis_scales))
 
     @property
     def densest(self) -> Group:
@@ -109,7 +113,7 @@ class System:
     def spacing(self) -> float:
         """A typical distance from a site to the next one in its replicate; zero if each has a single site."""
         moves = np.concatenate([np.diff(group.points[:, : self.dimension], axis=0) for group in self.groups])
-        steps = np.linalg.norm(moves, axis=1)
+        steps = np.linalg.norm(scaled(moves, self.axis_scales), axis=1)
         if self.nodes and steps.any():
             return self.nodes.scales(self.densest.points)[0]
         return float(np.median(steps[steps > 0])) if steps.any() else 0.0

@@ -8,6 +8,7 @@ from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.on_domain import simplest_covariance
+from kriglet.domains.layout import scaled
 from kriglet.errors import InputError
 from kriglet.formula.expressions import Column, Expression
 
@@ -18,15 +19,19 @@ def smoothed_formula(analysis: Analysis) -> str:
     if not mismatched:
         return info.formula
     heat = heat_on(analysis.model.specification.domain, analysis.model.sites)
-    width = heat.extent(heat.chart(analysis.model.sites))
+    scales = analysis.model.specification.axis_scales
+    width = heat.extent(scaled(heat.chart(analysis.model.sites), scales))
+    # The check blurred along the scaled axes, and the formula gives its length along the first.
+    first, *others = scales or (1.0,)
+    ratios = "".join(f", {axis}_ratio={first / each:.6g}" for axis, each in zip("yz", others, strict=False))
 
     def spelled(factor: Expression) -> str:
         if factor.text not in mismatched:
             return _as_factor(factor)
         found = analysis.findings[factor.text]
         # Order 0, which only removes the nugget, has no length. The margin allows for the rounding.
-        length = min(found.length or 1, 0.999 * longest_length(width, found.order))
-        return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise})"
+        length = min(found.length or 1, 0.999 * longest_length(width, found.order)) / first
+        return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise}{ratios})"
 
     terms = [":".join(map(spelled, term)) for term in info.parsed.terms if term]
     no_intercept = [] if () in info.parsed.terms else ["0"]
@@ -40,7 +45,8 @@ def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
     observations = model.observations.with_formula(smoothed_formula(analysis), smoothers(model.specification.domain))
     model = replace(model, observations=observations)
     if analysis.tried:  # the covariance was chosen to fit the mismatch, so choose again
-        model = replace(model.changed(covariance=simplest_covariance(model.specification.domain)), metric=None)
+        simplest = simplest_covariance(model.specification.domain)
+        model = replace(model.changed(covariance=simplest, axis_scales=None), metric=None)
     return analyse(
         model, check, None, choose=bool(analysis.tried), try_persistent=analysis.persistence == "allowed for"
     )

@@ -4,7 +4,7 @@ The formula's evaluator turns a ValueError from here into an InputError that nam
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess
 from kriglet.domains.choice import GivenDomain, domain_for, nodes_of
+from kriglet.domains.continuous.spaces import Plane
 from kriglet.formula.functions import Rows, Transforms
 from kriglet.state import checked_array
 
@@ -39,8 +40,24 @@ class _Terms:
         return self._smooth(values, state, rows, BandFilter, lambda covariate: BandFilter.blur(covariate, distance))
 
     def fractional(
-        self, values: Floats, length: float, order: float, denoise: bool = True, *, state: State, rows: Rows
+        self,
+        values: Floats,
+        length: float,
+        order: float,
+        denoise: bool = True,
+        y_ratio: float = 1.0,
+        z_ratio: float = 1.0,
+        *,
+        state: State,
+        rows: Rows,
     ) -> Floats:
+        """`y_ratio` and `z_ratio` multiply the length along the second and the third axis."""
+        check_number("y_ratio", y_ratio, 0, strictly=True)
+        check_number("z_ratio", z_ratio, 0, strictly=True)
+        if (y_ratio, z_ratio) != (1, 1):
+            if not isinstance(domain_for(self.domain, rows.names, rows.geographic, len(values)), Plane):
+                raise ValueError("y_ratio and z_ratio need flat space.")
+            rows = replace(rows, coordinates=rows.coordinates / (1, y_ratio, z_ratio)[: len(rows.names)])
         check_number("length", length, 0, strictly=True)
         check_number("order", order, _LEAST_ORDER)
         if not isinstance(denoise, bool):

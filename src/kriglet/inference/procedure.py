@@ -1,0 +1,61 @@
+"""All the steps from a specification to its estimates. A fit takes them once, and cross-validation for each fold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from kriglet.covariances.matern import Matern
+from kriglet.covariances.on_domain import default_nugget, simplest_covariance
+from kriglet.inference.axis_scales import with_axis_scales, with_vertical_ratio
+from kriglet.inference.chance_field import without_chance_field
+from kriglet.inference.choice import Candidate
+from kriglet.inference.feasibility import check_feasible
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
+from kriglet.inference.persistence import Persistence
+from kriglet.inference.refinement import fit_after_pilot, fit_model
+from kriglet.inference.repeated_rows import with_twins, without_twins
+from kriglet.inference.steady_choice import choose_steadily
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    estimate: Estimate
+    pilot: Candidate  # the same covariance with a true likelihood, and on the rows from which it was estimated
+    tried: Mapping[str, float]  # each covariance that the default choice fitted, with its BIC
+    persistence: Persistence | None  # found in the residuals, and not modelled
+
+
+def fit_as_specified(model: Model) -> Fitted:
+    """Whatever the specification lists as chosen is chosen anew."""
+    asked, model = model.specification, _before_any_choice(model)
+    pilot = model.pilot
+    check_feasible(pilot)
+    reported, single = without_twins(pilot)
+    best = Candidate(*fit_model(single))
+    tried: dict[str, float] = {}
+    persistence = None if pilot.specification.persistent else Persistence.of(best.model, best.estimate)
+    if "covariance" in asked.chosen:
+        may_persist = "persistent" in asked.chosen and pilot is model and persistence is not None
+        persistent = Matern() if may_persist and single.stations.can_persist(best.model.system) else None
+        best, tried = choose_steadily(best, persistent, None if "nugget" in asked.chosen else asked.nugget)
+        if best.model.specification.persistent:
+            persistence = None
+    best = Candidate(best.model, without_chance_field(best.model, best.estimate))
+    final = fit_after_pilot(best.model, best.estimate, asked.solver)
+    return Fitted(*(final if reported is single else with_twins(*final, reported)), best, tried, persistence)
+
+
+def _before_any_choice(model: Model) -> Model:
+    asked = model.specification
+    if "covariance" not in asked.chosen:
+        return with_axis_scales(model)
+    simplest = simplest_covariance(asked.domain)
+    plain = replace(
+        asked,
+        covariance=simplest,
+        nugget=default_nugget(simplest) if "nugget" in asked.chosen else asked.nugget,
+        persistent=None if "persistent" in asked.chosen else asked.persistent,
+        axis_scales=None,
+    )
+    return with_vertical_ratio(model if plain == asked and model.metric is None else Model(plain, model.observations))
