@@ -102,8 +102,9 @@ def test_far_rows_are_missed_by_their_studentised_errors():
     assert misses[1] == pytest.approx(-slopes[-1] / math.sqrt(np.linalg.inv(design.T @ design)[-1, -1] * squares / 116))
 
 
-def test_a_singular_candidate_is_skipped():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_noise_free_years_over_a_persistent_part_are_fitted(seed):
+    rng = np.random.default_rng(seed)
     sites = rng.random((60, 2))
     yearly = [np.sin(sites @ rng.normal(size=2) * 2 + rng.normal()) for _ in range(4)]
     table = pd.DataFrame(np.tile(sites, (4, 1)), columns=XY).assign(year=np.arange(4).repeat(60))
@@ -141,3 +142,15 @@ def test_a_factor_is_tested_alike_with_and_without_an_intercept():
         for formula in ("z ~ w + C(year)", "z ~ 0 + w + C(year)")
     )
     pd.testing.assert_frame_equal(without, with_one, rtol=1e-4)
+
+
+def test_the_smoothed_refit_keeps_a_given_nugget_and_ignores_the_unit_of_z():
+    data, _ = holes(300, 4, count=12, depth=8)
+    reduced = data[XYZ].to_numpy() / [300, 300, 4]
+    weights = np.exp(-np.square(reduced[:, None] - reduced).sum(axis=2))
+    data = data.assign(v=5 * weights @ data["w"] / weights.sum(axis=1) + 0.1 * data["v"])
+    metres, other = (
+        kg.fit("v ~ w", data.assign(z=unit * data["z"]), coords=XYZ, nugget=0.001).refit_smoothed() for unit in (1, 100)
+    )
+    assert other.parameters.loc["nugget", "estimate"] == 0.001
+    np.testing.assert_allclose(other.design, metres.design, atol=1e-4)

@@ -20,6 +20,7 @@ LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood over independent errors; about a 5
 _ROUGH_TOLERANCE = 0.05
 _MOST_LOSS_PER_ROW = 0.1  # in log-likelihood; over three standard errors of the smallest sample's
 _FEW_PARAMETERS = 6
+_LARGE_JITTER = 1e-7
 
 
 class SingularFit(InputError):
@@ -68,6 +69,10 @@ def estimate(
             optimum = search.run(start, tolerance, resume)
         if "nugget" not in space.fixed or search.met_singularity:
             search.jitter = JITTER
+            optimum = search.run(start, tolerance, resume)
+        # A search on noise-free data can end at the very edge of what can be factorised, and fall over it by rounding.
+        if optimum is None and not system.nodes:
+            search.jitter = _LARGE_JITTER
             optimum = search.run(start, tolerance, resume)
         if optimum is not None and "nugget" in space.names:
             optimum = search.above_least_nugget(optimum, tolerance)

@@ -41,7 +41,7 @@ def without_twins(model: Model) -> tuple[Model, Model]:
 def with_twins(model: Model, fitted: Estimate, reported: Model) -> tuple[Model, Estimate]:
     """From a fit without the twins: the same covariance, with coefficients and a likelihood from all rows."""
     model = replace(model, observations=reported.observations)
-    process = replace(fitted.process, jitter=JITTER)
+    process = replace(fitted.process, jitter=max(fitted.process.jitter, JITTER))
     found = estimate(model.system, model.regression, process.values, model.specification.method)
     kept = {name: getattr(found, name) for name in ("loglik", "coefficients", "covariance_root")}
     return model, replace(fitted, process=process, **kept)

@@ -47,9 +47,8 @@ def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
     if analysis.tried:  # the covariance was chosen to fit the mismatch, so choose again
         simplest = simplest_covariance(model.specification.domain)
         model = replace(model.changed(covariance=simplest, axis_scales=None), metric=None)
-    return analyse(
-        model, check, None, choose=bool(analysis.tried), try_persistent=analysis.persistence == "allowed for"
-    )
+    nugget = None if "nugget" in model.specification.chosen else model.specification.nugget
+    return analyse(model, check, None, bool(analysis.tried), analysis.persistence == "allowed for", nugget)
 
 
 def _mismatched(analysis: Analysis) -> list[str]:
