@@ -73,14 +73,13 @@ def test_a_fit_is_checked_compared_plotted_and_saved(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_draws_averages_and_folds_agree_with_kriging(name, monkeypatch):
-    monkeypatch.setattr("kriglet.prediction.validation._can_afford_refits", lambda model: False)
+def test_draws_averages_and_folds_agree_with_kriging(name):
     fit, new = fitted(name), table_for(name)[70:]
     predicted, drawn = fit.predict(new), fit.simulate(new, 3000, seed=0)
     assert (abs(drawn.mean(axis=1) - predicted["mean"]) < 0.08 * predicted["se"]).all()
     np.testing.assert_allclose(drawn.std(axis=1), predicted["se"], rtol=0.06)
     assert fit.average(new)["se"].item() == pytest.approx(drawn.mean().std(), rel=0.06)
-    alone, left_out = fit.cross_validate(np.r_[2, np.arange(69) % 2]), fit.cross_validate()
+    alone, left_out = fit.cross_validate(np.r_[2, np.arange(69) % 2], refit=False), fit.cross_validate(refit=False)
     columns = ["mean", "se"]
     np.testing.assert_allclose(alone.predictions[columns][:1], left_out.predictions[columns][:1], rtol=1e-3)
 

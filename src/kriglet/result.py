@@ -271,18 +271,26 @@ class Fit:
 
     @_computing
     def cross_validate(
-        self, folds: Any = None, *, hold_out: HoldOut = "rows", block_size: float | None = None, seed: Seed = 0
+        self,
+        folds: Any = None,
+        *,
+        hold_out: HoldOut = "rows",
+        block_size: float | None = None,
+        refit: bool | None = None,
+        seed: Seed = 0,
     ) -> CrossValidation:
-        """Predict each row without its fold. The coefficients are estimated anew, but the covariance is not.
+        """Predict each row without its fold. The coefficients are estimated anew, and on small data the covariance too.
 
         Args:
             folds: Their number, or a label for each row. By default one row is left out at a time, or else ten
                 folds of stations or blocks. A two-taper fit has ten folds of rows.
             hold_out: What stays together in a fold: ``"rows"``, ``"stations"`` or square ``"blocks"``.
             block_size: A block's side, in the units of distance. The default gives about four blocks to a fold.
+            refit: Whether to choose and estimate the covariance again without the held-out rows. By default that is
+                done up to 500 rows, or 1,000 if the covariance was given.
             seed: Decides the folds.
         """
-        return cross_validate(self._model, self._estimate, folds, hold_out, block_size, seeded_generator(seed))
+        return cross_validate(self._model, self._estimate, folds, hold_out, block_size, seeded_generator(seed), refit)
 
     @_computing
     def variogram(

@@ -11,9 +11,8 @@ FIXED = {"covariance": kg.Matern(1, 0.15, 1.0), "nugget": 0.1, "check_scales": F
 
 
 @pytest.mark.parametrize("options", [{}, {"folds": 3}, {"folds": 3, "hold_out": "blocks"}], ids=str)
-def test_each_fold_is_kriged_from_the_rest(case, options, monkeypatch):
-    monkeypatch.setattr("kriglet.prediction.validation._MOST_ROWS_TO_ESTIMATE", 0)
-    found, data = case.fit.cross_validate(**options).predictions, case.data
+def test_each_fold_is_kriged_from_the_rest(case, options):
+    found, data = case.fit.cross_validate(refit=False, **options).predictions, case.data
     assert found.index.equals(data.index) and found["observed"].equals(data["z"])
     for fold in range(3):
         held = found["fold"] == fold
@@ -82,6 +81,7 @@ def test_a_level_that_no_other_fold_has_is_left_out(folds):
         ({"folds": [0] * 120}, "one fold"),
         ({"folds": [0] * 119 + [1]}, "too few rows"),
         ({"hold_out": "sites"}, "hold_out must be"),
+        ({"refit": "no"}, "refit must be"),
         ({"block_size": 1}, "needs hold_out"),
         ({"hold_out": "blocks", "block_size": 0.6}, "4 blocks are too few"),
         ({"hold_out": "blocks", "block_size": 0}, "positive distance"),

@@ -112,6 +112,8 @@ def blaming_file(path: str | os.PathLike[str] | None) -> Iterator[None]:
 
 def _analysis(info: DesignInfo, content: Mapping[str, Any]) -> Analysis:
     specification = Specification(**{name: _chosen(value) for name, value in content["specification"].items()})
+    if content["remarks"]["tried"] and not specification.chosen:  # a file from 0.1.0 has only the list of candidates
+        specification = replace(specification, chosen=("covariance",))
     if lattice := lattice_of(specification.domain):
         info = replace(info, areas=lattice.index_of)
     table = _unframe(content["observations"]["table"])
