@@ -132,3 +132,27 @@ def test_a_mask_band_masks_beside_no_data(tmp_path):
     with rasterio.open(path, "r+") as file:
         file.write_mask(np.array([[True, False, True]]))
     np.testing.assert_array_equal(kg.read_raster(path), [[5, np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("stored", "attrs"),
+    [
+        (np.int16([-32767, 100, 200, 300]), PACKED),
+        (np.int32([-2147483647, 274, 275, 276]), {}),
+        (np.float32([400, 274, 275, 276]), {"valid_range": np.float32([200, 330])}),
+    ],
+)
+def test_arithmetic_on_invalid_cells_is_refused(tmp_path, stored, attrs):
+    path = write_stored(tmp_path / "a.nc", stored, attrs | {"units": "K"})
+    with xr.open_dataset(path) as dataset:
+        v = dataset["v"].load()
+    changes = [1.8 * (v - 273.15), v - v.mean(), np.sqrt(abs(v)), (v / 2).rename("w").assign_attrs(v.attrs)]
+    in_place = v.copy()
+    in_place //= 2
+    for changed in [*changes, in_place]:
+        with pytest.raises(kg.InputError, match=r"read_raster\('a.nc:v'\)"):
+            as_table(changed, [changed.name])
+    advised = as_table(kg.read_raster(path) - 273.15, ["v"])["v"]
+    np.testing.assert_allclose(advised, [np.nan, *(v[0, 1:] - 273.15)], atol=1e-4)
+    assert as_table(v.where(v.x > 0, 275), ["v"])["v"].iloc[0] == 275
+    assert as_table(v.where(v.x > 0, 0).drop_encoding(), ["v"])["v"].iloc[0] == 0

@@ -4,11 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from kriglet.errors import InputError
 from kriglet.io.file_names import GEOTIFF
 
 with warnings.catch_warnings():  # NumPy's own filter for this harmless notice is lost under -W error.
@@ -46,16 +48,44 @@ def valid_values(array: xr.DataArray) -> np.ndarray:
     if values.dtype.kind not in "iuf" or array.name in array.dims:
         return values
     invalid = np.isinf(values) | (values == netCDF4.default_fillvals["f8"])
-    outside = _breaks_rules_of(array, values)
-    if "dtype" not in array.encoding or outside.any():
-        # The encoding outlives `-=` and is lost in `where`, so the file shows best which cells are as it stores them.
-        with source_file(array) as file:
-            cells = {dim: array[dim].variable for dim in file[array.name].dims if dim in array.coords}
-            stored = file[array.name].sel(cells).transpose(*array.dims)
-            if (suspect := _breaks_rules_of(stored, values)).any():
-                outside = suspect & np.isclose(values, stored.to_numpy().reshape(values.shape), rtol=1e-6, atol=0)
+    outside, was_invalid = _Rules.of(array).broken_by(values), None
+    # The encoding outlives `-=` and is lost in `where`, so the file shows best which cells are as it stores them.
+    with source_file(array) as file:
+        stored = _origin_of(array, file)
+        if (rules := _Rules.of(stored)).can_be_broken:
+            cells = {dim: array[dim].variable for dim in stored.dims if dim in array.coords}
+            in_file = stored.sel(cells).transpose(*array.dims).to_numpy().reshape(values.shape)
+            was_invalid = rules.broken_by(in_file)
+            outside = was_invalid & np.isclose(values, in_file, rtol=1e-6, atol=0)
     invalid |= outside
+    if was_invalid is not None and was_invalid.any():
+        is_number = ~(invalid | np.isnan(values))
+        _check_fills_were_not_computed_on(stored, values[is_number & was_invalid], values[is_number & ~was_invalid])
     return np.where(invalid, np.nan, values) if invalid.any() else values
+
+
+def _origin_of(array: xr.DataArray, file: xr.Dataset) -> xr.DataArray:
+    """The variable of the array's name, or else the one whose attributes the array has kept under a new name."""
+    if array.name in file.variables:
+        return file[array.name]
+    described = xr.Variable((), 0, array.attrs)
+    (found,) = (each for each in file.values() if each.attrs and xr.Variable((), 0, each.attrs).identical(described))
+    return found
+
+
+def _check_fills_were_not_computed_on(stored: xr.DataArray, from_invalid: np.ndarray, others: np.ndarray) -> None:
+    """Masking such cells would come too late for a result such as `v - v.mean()`, in which they have spoilt the rest.
+
+    Cells that the user has replaced by plausible values lie among the others, and pass.
+    """
+    if len(from_invalid) and len(others) and ((from_invalid < others.min()) | (from_invalid > others.max())).all():
+        name = f"{Path(stored.encoding['source']).name}:{stored.name}"
+        raise InputError(
+            f"{name} has cells that are invalid or were never written, and xarray has computed on them as numbers: "
+            f"they hold {from_invalid[0]:.7g}, where the others are {others.min():.7g} to {others.max():.7g}. "
+            f"Compute on kriglet.read_raster({name!r}), in which they are NaN. If you set these values yourself, "
+            "pass the array's drop_encoding()."
+        )
 
 
 @contextmanager
@@ -70,12 +100,26 @@ def source_file(array: xr.DataArray) -> Iterator[xr.Dataset]:
         yield file
 
 
-def _breaks_rules_of(array: xr.DataArray, values: np.ndarray) -> np.ndarray:
-    """Which values lie outside a stored array's valid range, or equal a fill value that xarray does not mask."""
-    if (stored := np.dtype(array.encoding.get("dtype", object))).kind not in "iuf":
-        return np.zeros(values.shape, dtype=bool)
-    least, greatest = _valid_range(array, stored)
-    return (values < least) | (values > greatest) | np.isin(values, _unmasked_fill_values(array, stored))
+class _Rules(NamedTuple):
+    """What makes a stored value invalid although xarray keeps it: a valid range, and further fill values."""
+
+    least: float = -np.inf
+    greatest: float = np.inf
+    fill_values: ArrayLike = ()
+
+    @classmethod
+    def of(cls, array: xr.DataArray) -> "_Rules":
+        if (stored := np.dtype(array.encoding.get("dtype", object))).kind not in "iuf":
+            return cls()
+        least, greatest = _valid_range(array, stored)
+        return cls(least, greatest, _unmasked_fill_values(array, stored))
+
+    @property
+    def can_be_broken(self) -> bool:
+        return bool(np.isfinite([self.least, self.greatest]).any() or np.size(self.fill_values))
+
+    def broken_by(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.least) | (values > self.greatest) | np.isin(values, self.fill_values)
 
 
 def _wider_packing(attrs: dict[Any, Any]) -> dict[str, np.float64]:
