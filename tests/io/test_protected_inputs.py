@@ -90,3 +90,24 @@ def test_a_map_goes_beside_the_sheet_that_was_fitted():
     sheets = pd.read_excel("survey.xlsx", None, engine="openpyxl")
     np.testing.assert_allclose(sheets["data"], TABLE)
     np.testing.assert_allclose(sheets["map"]["mean"], predicted["mean"])
+
+
+def test_no_kind_of_output_replaces_the_variables_of_a_netcdf_file():
+    TABLE.to_xarray().to_netcdf("other.nc")
+    earlier, fit = Path("other.nc").read_bytes(), kg.load("model")
+    for write in (fit.save, fit.report):
+        with pytest.raises(kg.InputError, match="would be lost"):
+            write("other.nc")
+    assert Path("other.nc").read_bytes() == earlier
+
+
+def test_columns_of_types_that_a_layer_lacks_are_kept():
+    sites = gpd.read_file("p.shp").head(2)
+    sites = sites.assign(wait=pd.to_timedelta([1, None], "h"), half=np.float16(1.5), plot=sites.buffer(1e-9, 1))
+    sites = sites.assign(month=pd.period_range("2024-01", periods=2, freq="M"))
+    for name in ("out.gpkg", "out.shp", "out.geojson"):
+        kg.fit("z ~ w", "p.shp", **FIXED).predict(sites, output=name)
+        written = gpd.read_file(name)
+        assert pd.to_timedelta(written["wait"]).tolist() == sites["wait"].tolist()
+        assert written["half"].tolist() == [1.5, 1.5] and written["month"].tolist() == ["2024-01", "2024-02"]
+        assert shapely.equals_exact(shapely.from_wkt(written["plot"]), sites["plot"], 1e-15).all()

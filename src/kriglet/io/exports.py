@@ -73,10 +73,12 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 def _with_typed_columns(frame: pd.DataFrame, suffix: str) -> pd.DataFrame:
     frame = frame.copy()
-    for position, (_, column) in enumerate(frame.items()):
+    for position, (name, column) in enumerate(frame.items()):
         if is_text(column):
             typed = _typed(column, from_text=frame.index.name == LINE)
             frame.isetitem(position, typed if suffix == ".xlsx" else _of_one_type(typed))
+        elif suffix in LAYERS and not (has_geometry(frame) and name == frame.geometry.name):
+            frame.isetitem(position, _of_a_layers_type(column))
     if suffix != ".xlsx":
         names = [str(name) or "unnamed" for name in frame.columns]
         geometry = frame.geometry.name if has_geometry(frame) else None
@@ -104,6 +106,15 @@ def _of_one_type(column: pd.Series) -> pd.Series:
     if kinds == {int} and column.hasnans:  # As floats, those above 2**53 would be rounded.
         return column.astype("Int64") if column.dropna().abs().max() < 2**63 else column.map(str, na_action="ignore")
     return column.infer_objects()
+
+
+def _of_a_layers_type(column: pd.Series) -> pd.Series:
+    """A layer has one geometry, and no type for durations, periods or intervals. Those become text."""
+    if column.dtype.name == "geometry":
+        return column.to_wkt(rounding_precision=-1)
+    if column.dtype.kind in "mc" or isinstance(column.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        return column.astype("string")
+    return column.astype("float32") if column.dtype == "float16" else column
 
 
 def _distinct(names: list[str], geometry: str | None, most_bytes: int | None) -> list[str]:

@@ -4,22 +4,25 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from kriglet.errors import InputError
 from kriglet.io.containers import MEMBER_NOUNS, default_member, members
-from kriglet.io.file_names import split_member
+from kriglet.io.file_names import NETCDF, split_member
 from kriglet.io.inputs import Input, protected_inputs
 from kriglet.io.naming import folded, listing
 from kriglet.io.sidecars import JOURNAL_ENDINGS, sidecars
 
 
-def check_writable(path: str | os.PathLike[str], *inputs: object, is_folder: bool = False) -> None:
+def check_writable(
+    path: str | os.PathLike[str], *inputs: object, is_folder: bool = False, variables: Collection[str] = ()
+) -> None:
     """Refuse an output that cannot be written, or that would replace an input or a layer or sheet that is not named.
 
+    A NetCDF file may hold nothing but the `variables` that are to be written.
     Every writer here calls this. Call it before long work too, with that work's inputs.
     """
     target, member = split_member(path)
@@ -39,6 +42,8 @@ def check_writable(path: str | os.PathLike[str], *inputs: object, is_folder: boo
         if not os.access(folder, os.W_OK | os.X_OK):
             raise PermissionError(errno.EACCES, f"the folder {folder} is read-only")
         _check_members_are_spared(target, member)
+        if target.suffix.lower() in NETCDF and target.is_file():
+            _check_variables_are_spared(target, variables)
 
 
 def _check_input_is_spared(path: str | os.PathLike[str], source: Input) -> None:
@@ -77,13 +82,20 @@ def _check_members_are_spared(target: Path, member: str) -> None:
         raise InputError(f"Cannot write {target}: it holds {listing(map(repr, held))}. {advice} another file.")
 
 
+def _check_variables_are_spared(target: Path, variables: Collection[str]) -> None:
+    from kriglet.io.rasters.netcdf import other_contents
+
+    if others := other_contents(target, variables):
+        raise InputError(f"{target} holds {listing(map(repr, others))}, which would be lost. Choose another name.")
+
+
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str], variables: Collection[str] = ()) -> Iterator[Path]:
     """The name of a draft that takes the place of `path` only once the block has finished."""
     target, member = split_member(path)
     if member:
         raise InputError(f"Cannot write {path}: only a table can become a layer or sheet.")
-    check_writable(path)
+    check_writable(path, variables=variables)
     with reported(path):
         if _is_stream(target):
             yield target

@@ -14,7 +14,7 @@ from kriglet.io.file_names import GEOTIFF, NETCDF, split_member
 from kriglet.io.naming import listing, suggestion
 from kriglet.io.rasters import cf
 from kriglet.io.rasters.geotiff import open_geotiff, write_geotiff
-from kriglet.io.rasters.netcdf import open_netcdf, other_contents, write_netcdf
+from kriglet.io.rasters.netcdf import open_netcdf, write_netcdf
 from kriglet.io.rasters.raster import Layout, Raster, Tiles
 from kriglet.io.writing import atomic_path, check_writable
 
@@ -75,18 +75,13 @@ def read_raster(source: str | os.PathLike[str]) -> xr.DataArray:
 
 
 def check_raster_writable(path: str | os.PathLike[str], variables: Collection[str], *inputs: Any) -> None:
-    """Refuse, before any long work, a path that cannot be written, is an input, or holds other variables."""
+    """`check_writable`, for a name that must also be that of a raster's format."""
     if Path(path).suffix.lower() not in GEOTIFF + NETCDF:
         raise InputError(f"Cannot write {path}: end the name in .tif for GeoTIFF or .nc for NetCDF.")
-    check_writable(path, *inputs)
-    target = Path(path).expanduser()
-    if target.suffix.lower() in NETCDF and target.is_file() and (others := other_contents(target, variables)):
-        raise InputError(
-            f"{path} holds {listing(map(repr, others))}, which would be lost. Choose another name for the output."
-        )
+    check_writable(path, *inputs, variables=variables)
 
 
 def write_raster(path: str | os.PathLike[str], layout: Layout, tiles: Tiles) -> None:
     write = write_netcdf if Path(path).suffix.lower() in NETCDF else write_geotiff
-    with atomic_path(path) as draft:
+    with atomic_path(path, layout.variables) as draft:
         write(draft, layout, tiles)
