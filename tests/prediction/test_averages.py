@@ -96,6 +96,9 @@ def test_every_form_of_polygons(log_fit):
     for over in (shapes, frame, frame.geometry, frame.__geo_interface__, [s.__geo_interface__ for s in shapes]):
         np.testing.assert_allclose(fit.average(new, over=over), expected, rtol=1e-6)
     assert list(fit.average(new, over=frame.__geo_interface__).index) == ["a", "b"]
+    features = frame.__geo_interface__["features"]
+    assert list(fit.average(new, over=features).index) == ["a", "b"]
+    assert list(fit.average(new, over=features[1]).index) == ["b"]
 
     with pytest.warns(kg.KrigletWarning, match="1 of the averages"):
         halves = fit.average(new, over=frame, by=new["y"] > 0.7)
@@ -159,6 +162,8 @@ def test_polygons_on_the_sphere():
         ({"over": "counties.shp"}, "Cannot read counties.shp"),
         ({"over": 3}, "cannot be read"),
         ({"over": []}, "no polygons"),
+        ({"over": {"type": "Feature", "geometry": {"type": "Polygn"}}}, "cannot be read"),
+        ({"over": {"type": "FeatureCollection", "features": []}}, "no polygons"),
     ],
 )
 def test_bad_groups(log_fit, options, cause):

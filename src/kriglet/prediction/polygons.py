@@ -107,10 +107,16 @@ def _features(source: Any) -> tuple[list[Any], pd.DataFrame]:
     if isinstance(source, Mapping) and source["type"] == "FeatureCollection":
         source = source.get("features") or []
     items = list(source) if isinstance(source, Iterable) and not isinstance(source, Mapping | str) else [source]
-    features = [item if isinstance(item, Mapping) and "geometry" in item else {"geometry": item} for item in items]
-    names = [feature.get("id", place) for place, feature in enumerate(features)]
-    attributes = pd.DataFrame([feature.get("properties") or {} for feature in features], index=names)
-    return [feature["geometry"] for feature in features], attributes
+    if not any(isinstance(item, Mapping) and "geometry" in item for item in items):
+        return items, pd.DataFrame(index=range(len(items)))
+    require_extra("geo", "geopandas")
+    import geopandas
+
+    try:
+        frame = geopandas.GeoDataFrame.from_features(items)
+        return _features(frame.set_axis([item.get("id", place) for place, item in enumerate(items)]))
+    except (AttributeError, LookupError, TypeError, ValueError, _shapely().errors.ShapelyError) as error:
+        raise InputError(f"The GeoJSON features cannot be read ({error!r}).") from error
 
 
 def _polygon(geometry: Any, name: object) -> Any:
