@@ -21,7 +21,7 @@ def sites():
     [
         *("longitud latitud", "Longitud Latitud", "LONGITUDINE LATITUDINE", "Längengrad Breitengrad", "经度 纬度"),
         *("decimalLongitude decimalLatitude", "startLon startLat", "lon2 lat2", "XLONG XLAT", "Долгота Широта"),
-        *("LONG_DD LAT_DD", "londd latdd", "경도 위도"),
+        *("LONG_DD LAT_DD", "londd latdd", "경도 위도", "LONGNUM LATNUM", "INTPTLON INTPTLAT"),
     ],
 )
 def test_names_of_degrees(names):

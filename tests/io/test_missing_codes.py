@@ -15,6 +15,7 @@ from kriglet.io.tables.reading import Reading
 
 KNOWN = {"coords": ("x", "y"), "covariance": kg.Matern(variance=1, range=0.3, smoothness=0.5), "nugget": 0.2}
 CODES = [-9999, -999, -99, 9999, -999.9999, -999.25, 1e31, -3.4028235e38, 9.96921e36, -32768, 65535, 1e20, -99999]
+CODES += [-6999, -9.99e8, -5555]
 WRITERS = {"csv": pd.DataFrame.to_csv, "xlsx": pd.DataFrame.to_excel, "parquet": pd.DataFrame.to_parquet}
 
 
@@ -192,3 +193,27 @@ def test_sampled_sites_take_both_arguments_and_are_indexed_as_by_pandas(sites, t
         found = kg.sample_rasters(path, raster, coords=("x", "y"), missing=-9999, encoding="cp1250")
     pd.testing.assert_index_equal(found.index, sites.index)
     assert set(found["town"]) == {"Łódź"} and found["height"][1:].tolist() == (1 + (sites["x"][1:] > 0.5)).tolist()
+
+
+def test_codes_for_a_misspelt_column_are_refused(sites, tmp_path):
+    sites.loc[0, "elev"] = 0
+    sites.to_csv(tmp_path / "sites.csv")
+    for data in (sites, tmp_path / "sites.csv", sites.to_xarray()):
+        with pytest.raises(kg.InputError, match="Did you mean 'elev'"):
+            fit(data, missing={"elv": [0]})
+        assert fit(data, missing={"Elev": [0], "region": ["?"]}).n == len(sites) - 1
+
+
+@pytest.mark.parametrize("name", [None, "well"])
+def test_results_line_up_with_a_parquet_file_that_stores_an_index(sites, name, tmp_path):
+    sites.iloc[::-2].rename_axis(name).to_parquet(path := tmp_path / "some.parquet")
+    table, fitted = pd.read_parquet(path), fit(path)
+    table["mean"] = fitted.predict(path)["mean"]
+    np.testing.assert_array_equal(table["mean"], fitted.predict(table)["mean"])
+    by_series, by_array = (fitted.cross_validate(folds) for folds in (table["x"] > 0.5, np.array(table["x"] > 0.5)))
+    np.testing.assert_array_equal(by_series.predictions["mean"], by_array.predictions["mean"])
+
+
+def test_a_dos_end_of_file_mark_is_no_row(tmp_path):
+    (tmp_path / "a.dat").write_bytes(b"Title\r\n2\r\nx\r\nz\r\n1 2\r\n3 4\r\n\x1a")
+    assert as_table(tmp_path / "a.dat", ["x", "z"]).to_numpy().tolist() == [[1, 2], [3, 4]]

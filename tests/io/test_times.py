@@ -116,3 +116,14 @@ def test_the_calendars_of_climate_models(calendar, gap, tmp_path):
         np.testing.assert_allclose(model.predict(place | {"t": [march]}), expected.predict(place | {"t": [2 + gap]}))
     with pytest.raises(InputError, match=f"no date in the fit's calendar, {calendar}"):
         model.predict(place | {"t": ["2000-02-31"]})
+
+
+def test_a_date_in_one_number_may_have_a_fraction_of_a_day():
+    column = pd.Series([20240131.5, 20240201.0, 20240201.25], name="t")
+    assert np.diff(as_times(column, holds_dates(column))).tolist() == [0.5, 0.25]
+
+
+def test_dates_in_one_number_without_a_century_are_refused():
+    with pytest.raises(InputError, match="without a century"):
+        holds_dates(pd.Series([240129, 240130, 240131, 240201, 240202], name="t"))
+    assert not holds_dates(pd.Series(range(240129, 240203), name="t"))

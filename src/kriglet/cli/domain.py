@@ -63,7 +63,8 @@ def _lattice(
         return kg.Lattice.from_polygons(path, column, rule or "queen")
     if rule:
         raise kg.InputError("--rule needs --lattice with polygons, not with pairs of neighbours.")
-    reading, pairs = Reading.of(missing, encoding), path
+    # The codes may name columns of the data that these tables do not have.
+    reading, pairs = Reading(encoding=encoding, of_fit=Reading.of(missing, encoding)), path
     if encoding or missing:
         ends = ["from", "to"]
         pairs = as_table(path, [], optional=ends, labels=ends, keep_others=True, reading=reading).replace("", None)

@@ -11,11 +11,11 @@ from kriglet.errors import InputError
 
 # These are searched for among a name's words, in small letters and without accents.
 _LONGITUDE = re.compile(
-    r"longitud(?!inal)|\b(decimal|dec|gps|x)?(lon|long|lng)(s|dd|deg|dec|wgs)?\b"
+    r"longitud(?!inal)|\b(decimal|dec|gps|intpt|x)?(lon|long|lng)(s|dd|deg|dec|num|wgs)?\b"
     r"|lae?ngengrad|lengtegraad|lengdegrad|pituusaste|boylam|bujur|долгота|довгота|经度|經度|経度|경도"
 )
 _LATITUDE = re.compile(
-    r"latitud(?!inal)|\b(decimal|dec|gps|y|x)?lat(s|dd|deg|dec|wgs)?\b"
+    r"latitud(?!inal)|\b(decimal|dec|gps|intpt|y|x)?lat(s|dd|deg|dec|num|wgs)?\b"
     r"|breitengrad|breedtegraad|breddegrad|leveysaste|enlem|lintang|широта|纬度|緯度|위도"
 )
 _EASTING = re.compile(r"(.*[\W_])?(x|east|easting)([\W_].*)?", re.IGNORECASE)

@@ -76,10 +76,13 @@ def as_table(
     if isinstance(source, str | os.PathLike):
         return _read_file(*split_member(source), columns, optional, labels, keep_others, reading)
     if is_xarray(source):
-        from kriglet.io.rasters.tabular import as_frame
+        from kriglet.io.rasters.tabular import as_frame, names_in
 
-        source = as_frame(source, columns, optional)
-    frame = _as_pandas(source)
+        frame, header = as_frame(source, columns, optional), names_in(source)
+    else:
+        frame = _as_pandas(source)
+        header = [*frame.columns, *(*GEOMETRY_COLUMNS, GEOMETRY_Z) * has_geometry(frame)]
+    reading.check_columns(header)
     note = frame.attrs.get(_SHAPEFILE_NOTE)
     if {*GEOMETRY_COLUMNS, GEOMETRY_Z} & set(columns) and has_geometry(frame):
         frame = pd.DataFrame(frame).assign(**point_columns(frame))

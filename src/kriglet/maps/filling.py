@@ -73,6 +73,7 @@ def fill(
 
 def _pixels(image: Raster, reading: Reading) -> np.ndarray:
     """The image with gaps in place of the stated codes for missing values. It is refused if it holds others."""
+    reading.check_columns([image.name])
     values = image.read(image.grid.whole)
     cells = pd.MultiIndex.from_product([range(size) for size in values.shape])
     column = without_codes(pd.Series(values.ravel(), cells, name=image.name), reading.codes(image.name), is_label=False)

@@ -17,10 +17,16 @@ from kriglet.io.rasters.decoding import decoded, valid_values
 from kriglet.io.rasters.grid_mapping import declared_crs, mapping_name, mappings_in
 
 
+def names_in(source: Labelled) -> list[Hashable]:
+    """Those of the variables, coordinates and dimensions, each of which can be a column."""
+    dataset = decoded(source) if isinstance(source, xr.DataArray) else source
+    return list(dict.fromkeys([*dataset.variables, *dataset.dims]))
+
+
 def as_frame(source: Labelled, columns: Sequence[str], optional: Sequence[str]) -> pd.DataFrame:
     """The named variables and coordinates, broadcast against each other. The index holds each cell's position."""
     dataset = decoded(source)
-    header = list(dict.fromkeys([*dataset.variables, *dataset.dims]))
+    header = names_in(dataset)
     arrays = {name: dataset[header[i]] for name, i in locate_columns(header, columns, optional).items()}
     for array in arrays.values():
         if array.name not in dataset.variables and in_degrees(array):
@@ -65,7 +71,7 @@ def crs_of_coordinates(source: Labelled, coords: Sequence[str]) -> CRS | None:
     """The reference system of two coordinates, by its code if it has one."""
     dataset = decoded(source)
     axes, pairs = spatial_dimensions(dataset), coordinates.longitudes_and_latitudes(dataset)
-    header = list(dict.fromkeys([*dataset.variables, *dataset.dims]))
+    header = names_in(dataset)
     names = [header[i] for i in locate_columns(header, (), coords).values()]
     if not (pair := next((each for each in (axes, *pairs) if each and set(each) == set(names)), None)):
         return None

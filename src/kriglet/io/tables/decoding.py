@@ -19,6 +19,7 @@ def read_as_utf8(path: Path, reading: Reading) -> tuple[bytes, list[str]]:
             content = gzip.decompress(content)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"It is not a whole gzip file ({error}).") from error
+    content = content.removesuffix(b"\n\x1a")  # Programs from the days of DOS end a file with Ctrl-Z.
     if not (encoding := reading.encoding or _encoding(content, reading)):
         raise InputError(f"The file is not plain text in a usual encoding. {_ADVICE}")
     try:

@@ -16,7 +16,8 @@ from kriglet.io.tables.reading import Reading
 # Runs of nines and their customary relatives, and the limits of integer types.
 _CUSTOMARY = re.compile(
     r"-?(9{2,}(\.9+)?|9\.9{2,}|255|3276[78]|6553[45]|214748364[78]|4294967295)"
-    r"|-(9{2,}[78]|8{3,}(\.8+)?|7{3,}(\.7+)?|6{3,}|999\.25|10{4,})|8{4,}|7{4,}|10{9,}"
+    r"|-(9{2,}[78]|\d9{3,}|9{3,}0+|8{3,}(\.8+)?|7{3,}(\.7+)?|6{3,}|1{4,}|2{4,}|3{4,}|4{4,}|5{4,}|999\.25|10{4,})"
+    r"|8{4,}|7{4,}|10{9,}"
 )
 _HUGE = 1e15  # Programs fill with 1e20, 1e31, or the largest number of a type, and print it to any number of digits.
 _MOST_HUGE_CODES, _SAMPLE_SIZE = 3, 1000

@@ -1,14 +1,14 @@
 """What a user says about how a table is written: its codes for missing values, and its encoding."""
 
 import numbers
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from kriglet.errors import InputError
-from kriglet.io.naming import folded
+from kriglet.io.naming import folded, suggestion
 from kriglet.io.tables.cells import MISSING_MARKS
 
 Code = str | float
@@ -40,6 +40,13 @@ class Reading:
     @property
     def encoding_of_fit(self) -> str | None:
         return self.of_fit.encoding if self.of_fit else None
+
+    def check_columns(self, header: Iterable[object]) -> None:
+        """Refuse codes for a column that the table does not have, since a misspelt name would leave them in place."""
+        if self.of_fit is None and (named := self.missing.keys() - {_EVERY_COLUMN}):
+            columns = list(map(str, header))
+            for name in sorted(named - set(map(folded, columns))):
+                raise InputError(f"missing names {name!r}, but there is no such column.{suggestion(name, columns)}")
 
     def codes(self, column: str) -> tuple[str, ...] | None:
         """None if nothing was said of this column."""

@@ -36,6 +36,7 @@ def named_columns(
     reading: Reading,
 ) -> pd.DataFrame:
     """The columns at `positions`, interpreted. The body has a column for each cell of the header, by position."""
+    reading.check_columns(header)
     body, table, notes = without_totals(body, positions.values(), decimal), {}, []
     for name, position in positions.items():
         column = written = without_codes(body[position].rename(name), reading.codes(name), name in labels)

@@ -13,11 +13,12 @@ from kriglet.io.tables.cells import as_numbers, distinct_texts, interpret_text, 
 from kriglet.io.tables.dates import parse_dates
 
 _YEAR, _MONTH, _DAY = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[012])", r"(?:0[1-9]|[12]\d|3[01])"
-# 202401, 20240131 and 2024013113, to the second; and a year with the number of its day, as in 2024031.
+# These are 202401, 20240131, 20240131.5 and 2024013113, to the second; and a year and its day, as in 2024031.
 _COMPACT = re.compile(
-    rf"{_YEAR}({_MONTH}({_DAY}(([01]\d|2[0-4])([0-5]\d){{0,2}})?)?|(?!000)([012]\d\d|3[0-5]\d|36[0-6]))"
+    rf"{_YEAR}({_MONTH}({_DAY}(\.\d+|([01]\d|2[0-4])([0-5]\d){{0,2}})?)?|(?!000)([012]\d\d|3[0-5]\d|36[0-6]))"
 )
 _YEAR_LAST = re.compile(rf"([1-9]|[12]\d|3[01])({_DAY})(19[5-9]\d|20[0-4]\d)")
+_SHORT_YEAR, _FEWEST_TELLING = re.compile(rf"\d\d{_MONTH}{_DAY}"), 5
 _FORMATS = {6: "%Y%m", 7: "%Y%j", 8: "%Y%m%d"}
 _ONE_DAY, _MOST_INSPECTED = pd.Timedelta(days=1), 1000
 
@@ -28,7 +29,14 @@ def holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "iuf":
         distinct = column.drop_duplicates()
         digits = _digits(distinct.iloc[:: 1 + len(distinct) // _MOST_INSPECTED])
-        return _are_compact(digits) or bool(digits.str.fullmatch(_YEAR_LAST).all())
+        if _are_compact(digits) or digits.str.fullmatch(_YEAR_LAST).all():
+            return True
+        if len(digits) >= _FEWEST_TELLING and digits.str.fullmatch(_SHORT_YEAR).all() and digits.str[:4].nunique() > 1:
+            raise InputError(
+                f"Column {column.name!r} has numbers such as {digits.iloc[0]}, which look like dates without a "
+                "century. Write dates as 2024-01-31. If they are plain numbers, subtract the smallest from them."
+            )
+        return False
     return column.dtype.kind not in "bm" and not (is_text(column) and is_mostly_numbers(column))
 
 
@@ -65,7 +73,7 @@ def _from_digits(digits: pd.Series) -> pd.Series:
     if not _are_compact(digits):
         return parse_dates(digits.str.replace(_YEAR_LAST, r"\1/\2/\3", regex=True))
     texts = digits.reset_index(drop=True)
-    dates, clocks = texts.str[:8].where(texts.str.fullmatch(_COMPACT), ""), texts.str[8:].str.ljust(6, "0")
+    dates, rest = texts.str[:8].where(texts.str.fullmatch(_COMPACT), ""), texts.str[8:]
     days = pd.concat(
         pd.to_datetime(some, format=_FORMATS.get(length, "%Y"), errors="coerce", utc=True)
         for length, some in dates.groupby(dates.str.len())
@@ -76,7 +84,9 @@ def _from_digits(digits: pd.Series) -> pd.Series:
             ", which is no date, though the other numbers are. Write dates as 2024-01-31."
         )
     # As a duration, the hour may be 24, with which weather records end a day.
-    return days + pd.to_timedelta(clocks.str[:2] + ":" + clocks.str[2:4] + ":" + clocks.str[4:])
+    is_fraction = rest.str.startswith(".")
+    clocks, fractions = rest.mask(is_fraction, "").str.ljust(6, "0"), rest.where(is_fraction, "0").astype(float)
+    return days + fractions * _ONE_DAY + pd.to_timedelta(clocks.str[:2] + ":" + clocks.str[2:4] + ":" + clocks.str[4:])
 
 
 def _interpreted(column: pd.Series) -> pd.Series:

@@ -35,9 +35,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
     with _reported_parquet("It"):
         schema = pq.read_schema(path)
         frame = (_geopandas() if b"geo" in (schema.metadata or {}) else pd).read_parquet(path)
-    # An index that pandas stored is a column like any other.
+    # An index that pandas stored stays, so that results line up with its table. If it has a name, it is a column too.
     is_column = all(name and name != _UNNAMED_DASK_INDEX and name not in frame for name in frame.index.names)
-    frame = frame.reset_index(drop=not is_column)
+    frame = frame.reset_index(drop=not is_column).set_axis(frame.index.set_names([None] * frame.index.nlevels))
     # pandas makes floats of integers beside a null, which rounds those above 2**53.
     floats = set(frame.columns[[dtype.kind == "f" for dtype in frame.dtypes]])
     for field in (field for field in schema if pa.types.is_integer(field.type) and field.name in floats):
