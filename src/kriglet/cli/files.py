@@ -19,9 +19,13 @@ def check_output(output: str | None, *inputs: str | None, is_table: bool = False
         (check_table_writable if is_table else check_writable)(output, *inputs)
 
 
-def load_model(path: str, options: dict[str, Any]) -> "kg.Fit":
-    """A saved model that reads new sites as --missing and --encoding say. Those options are taken out."""
-    return kg.load(path)._reading(options.pop("missing"), options.pop("encoding"))
+def load_model(path: str, missing: Any = None, encoding: str | None = None) -> "kg.Fit":
+    """A saved model. Until the command ends, no output may replace it or the files that it was fitted to."""
+    from kriglet.io.inputs import protecting
+
+    fit = kg.load(path)
+    click.get_current_context().with_resource(protecting(*fit._inputs))
+    return fit._reading(missing, encoding)
 
 
 def read_sites(

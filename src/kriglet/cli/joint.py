@@ -28,8 +28,8 @@ def simulate(
     """
     from kriglet.maps.prediction_files import write_predictions
 
-    check_output(output, model, new_sites, *covariates.values(), is_table=True)
-    fit = load_model(model, options)
+    fit = load_model(model, options.pop("missing"), options.pop("encoding"))
+    check_output(output, new_sites, *covariates.values(), is_table=True)
     sites = read_sites(fit, new_sites, covariates, constants, crs)
     draws = fit.simulate(sites, **options)
     write_predictions(fit._model, sites, draws.rename(columns=lambda draw: f"draw_{draw + 1}"), output, crs)
@@ -71,8 +71,9 @@ def average(
         raise kg.InputError(
             "Give NEW_SITES. Only --over can do without, if the polygons hold all that the model needs."
         )
-    check_output(output, model, new_sites, over, *covariates.values(), is_table=True)
-    fit, polygons = load_model(model, options), open_source(over)
+    fit = load_model(model, options.pop("missing"), options.pop("encoding"))
+    check_output(output, new_sites, over, *covariates.values(), is_table=True)
+    polygons = open_source(over)
     if over is not None and not has_geometry(polygons):
         raise kg.InputError(f"{over} has no polygons. Use GeoJSON, GeoPackage, GeoParquet or a shapefile.")
     sites = None if new_sites is None else read_sites(fit, new_sites, covariates, constants, crs, options["by"])

@@ -41,14 +41,15 @@ def _codes(_context: click.Context, _option: click.Parameter, words: tuple[str, 
     return codes or None
 
 
+missing_option = click.option(
+    "--missing",
+    multiple=True,
+    callback=_codes,
+    metavar="[COLUMN=]CODE",
+    help="A code for a missing value, such as -9999. Repeat it for several; give '' for none.",
+)
 reading_options = together(
-    click.option(
-        "--missing",
-        multiple=True,
-        callback=_codes,
-        metavar="[COLUMN=]CODE",
-        help="A code for a missing value, such as -9999. Repeat it for several; give '' for none.",
-    ),
+    missing_option,
     click.option("--encoding", metavar="NAME", help="That of a text file, such as cp1250."),
 )
 raster_options = together(

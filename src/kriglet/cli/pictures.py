@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import kriglet as kg
-from kriglet.cli.files import check_output
+from kriglet.cli.files import check_output, load_model
 from kriglet.cli.options import choice, fold_options, given, output_option, reading_options, table_options
 
 KINDS = (
@@ -30,8 +30,9 @@ def report(model: str, new: str | None, title: str | None, output: str, **readin
     Example:
       kriglet report zinc.kriglet --sites grid.csv --title "Zinc by the Meuse" --output zinc.html
     """
-    check_output(output, model)
-    kg.load(model).report(output, new, title=title, **reading)
+    fit = load_model(model)
+    check_output(output)
+    fit.report(output, new, title=title, **reading)
     click.echo(f"Wrote the report to {output}.", err=True)
 
 
@@ -57,9 +58,10 @@ def plot(model: str, kind: str, output: str, **options: Any) -> None:
 
     if (suffix := Path(output).suffix.lower().removeprefix(".")) not in _FORMATS:
         raise kg.InputError(f"Cannot write {output}: end the name in .png, .svg or .pdf.")
-    check_output(output, model, options["new"])
+    fit = load_model(model)
+    check_output(output, options["new"])
     pyplot.switch_backend("agg")  # there may be no display
-    figure = kg.load(model).plot(kind.replace("-", "_"), **given(options))
+    figure = fit.plot(kind.replace("-", "_"), **given(options))
     with atomic_write(output) as file:
         figure.savefig(file, format=suffix, dpi=_DPI)
     pyplot.close(figure)

@@ -38,16 +38,16 @@ def predict(model: str, new_sites: str | None, output: str, threshold: float | N
     if not is_map and (any(options.pop(name) is not None for name in ("resolution", "bounds")) or names_raster(output)):
         raise kg.InputError(f"{new_sites} is a table. For a map, give a raster in its place, or --resolution alone.")
     with connected(options.pop("scheduler")) as options["client"]:
+        fit = load_model(model, options.pop("missing"), options.pop("encoding"))
         if new_sites is None or is_map:
-            fit = load_model(model, options)
             fit.predict_raster(new_sites, output=output, **options)
             click.echo(f"Wrote mean, se, lower and upper to {output}.", err=True)
         else:
-            _predict_table(model, new_sites, output, threshold=threshold, **options)
+            _predict_table(fit, new_sites, output, threshold=threshold, **options)
 
 
 def _predict_table(
-    model: str,
+    fit: "kg.Fit",
     new_sites: str,
     output: str,
     covariates: dict,
@@ -62,11 +62,10 @@ def _predict_table(
     if is_folder_to_folder(new_sites, output):
         if covariates or constants or crs:
             raise kg.InputError("A folder of new sites takes no --covariate, --constant or --crs.")
-        count = kg.load(model).predict(new_sites, output=output, **options)
+        count = fit.predict(new_sites, output=output, **options)
         click.echo(f"Wrote {count:,} predictions to the folder {output}.", err=True)
         return
-    check_output(output, model, new_sites, *covariates.values(), is_table=True)
-    fit = load_model(model, options)
+    check_output(output, new_sites, *covariates.values(), is_table=True)
     table = read_sites(fit, new_sites, covariates, constants, crs)
     predicted = fit.predict(table, **options)
     write_predictions(fit._model, table, predicted, output, crs)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import kriglet as kg
-from kriglet.cli.files import check_output
+from kriglet.cli.files import check_output, load_model
 from kriglet.cli.options import together
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -44,8 +44,9 @@ def refit(model: str, check_scales: bool, save: str | None, report: str | None, 
     Example:
       kriglet refit zinc.kriglet --save smoothed.kriglet
     """
-    check_outputs(save, report, model)
-    deliver(kg.load(model).refit_smoothed(check_scales=check_scales), as_json, save, report)
+    fit = load_model(model)
+    check_outputs(save, report)
+    deliver(fit.refit_smoothed(check_scales=check_scales), as_json, save, report)
 
 
 def check_outputs(save: str | None, report: str | None, *inputs: str | None) -> None:

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-import kriglet as kg
-from kriglet.cli.files import check_output, show_table
+from kriglet.cli.files import check_output, load_model, show_table
 from kriglet.cli.options import choice, fold_options, given, output_option, seed_option, table_options
 
 _STORED = {"coefficients": "term", "parameters": "parameter", "tests": "term"}  # with what a row is
@@ -31,8 +30,9 @@ def table(model: str, kind: str, output: str | None, **options: Any) -> None:
     """
     from kriglet.io.naming import check_offered
 
-    check_output(output, model, is_table=True)
-    found, options = getattr(kg.load(model), kind.replace("-", "_")), given(options)
+    fit = load_model(model)
+    check_output(output, is_table=True)
+    found, options = getattr(fit, kind.replace("-", "_")), given(options)
     check_offered(f"The table {kind!r}", options, [] if kind in _STORED else inspect.signature(found).parameters)
     show_table(found.rename_axis(_STORED[kind]) if kind in _STORED else found(**options), output)
 
@@ -52,8 +52,8 @@ def validate(model: str, output: str | None, **options: Any) -> None:
     """
     from kriglet.maps.prediction_files import write_predictions
 
-    check_output(output, model, is_table=True)
-    fit = kg.load(model)
+    fit = load_model(model)
+    check_output(output, is_table=True)
     validation = fit.cross_validate(**given(options))
     click.echo(validation)
     if output is not None:
