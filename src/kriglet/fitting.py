@@ -6,13 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kriglet.confounding.analysis import analyse
 from kriglet.confounding.finding import Effect
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.covariance import Covariance, check_parameter
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.on_domain import default_nugget, simplest_covariance
-from kriglet.covariances.parameters import covariance_of, drivers
+from kriglet.covariances.structure import covariance_covariates
 from kriglet.domains.choice import GivenDomain, domain_for, in_angular_unit, lattice_of
 from kriglet.domains.continuous.spaces import Plane
 from kriglet.errors import InputError, check_choice
@@ -24,6 +23,7 @@ from kriglet.io.inputs import inputs_of
 from kriglet.io.sources import coordinate_names, open_source
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.io.vectors.geometry import GEOMETRY_Z, degrees_per_unit, reference_system, refuse_unused_heights
+from kriglet.pipeline import analyse
 from kriglet.result import Fit
 from kriglet.runtime.cluster import check_client, on_cluster
 from kriglet.runtime.memory import reporting_lack_of_memory
@@ -101,11 +101,9 @@ def fit(
         raise InputError('effect="broad" needs the scale check, which estimates the broad-scale slope.')
     if not isinstance(covariance, Covariance | None):
         raise InputError(f"covariance must be an object such as Matern(smoothness=1.5); got {covariance!r}.")
-    if not isinstance(persistent, bool | None) and not (
-        isinstance(persistent, Matern) and persistent == covariance_of(persistent.parameters)
-    ):
+    if not isinstance(persistent, bool | None) and not (isinstance(persistent, Matern) and not persistent.is_extended):
         raise InputError(f"persistent must be True, False or an isotropic, stationary Matern; got {persistent!r}.")
-    if solver is not None and (isinstance(solver, type) or not hasattr(solver, "set_up")):
+    if not isinstance(solver, Solver | None):
         raise InputError(f"solver must be an object such as Exact() or Vecchia(neighbors=30); got {solver!r}.")
     check_client(client)
     reading = Reading.of(missing, encoding)
@@ -125,7 +123,7 @@ def fit(
         replicate=replicate,
         error_variance=error_variance,
         time=time,
-        drivers=list(drivers(covariance or Matern()).values()),
+        drivers=[each.column for each in covariance_covariates(covariance or Matern())],
         transforms=smoothers(domain),
         areas=lattice.index_of if (lattice := lattice_of(domain)) else None,
         reading=reading,
@@ -134,19 +132,12 @@ def fit(
     domain = domain_for(domain, observations.info.coords, observations.geographic, sites)
     first = covariance or simplest_covariance(domain)
     first_nugget = default_nugget(first) if nugget is None else known_nugget
-    specification = Specification(
-        domain, first, first_nugget, solver, method, Matern() if persistent is True else persistent or None
-    )
-    model = Model(specification, observations)
+    left_open = {"covariance": True, "nugget": nugget is None, "persistent": persistent is None}
+    chosen = tuple(name for name, is_open in left_open.items() if is_open and covariance is None)
+    lasting = Matern() if persistent is True else persistent or None
+    model = Model(Specification(domain, first, first_nugget, solver, method, lasting, chosen=chosen), observations)
     with on_cluster(client):
-        analysis = analyse(
-            model,
-            check_scales,
-            effect,
-            choose=covariance is None,
-            try_persistent=persistent is None,
-            nugget=known_nugget,
-        )
+        analysis = analyse(model, check_scales, effect)
     return Fit(analysis, client=client, inputs=inputs)
 
 

@@ -14,11 +14,11 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.confounding.comparison import compare
 from kriglet.confounding.infill import infill_path
-from kriglet.confounding.smoothing.refit import refit_smoothed, smoothed_formula
+from kriglet.confounding.smoothing.refit import smoothed_formula
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.conventions import matern_to
 from kriglet.covariances.covariance import Covariance
-from kriglet.covariances.parameters import covariance_of
+from kriglet.covariances.structure import covariance_of
 from kriglet.formula.design_info import NewSites
 from kriglet.io.gridded import in_form_of
 from kriglet.io.inputs import Input, inputs_of, protecting
@@ -26,12 +26,14 @@ from kriglet.io.naming import plain_index
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
 from kriglet.maps.prediction_files import sites_to_write, write_predictions
+from kriglet.pipeline import refit_smoothed
 from kriglet.plots.kinds import plot
 from kriglet.prediction.averages import averages
 from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
 from kriglet.prediction.simulation import simulations
 from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions
+from kriglet.prediction.term_effects import term_effects
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
 from kriglet.report.page import notebook_html, write_report
@@ -90,11 +92,11 @@ class Fit:
     @property
     def covariance(self) -> Covariance:
         """The fitted covariance, without the nugget. Call it on distances, or pass it to another fit."""
-        return covariance_of(self._estimate.process.values)
+        return covariance_of(self._estimate.setting.values)
 
     def matern_for(self, package: str) -> dict[str, float]:
         """The fitted Matérn and nugget under the names and conventions of a package, such as ``"spmodel"``."""
-        return matern_to(package, self.covariance, self._estimate.process.values["nugget"])
+        return matern_to(package, self.covariance, self._analysis.field.nugget)
 
     @property
     def design(self) -> pd.DataFrame:
@@ -134,7 +136,9 @@ class Fit:
         Args:
             new: A frame or a path, with the coordinates and covariates. A row that lacks one gets NaN.
                 For an xarray object, the result is a dataset with its dimensions.
-            target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out.
+            target: ``"observation"`` includes the nugget in `se`; ``"field"`` leaves it out. ``"mean"`` is the
+                expected value of a new observation: with an `error_variance` it keeps the nugget as the site's own
+                effect, and otherwise it is the field.
             scale: ``"original"`` undoes a logarithm of the response. ``attrs["scale"]`` names what was predicted.
             threshold: Adds `exceedance`, the probability of a value above this one on `scale`.
             output: A file that also gets the result, beside the columns and geometry of `new`. If `new` is a folder
@@ -268,6 +272,24 @@ class Fit:
         model = self._reading(missing, encoding)._model
         groups = find_groups(model, smoothers(model.specification.domain), new, by, over, weights)
         return averages(self._model, self._estimate, groups, target, scale, threshold, n, seeded_generator(seed))
+
+    @_computing
+    def effects(
+        self, term: str, new: Any = None, *, missing: Missing = None, encoding: str | None = None
+    ) -> pd.DataFrame:
+        """One term's effect: `mean`, `se` and the 95% limits `lower` and `upper`.
+
+        Args:
+            term: As the formula has it. ``"(1 | plot)"`` gives each group's effect, ``"varying(x)"`` the slope with its
+                constant included, and ``"s(x)"`` the curve, which averages zero over the data.
+            new: Rows with the group, the coordinates or the covariate. The default is the groups, the fitted rows, or
+                100 even steps of the covariate.
+            missing: As for `predict`.
+            encoding: As for `predict`.
+        """
+        model = self._reading(missing, encoding)._model
+        table = term_effects(model, self._estimate, term, new, smoothers(model.specification.domain))
+        return table if new is None else in_form_of(new, table.set_axis(plain_index(table.index)))
 
     @_computing
     def cross_validate(

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
-from kriglet.covariances.names import kind_of
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.io.naming import listing
 from kriglet.prediction.validation import CrossValidation
@@ -55,7 +54,7 @@ def _slope(analysis: Analysis, name: str) -> str:
 
 def dependence(analysis: Analysis) -> Iterator[str]:
     estimates = analysis.parameters["estimate"]
-    reaches = estimates[estimates.index.map(kind_of) == "practical_range"]
+    reaches = estimates[estimates.index.str.startswith("practical_range")]
     if len(reaches) and analysis.estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
         reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
         yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."

@@ -74,7 +74,9 @@ def test_likelihood_sums_and_derivatives(solver, values, dimension):
     for k, name in enumerate(process.free):
         value = values[name]
         up, down = (dense(values | {name: value + h if name == "nugget" else value * np.exp(h)}) for h in (1e-5, -1e-5))
-        np.testing.assert_allclose([sums.log_det_slopes[k], sums.gram_slopes[k, 0, 0]], (up - down) / 2e-5, rtol=1e-6)
+        np.testing.assert_allclose(
+            [sums.log_det_derivatives[k], sums.gram_derivatives[k, 0, 0]], (up - down) / 2e-5, rtol=1e-6
+        )
 
 
 def test_a_sum_is_callable():

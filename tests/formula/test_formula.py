@@ -208,7 +208,6 @@ def test_other_responses_are_not_logarithms(response, sites):
         ("z ~ (]a", "Cannot read"),
         ("z ~ a b", "Cannot read"),
         ("z ~ .", "Name the terms"),
-        ("z ~ a + (1 | soil)", "not supported"),
         ("z ~ 2:a", "inside I"),
         ("z ~ sqr(a)", "Did you mean 'sqrt'"),
         ("z ~ log(a, b)", "takes 1 unnamed argument"),

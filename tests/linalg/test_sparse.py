@@ -68,7 +68,7 @@ def test_everything_equals_the_dense_computation(design, guided):
         (factor.whiten(identity, transposed=True), white.T),
         (factor.colour(white), identity),
         (factor.selected_inverse(), inverse[rows, columns]),
-        (factor.selected_inverse_slope(direction), slope[rows, columns]),
+        (factor.selected_inverse_derivative(direction), slope[rows, columns]),
     ]:
         assert_allclose(actual, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
 
@@ -93,7 +93,9 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
     for threads in 1, 3:
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         factor = SparsePattern(len(points), rows, columns, points).factorise(values)
-        results.append([factor.solve(np.eye(600)), factor.selected_inverse(), factor.selected_inverse_slope(values)])
+        results.append(
+            [factor.solve(np.eye(600)), factor.selected_inverse(), factor.selected_inverse_derivative(values)]
+        )
     for one, other in zip(*results, strict=True):
         assert_array_equal(one, other)
 

@@ -118,8 +118,8 @@ def test_sums_and_their_derivatives(case):
         sums = case.ready.sums(case.process, case.columns, detail).along(case.process.chain)
         case.assert_close(sums.log_det, -2 * np.linalg.slogdet(inverse)[1])
         case.assert_close(sums.gram, gram(inverse))
-    case.assert_close(sums.log_det_slopes, 2 * np.trace(relative, axis1=1, axis2=2))
-    case.assert_close(sums.gram_slopes, [-gram(each @ inverse) for each in relative])
+    case.assert_close(sums.log_det_derivatives, 2 * np.trace(relative, axis1=1, axis2=2))
+    case.assert_close(sums.gram_derivatives, [-gram(each @ inverse) for each in relative])
     case.assert_close(sums.information, np.einsum("aij,bji", relative, relative))
 
 

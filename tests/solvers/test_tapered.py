@@ -47,7 +47,9 @@ def test_sums_and_gradients(likelihood, uneven):
     assert_allclose(np.r_[sums.log_det, sums.gram.ravel()], expected(values), rtol=1e-9)
     for k, (name, value) in enumerate(values.items()):
         up, down = (expected(values | {name: value + h if k == 3 else value * np.exp(h)}) for h in (1e-5, -1e-5))
-        assert_allclose(np.r_[sums.log_det_slopes[k], sums.gram_slopes[k].ravel()], (up - down) / 2e-5, 1e-6, 1e-6)
+        assert_allclose(
+            np.r_[sums.log_det_derivatives[k], sums.gram_derivatives[k].ravel()], (up - down) / 2e-5, 1e-6, 1e-6
+        )
 
 
 @both_likelihoods
@@ -80,7 +82,7 @@ def test_the_covariance_of_the_two_taper_scores():
     covariance, _, weights = dense(sites, "two-taper", **values)
     up, down = (np.array(dense(sites, "two-taper", **values | {"range": 0.1 * np.exp(h)})) for h in (1e-5, -1e-5))
     slope, _, weights_slope = (up - down) / 2e-5
-    assert_allclose(spread.gram_slopes[0], column.T @ weights @ slope @ weights @ column, rtol=1e-6)
+    assert_allclose(spread.gram_derivatives[0], column.T @ weights @ slope @ weights @ column, rtol=1e-6)
     product = weights_slope @ covariance
     assert_allclose(spread.information, np.trace(product @ product) / 2, rtol=0.2)  # it is simulated
 
@@ -106,7 +108,7 @@ def test_the_slopes_of_the_sandwich_for_dependent_columns():
     process, columns = Process(values, 2, ("variance",)), sites @ [[1, 2, 0, 0], [0, 0, 0, 1]]
     spread = kg.Tapered(TAPER).set_up(sites, np.zeros(60)).spread(process, columns[:, None]).along(process.chain)
     weighed = dense(sites, "two-taper", **values)[2] @ columns
-    assert_allclose(spread.gram_slopes[0], weighed.T @ naive.matern(sites, sites, **SHAPE) @ weighed, rtol=1e-6)
+    assert_allclose(spread.gram_derivatives[0], weighed.T @ naive.matern(sites, sites, **SHAPE) @ weighed, rtol=1e-6)
 
 
 def test_the_value_from_spam(real_data):

@@ -13,9 +13,11 @@ from kriglet.covariances.matern import Matern
 from kriglet.errors import InputError
 from kriglet.inference.axis_scales import with_vertical_ratio
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, estimate
-from kriglet.inference.intervals import LEVEL, coefficient_table, parameter_table
+from kriglet.inference.intervals import LEVEL, coefficient_table
 from kriglet.inference.likelihood import Regression
 from kriglet.inference.model import Model, Specification
+from kriglet.inference.parameter_table import parameter_table
+from kriglet.inference.sandwich import with_sandwich
 
 ASSUMPTIONS = {
     "OLS": "Nothing unmeasured varies with the covariate, and the errors are independent.",
@@ -56,7 +58,7 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
     """
     regression, observations = model.regression, model.observations
     influence = np.linalg.solve(regression.triangle, regression.columns[:, :-1].T)
-    slopes = influence @ observations.response
+    slopes = influence @ observations.adjusted
     quantile = special.stdtrit(regression.rows - regression.terms, (1 + LEVEL) / 2)
 
     def table(noise: Floats) -> pd.DataFrame:
@@ -74,7 +76,7 @@ def _least_squares(model: Model, nugget: float) -> dict[str, pd.DataFrame]:
 def _spatial_plus(model: Model) -> pd.DataFrame:
     """Dupont, Wood and Augustin (2022), with kriging in place of both thin plate splines."""
     observations, names = model.observations, model.observations.info.column_names
-    reasons, design = reasons_not_to_check(observations, model.system), observations.design.copy()
+    reasons, design = reasons_not_to_check(observations, model.sampling), observations.design.copy()
     spatial = _for_covariates(model)
     for j in set(range(len(names))) - set(reasons):
         residual = _not_determined_by_location(spatial, design[:, j])
@@ -85,7 +87,8 @@ def _spatial_plus(model: Model) -> pd.DataFrame:
 
     table = pd.DataFrame(np.nan, index=list(names), columns=_NUMBERS)
     if len(reasons) < len(names):
-        refitted = replace(model, observations=replace(observations, design=design)).estimate()
+        adjusted = replace(model, observations=replace(observations, design=design))
+        refitted = with_sandwich(adjusted, adjusted.estimate())
         table = coefficient_table(refitted, names, len(design))[_NUMBERS]
     notes = pd.Series({names[j]: reason for j, reason in reasons.items()}, dtype=object)
     return table.drop(index=notes.index).reindex(table.index).assign(note=notes)
@@ -93,19 +96,22 @@ def _spatial_plus(model: Model) -> pd.DataFrame:
 
 def _for_covariates(model: Model) -> Model:
     """One Matérn with a nugget and a constant mean, on the same sites."""
-    ones, observations = np.ones((model.regression.rows, 1)), model.observations
+    observations = model.observations
     domain = model.nodes.for_covariates() if model.nodes else model.specification.domain
     plain = Specification(domain, Matern(), None, model.specification.solver, "reml")
-    rows = replace(observations, design=ones, error_variance=np.zeros(len(ones)))
+    rows = replace(observations.with_mean_alone(observations.response), error_variance=np.zeros(model.regression.rows))
     return with_vertical_ratio(Model(plain, rows).pilot)
 
 
 def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
     """What kriging leaves of a covariate, or None if it has no clear nugget."""
-    fitted = estimate(model.system, Regression.of(model.observations.design, values), model.parameters, "reml")
+    fitted = estimate(model.plan, Regression.of(model.observations.design, values), model.parameters, "reml")
     if fitted.spatial_gain < LEAST_SPATIAL_GAIN:
         return values - values.mean()
-    if not parameter_table(fitted).loc["nugget", "lower"] > 0:
+    if not parameter_table(fitted, model.plan).loc["nugget", "lower"] > 0:
         return None
     # The field's share of V is all but the noise.
-    return fitted.process.noise * model.system.factor(fitted.process).solve(values[:, None] - fitted.coefficients)[:, 0]
+    return (
+        model.field(fitted.setting).noise
+        * model.gaussian(fitted.setting).solve(values[:, None] - fitted.coefficients)[:, 0]
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.formula.observations import Observations
-from kriglet.solvers.system import System
+from kriglet.model.sampling import Sampling
 
 FEWEST_SITES, FEWEST_SPARE_ROWS = 30, 25
 _NOT_A_COVARIATE = {
@@ -17,7 +17,7 @@ _NOT_A_COVARIATE = {
 }
 
 
-def reasons_not_to_check(observations: Observations, system: System) -> dict[int, str]:
+def reasons_not_to_check(observations: Observations, sampling: Sampling) -> dict[int, str]:
     """The reason for each column of the design that cannot be checked."""
     info, design = observations.info, observations.design
     shared = Counter(variable for term in info.terms for variable in term.variables)
@@ -27,13 +27,15 @@ def reasons_not_to_check(observations: Observations, system: System) -> dict[int
         values = design[:, term.columns[0]]
         if term.kind in _NOT_A_COVARIATE:
             reason = _NOT_A_COVARIATE[term.kind]
+        elif any(each.kind == "smooth" and each.fixed_column in term.columns for each in info.random):
+            reason = "the linear part of a smooth"
         elif (term.kind != "smoothed" and term.variables <= set(info.coords)) or _is_trend(values, observations):
             reason = "a trend in the coordinates"
         elif any(shared[variable] > 1 for variable in term.variables - set(info.coords)):
             reason = "its variable is in another term too"
-        elif system.most_sites < FEWEST_SITES or len(design) - design.shape[1] < FEWEST_SPARE_ROWS:
+        elif sampling.most_sites < FEWEST_SITES or len(design) - design.shape[1] < FEWEST_SPARE_ROWS:
             reason = "too few sites"
-        elif not any(np.ptp(values[group.rows], axis=0).any() for group in system.groups):
+        elif not any(np.ptp(values[layout.rows], axis=0).any() for layout in sampling.layouts):
             reason = "the same at all sites"
         else:
             continue

@@ -1,7 +1,7 @@
 """Each kind of domain's own heat kernel, behind what the scale check and the smoothers need of it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -17,8 +17,7 @@ from kriglet.domains.continuous.spaces import EARTH_RADIUS
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.domains.nodal import Nodal
 from kriglet.linalg.resolvents import heat
-from kriglet.solvers.on_nodes import solver_on
-from kriglet.solvers.system import System
+from kriglet.solvers.planning import plan_sites
 
 _GLOBE_DEGREES = (48, 320)
 
@@ -50,9 +49,6 @@ class Heat:
 
     def ladder(self, points: Floats) -> Ladder:
         return Ladder.between(float(np.median(local_spacings(points, self.dimension(points)))), extent(points))
-
-    def for_covariates(self, system: System) -> System:
-        return system if self.nodes is system.nodes else replace(system, nodes=self.nodes)
 
     def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
         return Blurring(points, targets, times)
@@ -110,8 +106,8 @@ class _NodalBlurring:
     first_accurate = 0
 
     def __init__(self, nodes: Nodal, points: Floats, targets: Floats, times: Floats) -> None:
-        self._solver = solver_on(nodes, None, points)[1].set_up(points, np.zeros(len(points)), None).rough()
+        self._plan = plan_sites(points, nodes).rough()
         self._laplacian, self._read, self._times = nodes.laplacian.matrix, nodes.laplacian.basis(targets), times
 
     def __call__(self, process: Process, values: Floats) -> Floats:
-        return heat(self._laplacian, self._solver.at_nodes(process, values), self._times, self._read)
+        return heat(self._laplacian, self._plan.at(process).at_nodes(values), self._times, self._read)

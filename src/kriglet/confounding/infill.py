@@ -17,8 +17,8 @@ from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.intervals import coefficient_table
 from kriglet.inference.model import Model
-from kriglet.inference.persistence import Persistence, coefficient_inflation
-from kriglet.prediction.kriging import Kriger
+from kriglet.inference.sandwich import with_sandwich
+from kriglet.prediction.posterior import Posterior, Targets
 from kriglet.prediction.subsets import restricted
 from kriglet.runtime.progress import progress
 
@@ -50,10 +50,8 @@ def infill_path(
             chosen = turn < size
             part = model if size == total else restricted(model, chosen)
             estimate = analysis.estimate if size == total else _estimate(part, size)
-            persistence = Persistence.of(part, estimate) if analysis.persistence == "allowed for" else None
-            inflation = coefficient_inflation(part, estimate, persistence) if persistence else 1.0
-            errors = held.response - Kriger(rest, estimate)(held)[0]
-            table = coefficient_table(estimate, observations.info.column_names, int(chosen.sum()), inflation)
+            errors = held.response - Posterior(rest, estimate).moments(Targets.of(rest, held))[0]
+            table = coefficient_table(estimate, observations.info.column_names, int(chosen.sum()))
             tables[size] = table[["estimate", "se", "lower", "upper"]].assign(
                 rmse=math.sqrt(np.mean(errors**2)), rows=chosen.sum(), converged=estimate.converged
             )
@@ -92,8 +90,8 @@ def _turns(model: Model, site: Integers, smallest: int, random: np.random.Genera
 def _estimate(model: Model, size: int) -> Estimate:
     observations, info = model.observations, model.observations.info
     try:
-        check_identifiable(observations.design, info.column_names, observations.response, info.response_name)
+        check_identifiable(observations.design, info.column_names, observations.adjusted, info.response_name)
         check_feasible(model)
-        return model.estimate()
+        return with_sandwich(model, model.estimate())
     except InputError as error:
         raise InputError(f"The model cannot be fitted to {size:,} sites; choose larger sizes. {error}") from error

@@ -24,7 +24,7 @@ class SlopeTest:
 
 
 class OneSlopeTest:
-    """Takes whitened columns, with the rows in spatial order, and their `Whitening.inflation`."""
+    """Takes whitened columns, with the rows in spatial order, and their `Gaussian.inflation`."""
 
     def __init__(self, design: Floats, response: Floats, inflation: Callable[[Floats], Floats]) -> None:
         self._inflation = inflation

@@ -49,19 +49,19 @@ def _sites(model: Model) -> int:
     """Replicates at the same sites share their neighbours."""
     if not model.observations.replicate.any():
         return len(model.observations.response)
-    return sum(len(group.rows) for group in model.plain_system.groups)
+    return sum(len(layout.rows) for layout in model.sampling.layouts)
 
 
 def _neighbors(model: Model) -> int:
     """None but Vecchia's, since the other solvers judge their own needs."""
     solver = model.specification.solver or (None if model.nodes else Vecchia())
-    return min(solver.neighbors, np.bincount(model.observations.replicate).max()) if isinstance(solver, Vecchia) else 0
+    return solver.neighbors_kept(int(np.bincount(model.observations.replicate).max())) if solver else 0
 
 
 def _spatial_covariates(model: Model) -> int:
     """How many will surely be checked, since they are alike at successive sites."""
-    rows = model.plain_system.densest.rows[:_ROWS_TO_SCREEN, 0]
-    unchecked = reasons_not_to_check(model.observations, model.plain_system)
+    rows = model.sampling.densest.rows[:_ROWS_TO_SCREEN, 0]
+    unchecked = reasons_not_to_check(model.observations, model.sampling)
     values = np.delete(model.observations.design[rows], list(unchecked), axis=1)
     values = values - values.mean(axis=0)
     alike, spread = (values[1:] * values[:-1]).sum(axis=0), np.square(values).sum(axis=0)

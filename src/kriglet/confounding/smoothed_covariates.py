@@ -12,17 +12,17 @@ from kriglet.arrays import Floats
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import JITTER, Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.domains.continuous.globe_grid import GlobeGrid
 from kriglet.domains.continuous.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
-from kriglet.inference.gls import estimate_with_gain
+from kriglet.inference.gls import estimate_with_gain, field_of
 from kriglet.inference.likelihood import Regression
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import Held, current_workers
 from kriglet.solvers.exact import Exact
-from kriglet.solvers.interface import SiteSolver
-from kriglet.solvers.system import System
-from kriglet.solvers.vecchia.solver import Vecchia, VecchiaSolver
+from kriglet.solvers.interface import Plan, SitePlan
+from kriglet.solvers.vecchia.solver import Vecchia
 
 MOST_EXACT_SITES = 1200
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
@@ -37,10 +37,10 @@ class CovariateField:
     evidence: float  # of spatial structure: the gain in log-likelihood over independent values
 
     @classmethod
-    def fit(cls, system: System, values: Floats, dimension: int) -> "CovariateField":
+    def fit(cls, plan: Plan, values: Floats, dimension: int) -> "CovariateField":
         regression = Regression.of(np.ones((len(values), 1)), values)
-        fitted = estimate_with_gain(system, regression, {**Matern().parameters, "nugget": None})
-        process = replace(fitted.process, dimension=dimension, free=(), jitter=JITTER)
+        fitted = estimate_with_gain(plan, regression, parameters_of(Matern(), None))
+        process = replace(field_of(plan, fitted.setting), dimension=dimension, free=(), jitter=JITTER)
         return cls(float(fitted.coefficients[0]), process, fitted.spatial_gain)
 
 
@@ -61,11 +61,9 @@ class Blurring:
         """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
         self._dimension = dimension or points.shape[1]
         dense = len(points) <= MOST_EXACT_SITES or not extent(points)
-        self._solver: SiteSolver = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).set_up(
-            points, np.zeros(len(points))
-        )
+        self._plan = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).plan(points)
         self._workers = current_workers(0 if dense else len(points))
-        self._held_solver = self._workers.send([self._solver])
+        self._held_plan = self._workers.send([self._plan])
         self._located = self._locate(targets)
         spacing = None if dense else float(np.quantile(local_spacings(points, self._dimension), 0.1))
         if (grid := self._grid_for(spacing)) is None:
@@ -90,8 +88,8 @@ class Blurring:
 
     def __call__(self, process: Process, values: Floats) -> Floats:
         """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
-        if isinstance(self._solver, VecchiaSolver) and self._is_noisy(process):
-            process, values = process.without_noise, self._solver.factor(process).denoise(values)
+        if (denoised := self._plan.at(process).denoised(values)) is not None:
+            process, values = process.without_noise, denoised
         copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
         held_values = self._workers.send([values])
         if self._direct:
@@ -107,31 +105,24 @@ class Blurring:
 
     def _locate(self, targets: Floats) -> list[Held]:
         pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]
-        return self._workers.keep(_locate, self._held_solver * len(pieces), pieces)
+        return self._workers.keep(_locate, self._held_plan * len(pieces), pieces)
 
     def _krige(self, process: Process, values: list[Held], times: Floats, located: list[Held]) -> Floats:
         work, count = partial(_krige, process=process, blurred=self.blurred, times=tuple(times)), len(located)
-        parts = self._workers.run(work, self._held_solver * count, values * count, located)
+        parts = self._workers.run(work, self._held_plan * count, values * count, located)
         return parts[0] if count == 1 else np.concatenate(parts)
 
-    def _is_noisy(self, process: Process) -> bool:
-        """Whether kriging averages over many sites. A few neighbours then miss much, so the noise must go first."""
-        points, stride = self._points, 1 + len(self._points) // 200
-        between = self._solver.locate((points[:-1:stride] + points[1::stride]) / 2)
-        explained = self._solver.kriging(process, points[:, :0], process.functions.first)(between)[1]
-        return bool(process.values["nugget"] > 2 * np.median(process.variance - explained))
 
-
-def _locate(solver: SiteSolver, targets: Floats) -> Any:
-    return solver.locate(targets)
+def _locate(plan: SitePlan, targets: Floats) -> Any:
+    return plan.locate(targets)
 
 
 def _krige(
-    solver: SiteSolver,
+    plan: SitePlan,
     values: Floats,
     located: Any,
     process: Process,
     blurred: Callable[..., PairFunctions],
     times: tuple,
 ) -> Floats:
-    return solver.kriging(process, values, blurred(process, times))(located)[0]
+    return plan.at(process).kriging_with(values, blurred(process, times))(located)[0]

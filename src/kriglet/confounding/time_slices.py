@@ -1,32 +1,29 @@
 """The sets of rows within which a covariate is a field in space alone, and so can be blurred."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from kriglet.covariances.parameters import TIME_RANGE
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import scaled
 from kriglet.inference.model import Model
-from kriglet.solvers.system import System
+from kriglet.solvers.interface import Plan
+from kriglet.solvers.planning import plan_field
 
 _FEWEST_AT_A_TIME, _FEWEST_IN_A_PERIOD = 30, 200
 
 
-def snapshots_of(model: Model, process: Process) -> System:
+def time_slices(model: Model, process: Process) -> Plan:
     """Each replicate at each time. Scattered times are pooled into periods about as long as the range in time."""
     rows, scales = model.observations, model.specification.axis_scales
-    sites, no_errors = scaled(model.sites, scales), np.zeros(len(rows.response))
+    sites, nodes = scaled(model.sites, scales), model.nodes and model.nodes.for_covariates()
     if not process.has_time:
-        if scales:
-            return System.set_up(None, sites, rows.replicate, no_errors, rows.response)
-        if rows.error_variance.any():  # these are the response's, not a covariate's
-            model = replace(model, observations=replace(rows, error_variance=no_errors))
-        return model.plain_system
+        is_the_models = len(model.effects) == 1 and not (scales or process.covariates) and nodes is model.nodes
+        return model.plan if is_the_models else plan_field(None, sites, rows.replicate, rows.response, nodes)
     times, moment = np.unique(rows.features[:, 0], return_inverse=True)
     per_replicate = len(moment) / (1 + rows.replicate.max())
     if per_replicate < _FEWEST_AT_A_TIME * len(times):
-        shortest = min(process.values[f"time_range{suffix}"] for suffix in process.suffixes)
+        shortest = min(part[TIME_RANGE] for part in process.components)
         periods = max(1, int(min(np.ptp(times) / shortest, per_replicate / _FEWEST_IN_A_PERIOD)))
         moment = np.searchsorted(np.quantile(moment, np.arange(1, periods) / periods), moment)
     labels = rows.replicate * len(times) + moment
-    return System.set_up(None, sites, labels, no_errors, rows.response)
+    return plan_field(None, sites, labels, rows.response, nodes)

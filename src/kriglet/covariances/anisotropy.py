@@ -5,50 +5,71 @@ ratio and an angle, these are regular where there is no anisotropy.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from scipy import linalg
 
 from kriglet.arrays import Floats
+from kriglet.covariances.parameters import Kind
+from kriglet.covariances.search import Scales, Search
 
-HORIZONTAL, VERTICAL = ("stretch_axes", "stretch_diagonals"), "stretch_vertical"
+_WIDEST_WITH_UNIT = 1e6
+# A diagonal, or the globe's axis, has no unit of its own to make up for. Thinner stripes, free to take any bearing,
+# can always be laid through a few like values, and would often win on noise.
+_WIDEST = 20.0
+
+
+def _stretch(key: str) -> Kind:
+    return Kind(key, partial(_search, key), lambda scales, *_: _as_sampled(key, scales), name="anisotropy")
+
+
+def _as_sampled(key: str, scales: Scales) -> float:
+    """The stretch of a field that is isotropic once each axis is multiplied by its scale."""
+    first, second, third = (*(scales.axis_scales or ()), 1.0, 1.0, 1.0)[:3]
+    return {AXES.key: second / first, DIAGONALS.key: 1.0, VERTICAL.key: 1 / third}[key]
+
+
+def _search(key: str, scales: Scales, _: object) -> Search:
+    has_unit = key == AXES.key or (key == VERTICAL.key and scales.axis_scales is not None)
+    centre, reach = _as_sampled(key, scales), _WIDEST_WITH_UNIT if has_unit else _WIDEST
+    return Search(centre / reach, centre * reach, 0.7)
+
+
+STRETCHES = tuple(map(_stretch, ("stretch_axes", "stretch_diagonals", "stretch_vertical")))
+AXES, DIAGONALS, VERTICAL = STRETCHES
+HORIZONTAL = AXES, DIAGONALS
 _GENERATORS = {
-    "stretch_axes": np.diag([0.5, -0.5, 0]),
-    "stretch_diagonals": np.array([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]]),
-    "stretch_vertical": np.diag([0, 0, 1.0]),
+    AXES: np.diag([0.5, -0.5, 0]),
+    DIAGONALS: np.array([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]]),
+    VERTICAL: np.diag([0, 0, 1.0]),
 }
 
 
-def _exponent(values: Mapping[str, float], dimension: int) -> Floats:
-    total = sum((math.log(values.get(name, 1)) * each for name, each in _GENERATORS.items()), np.zeros((3, 3)))
+def _exponent(values: Mapping[Kind, float], dimension: int) -> Floats:
+    total = sum((math.log(values.get(kind, 1)) * each for kind, each in _GENERATORS.items()), np.zeros((3, 3)))
     return -total[:dimension, :dimension]
 
 
-def isotropic_map(values: Mapping[str, float], dimension: int) -> Floats:
+def isotropic_map(values: Mapping[Kind, float], dimension: int) -> Floats:
     """M such that the covariance depends only on the distance between `site @ M`."""
     return linalg.expm(_exponent(values, dimension))
 
 
-def relative_slope(values: Mapping[str, float], dimension: int, name: str) -> Floats:
+def relative_derivative(values: Mapping[Kind, float], dimension: int, kind: Kind) -> Floats:
     """M^-1 dM, for the derivative in the logarithm of a stretch."""
     return np.linalg.solve(
-        *linalg.expm_frechet(_exponent(values, dimension), -_GENERATORS[name][:dimension, :dimension])
+        *linalg.expm_frechet(_exponent(values, dimension), -_GENERATORS[kind][:dimension, :dimension])
     )
 
 
-def ratio_and_angle(values: Mapping[str, float]) -> tuple[float, float]:
+def ratio_and_angle(values: Mapping[Kind, float]) -> tuple[float, float]:
     """The longest horizontal range over the shortest, and its bearing: degrees clockwise from the second axis."""
-    axes, diagonals = (math.log(values[name]) for name in HORIZONTAL)
+    axes, diagonals = (math.log(values.get(kind, 1)) for kind in HORIZONTAL)
     return math.exp(math.hypot(axes, diagonals)), (90 - math.degrees(math.atan2(diagonals, axes)) / 2) % 180
 
 
-def stretches_of_scales(scales: Sequence[float]) -> dict[str, float]:
-    """The stretches of a field that is isotropic once each axis is multiplied by its scale."""
-    first, second, third = (*scales, 1.0, 1.0)[:3]
-    return {"stretch_axes": second / first, "stretch_diagonals": 1.0, VERTICAL: 1 / third}
-
-
-def stretches(ratio: float, angle: float, vertical: float | None) -> dict[str, float | None]:
+def stretches(ratio: float, angle: float, vertical: float | None) -> dict[Kind, float | None]:
     doubled = math.radians(2 * (90 - angle))
-    return dict(zip(_GENERATORS, (ratio ** math.cos(doubled), ratio ** math.sin(doubled), vertical), strict=True))
+    return {AXES: ratio ** math.cos(doubled), DIAGONALS: ratio ** math.sin(doubled), VERTICAL: vertical}

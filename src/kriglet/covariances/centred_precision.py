@@ -33,9 +33,9 @@ class CentredPrecision(Precision):
         factor = UpdatedFactor(matrix.factor(0.0, 1.0), unscaled, matrix.rows, matrix.columns)
         return self.log_det_without_factors + factor.log_det
 
-    def times(self, columns: Floats, slopes: Sequence[Block] | None = None) -> Floats:
-        weight = self._stiffness * (1.0 if slopes is None else slopes[0].level)
-        return super().times(columns, slopes) + weight * self._levels(columns[0])
+    def times(self, columns: Floats, derivatives: Sequence[Block] | None = None) -> Floats:
+        weight = self._stiffness * (1.0 if derivatives is None else derivatives[0].level)
+        return super().times(columns, derivatives) + weight * self._levels(columns[0])
 
     def solve(self, columns: Floats) -> Floats:
         levels = self._levels(columns[0])

@@ -2,16 +2,16 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kriglet.arguments import is_finite_number
 from kriglet.arrays import Floats
-from kriglet.covariances.names import numbered
+from kriglet.covariances.parameters import TIME_RANGE, Kind
 from kriglet.errors import InputError
 
 MOST_COMPONENTS = 6
@@ -56,8 +56,12 @@ class Covariance:
 
     @property
     def parameters(self) -> dict[str, float | None]:
-        pairs = zip(self.components, numbered(len(self.components)), strict=True)
-        return {name + suffix: value for part, suffix in pairs for name, value in part.own_parameters.items()}
+        """By name, and in a sum with the component's number. None stands for one that is left to be estimated."""
+        return {
+            f"{kind}_{number}" if len(self.components) > 1 else str(kind): value
+            for number, part in enumerate(self.components, start=1)
+            for kind, value in part.own_parameters.items()
+        }
 
     def __add__(self, other: "Covariance") -> "Sum":
         return Sum(self.components + other.components) if isinstance(other, Covariance) else NotImplemented
@@ -74,7 +78,11 @@ class Covariance:
 class Family(Covariance):
     """One component. The components of a sum share any anisotropy, `variance_by` and `range_by`."""
 
-    PARAMETERS: ClassVar[tuple[str, ...]]
+    TITLE: ClassVar[str]
+    KINDS: ClassVar[dict[str, Kind]]
+    """The kind of parameter that each of the family's own attributes is."""
+    LENGTH: ClassVar[Kind | None] = None
+    """The parameter that sets how far the dependence reaches."""
 
     _: KW_ONLY
     time_range: float | None = None
@@ -87,8 +95,8 @@ class Family(Covariance):
         def anisotropic(self) -> bool | Anisotropy: ...
 
     def __post_init__(self) -> None:
-        for name in (*self.PARAMETERS, "time_range"):
-            check_parameter(name, getattr(self, name))
+        for name in (*self.KINDS, "time_range"):
+            self._check(name, getattr(self, name))
         if not isinstance(self.anisotropic, bool | Anisotropy):
             raise InputError(f"anisotropic must be True, False or an Anisotropy; got {self.anisotropic!r}.")
         for option in ("variance_by", "range_by"):
@@ -103,8 +111,26 @@ class Family(Covariance):
         return (self,)
 
     @property
-    def own_parameters(self) -> dict[str, float | None]:
-        return {name: getattr(self, name) for name in self.PARAMETERS}
+    def own_parameters(self) -> dict[Kind, float | None]:
+        return {kind: getattr(self, name) for name, kind in self.KINDS.items()}
+
+    @classmethod
+    def with_parameters(cls, parameters: Mapping[Kind, float | None], **options: Any) -> Self:
+        attributes = cls.KINDS | {"time_range": TIME_RANGE}
+        return cls(**options | {name: parameters[kind] for name, kind in attributes.items() if kind in parameters})
+
+    @classmethod
+    def title_of(cls, kinds: Collection[Kind]) -> str:
+        """What a component with these parameters is called."""
+        return cls.TITLE
+
+    @classmethod
+    def implied(cls, values: Mapping[Kind, float]) -> dict[str, float]:
+        """The quantities that follow from a component's parameters and are worth reporting, by name."""
+        return {}
+
+    def _check(self, name: str, value: object) -> None:
+        check_parameter(name, value)
 
     @property
     def is_extended(self) -> bool:
@@ -115,11 +141,16 @@ class Family(Covariance):
         """Refuse parameters with which this is no covariance in so many dimensions, whatever is left to estimate."""
 
     def __repr__(self) -> str:
-        own_first = dict.fromkeys(self.PARAMETERS) | vars(self)
+        own_first = dict.fromkeys(self.KINDS) | vars(self)
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in own_first.items() if value)})"
 
     def at(self, distances: Floats) -> Floats:
         raise NotImplementedError
+
+
+def microergodic(variance: float, length: float, smoothness: float) -> float:
+    """The one combination of variance and range that dense sites in a bounded domain can settle (Zhang 2004)."""
+    return math.exp(min(math.log(variance) - 2 * smoothness * math.log(length), 700))
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,19 @@
 """An autoregression with every parameter set."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances import names
-from kriglet.covariances.autoregressions import CAR, SAR
+from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE, dependence_interval
 from kriglet.covariances.centred_precision import CentredPrecision
 from kriglet.covariances.nodal_process import FINE_ORDER, NodalProcess
+from kriglet.covariances.parameters import NUGGET, VARIANCE, Kind, Parameter, Values
 from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
-from kriglet.covariances.whittle_matern import WhittleMatern
 from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparsePattern
@@ -26,23 +24,7 @@ from kriglet.linalg.updated import UpdatedFactor
 _FIRMNESS, _FIRMNESS_WITHOUT_NOISE = 1e8, 1.0
 
 
-@dataclass(frozen=True)
-class Dependence:
-    """The open interval in which a dependence gives a model. It is searched as the logit of its place in there."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def on(cls, domain: AreaGraph, name: str) -> "Dependence":
-        least, greatest = domain.adjacency.matrix.extremes if name == CAR.DEPENDENCE else (-1.0, 1.0)
-        return cls(1 / least, 1 / greatest)
-
-    def position(self, value: float) -> float:
-        return math.log((value - self.low) / (self.high - value))
-
-    def value(self, position: float) -> float:
-        return self.low + (self.high - self.low) * float(special.expit(position))
+_CAR, _SAR = CAR_DEPENDENCE.of(0), SAR_DEPENDENCE.of(0)
 
 
 @dataclass(frozen=True)
@@ -51,26 +33,21 @@ class LatticeProcess(NodalProcess):
 
     @property
     def operator(self) -> Operator:
-        if SAR.DEPENDENCE in self.values:
+        if _SAR in self.values:
             return self.domain.averaging
-        return self.domain.adjacency if CAR.DEPENDENCE in self.values else self.domain.anchored
-
-    def with_values(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> Process:
-        """A persistent part is a Matérn field, whatever this is."""
-        kind = WhittleMatern if "range" in values else LatticeProcess
-        return kind(values, self.dimension, free, jitter, domain=self.domain)
+        return self.domain.adjacency if _CAR in self.values else self.domain.anchored
 
     @cached_property
     def without_noise(self) -> Process:
         """Jitter would count as noise, and so make the intrinsic model another one."""
         return super().without_noise if self._allows_noise else self
 
-    def length(self, suffix: str) -> float:
+    def length(self, component: dict[Kind, float]) -> float:
         return self.domain.edge
 
     def precision(self, order: int = FINE_ORDER) -> Precision:
         plain = super().precision(order)
-        if names.DEPENDENCES.keys() & self.values or self.domain.has_free_levels:
+        if _CAR in self.values or _SAR in self.values:
             return plain
         firmness = _FIRMNESS if self._allows_noise else _FIRMNESS_WITHOUT_NOISE
         return CentredPrecision(plain.operator, plain.blocks, self.domain.pieces, firmness)
@@ -78,14 +55,16 @@ class LatticeProcess(NodalProcess):
     def covariance_times(self, columns: Floats, which: int = 0) -> Floats:
         precision = self.precision()
         solved = precision.solve(columns[None])
-        return (-precision.solve(precision.times(solved, self.precision_slopes()[which - 1])) if which else solved)[0]
+        return (
+            -precision.solve(precision.times(solved, self.precision_derivatives()[which - 1])) if which else solved
+        )[0]
 
     def variance_at(self, points: Floats) -> Floats:
         return self.operator.basis(points).power(2) @ self._variances
 
     @property
     def _allows_noise(self) -> bool:
-        return bool(self.noise) or "nugget" in self.free
+        return bool(self.noise) or NUGGET.of() in self.free
 
     @cached_property
     def _variances(self) -> Floats:
@@ -97,13 +76,13 @@ class LatticeProcess(NodalProcess):
         ).selected_inverse()
         return sparse.coo_array((inverse, (rows, columns))).diagonal()
 
-    def _moved(self, name: str, step: float) -> float:
-        interval = Dependence.on(self.domain, name)
-        return interval.value(interval.position(self.values[name]) + step)
+    def _moved(self, parameter: Parameter, step: float) -> float:
+        interval = dependence_interval(parameter.kind, self.domain)
+        return interval.value(interval.position(self.values[parameter]) + step)
 
-    def _blocks(self, values: Mapping[str, float], order: int) -> list[Block]:
-        if SAR.DEPENDENCE in values:
-            factors = [[1.0, -values[SAR.DEPENDENCE]]] * 2
+    def _blocks(self, values: Values, order: int) -> list[Block]:
+        if _SAR in values:
+            factors = [[1.0, -values[_SAR]]] * 2
         else:
-            factors = [[1.0, -values[CAR.DEPENDENCE]] if CAR.DEPENDENCE in values else [0.0, 1.0]]
-        return [Block(-math.log(values["variance"]), np.array(factors))]
+            factors = [[1.0, -values[_CAR]] if _CAR in values else [0.0, 1.0]]
+        return [Block(-math.log(values[VARIANCE.of(0)]), np.array(factors))]

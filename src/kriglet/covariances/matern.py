@@ -1,18 +1,32 @@
 """The Matérn family."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.covariances.covariance import Anisotropy, Family
+from kriglet.covariances.covariance import Anisotropy, Family, microergodic
+from kriglet.covariances.parameters import LENGTH_AT_BOUNDS, SMOOTHNESS_AT_BOUNDS, VARIANCE, Kind
+from kriglet.covariances.search import Search, StrictSearch
 from kriglet.errors import InputError
 
 # The look-up table is accurate to 1e-12 over this interval.
 SMOOTHNESS_LIMITS = (0.1, 10.0)
+
+SMOOTHNESS = Kind(
+    "smoothness", lambda *_: StrictSearch(*SMOOTHNESS_LIMITS, 0.6), lambda *_: 1.0, at_bounds=SMOOTHNESS_AT_BOUNDS
+)
+RANGE = Kind(
+    "range",
+    lambda scales, _: Search(scales.spacing / 100, 10 * scales.extent, 1.0),
+    lambda scales, siblings, guess: guess.length / math.sqrt(siblings[SMOOTHNESS] or 1.0),
+    at_bounds=LENGTH_AT_BOUNDS,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +46,8 @@ class Matern(Family):
     0.7358
     """
 
-    PARAMETERS = ("variance", "range", "smoothness")
+    TITLE, LENGTH = "Matérn", RANGE
+    KINDS: ClassVar = {"variance": VARIANCE, "range": RANGE, "smoothness": SMOOTHNESS}
 
     variance: float | None = None
     range: float | None = None
@@ -44,6 +59,11 @@ class Matern(Family):
         low, high = SMOOTHNESS_LIMITS
         if self.smoothness is not None and not low <= self.smoothness <= high:
             raise InputError(f"smoothness must lie between {low:g} and {high:g}; got {self.smoothness:g}.")
+
+    @classmethod
+    def implied(cls, values: Mapping[Kind, float]) -> dict[str, float]:
+        shape = values[RANGE], values[SMOOTHNESS]
+        return {"practical_range": practical_range(*shape), "microergodic": microergodic(values[VARIANCE], *shape)}
 
     def at(self, distances: Floats) -> Floats:
         assert self.variance and self.range and self.smoothness
@@ -62,7 +82,7 @@ def correlation(scaled_distance: ArrayLike, smoothness: float) -> Floats:
 def practical_range(range_: float, smoothness: float) -> float:
     """The distance at which the correlation has fallen to 0.05."""
     ratio = 2 * math.sqrt(2 * smoothness)
-    for _ in range(7):  # Newton's method on the log correlation, whose slope is -K(nu - 1) / K(nu)
-        slope = special.kv(smoothness - 1, ratio) / special.kv(smoothness, ratio)
-        ratio += math.log(correlation(ratio, smoothness) / 0.05) / slope
+    for _ in range(7):  # Newton's method on the log correlation, whose derivative is -K(nu - 1) / K(nu)
+        derivative = special.kv(smoothness - 1, ratio) / special.kv(smoothness, ratio)
+        ratio += math.log(correlation(ratio, smoothness) / 0.05) / derivative
     return range_ * ratio

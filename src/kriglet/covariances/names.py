@@ -1,65 +1,38 @@
-"""How parameters are named. A process is described wholly by its parameters' names and values.
+"""What parameters and covariances are called in print."""
 
-- `variance`, `range`, `smoothness`, `time_range`: of a component, with the suffix `_1`, `_2`, ... in a sum. A Wendland
-  has a `support` in place of the `range`, and a `mu` if one was given.
-  An autoregression has a `variance` and, unless it is intrinsic, a `car_dependence` or a `sar_dependence`.
-- `stretch_axes`, `stretch_diagonals`, `stretch_vertical`: the anisotropy that all components share.
-- `variance_by:COLUMN`, `range_by:COLUMN`: the factor for one standard deviation of a covariate.
-- `nugget`.
-- The prefix `persistent_` marks those of the part that all replicates or times share.
-"""
-
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Collection
 
-Value = TypeVar("Value")
+from kriglet.covariances import anisotropy
+from kriglet.covariances.parameters import Given, Parameter, kinds_among, of_effect, split_components
+from kriglet.covariances.structure import family_of
 
-PERSISTENT = "persistent_"
-DEPENDENCES = {"car_dependence": "CAR", "sar_dependence": "SAR"}
-OF_COMPONENT = ("variance", *DEPENDENCES, "range", "support", "smoothness", "mu", "time_range")
-_NAME = re.compile(rf"(?:{PERSISTENT})?(stretch|[a-z_]*?[a-z])(?:_axes|_diagonals|_vertical|_\d+|:.*)?", re.DOTALL)
-
-
-def kind_of(name: str) -> str:
-    """'range' for 'range_2' and 'persistent_range'; 'variance_by' for 'variance_by:elevation'."""
-    match = _NAME.fullmatch(name)
-    return match[1] if match else ""
+PERSISTENT = "persistent"
+"""The name of the effect that all replicates or times share. The other effects are named by their terms."""
 
 
-def suffixes(names: Iterable[str]) -> list[str]:
-    """Each component's suffix, not counting the persistent part."""
-    return [name.removeprefix("variance") for name in names if re.fullmatch(r"variance(_\d+)?", name)]
+def name_of(parameter: Parameter, among: Collection[Parameter], word: str = "") -> str:
+    """Such as 'range_2', 'persistent_range' or '(1 | plot) variance'. `word` stands in for the kind's own."""
+    components = {each.component for each in among if each.effect == parameter.effect} - {None}
+    name = word or (str(parameter.kind) if components else "variance")
+    if len(components) > 1 and parameter.component is not None:
+        name += f"_{parameter.component + 1}"
+    if parameter.column:
+        name += f":{parameter.column}"
+    return f"{PERSISTENT}_{name}" if parameter.effect == PERSISTENT else f"{parameter.effect} {name}".lstrip()
 
 
-def numbered(count: int) -> list[str]:
-    return [""] if count == 1 else [f"_{k + 1}" for k in range(count)]
-
-
-def persistent_part(values: Mapping[str, Value]) -> dict[str, Value]:
-    return {name.removeprefix(PERSISTENT): value for name, value in values.items() if name.startswith(PERSISTENT)}
-
-
-def own_part(values: Mapping[str, Value]) -> dict[str, Value]:
-    return {name: value for name, value in values.items() if not name.startswith(PERSISTENT)}
-
-
-def describe(names: Iterable[str]) -> str:
+def describe(parameters: Given) -> str:
     """The structure in words, as in '2 Matérn components, anisotropic'."""
-    names = list(names)
-    families = Counter(_family(names, suffix) for suffix in suffixes(names))
+    field = of_effect(parameters, "")
+    families = Counter(family_of(part).title_of(part) for part in split_components(field)[0])
     counted = [f"{count} {family} components" if count > 1 else f"one {family}" for family, count in families.items()]
+    kinds = kinds_among(field)
     words = {
         " and ".join(counted): True,
-        "anisotropic": "stretch_axes" in names,
-        "with a vertical ratio": "stretch_vertical" in names and "stretch_axes" not in names,
-        "non-stationary": any(":" in name for name in names),
-        "with a persistent part": any(name.startswith(PERSISTENT) for name in names),
+        "anisotropic": anisotropy.AXES in kinds,
+        "with a vertical ratio": anisotropy.VERTICAL in kinds and anisotropy.AXES not in kinds,
+        "non-stationary": any(each.column for each in field),
+        "with a persistent part": bool(of_effect(parameters, PERSISTENT)),
     }
     return ", ".join(word for word, applies in words.items() if applies)
-
-
-def _family(names: list[str], suffix: str) -> str:
-    marks = {"range": "Matérn", "support": "Wendland", **DEPENDENCES}
-    return next((family for mark, family in marks.items() if mark + suffix in names), "intrinsic CAR")

@@ -2,13 +2,13 @@
 
 import math
 import threading
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.covariances.parameters import Parameter, Values
 from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
 from kriglet.domains.nodal import Nodal
@@ -35,44 +35,40 @@ class NodalProcess(Process):
         """Function `which` of `functions`, between all nodes, times the columns."""
         raise NotImplementedError
 
-    def with_values(self, values: Mapping[str, float], free: tuple[str, ...] = (), jitter: float = 0.0) -> Process:
-        return replace(self, values=values, free=free, jitter=jitter)
-
-    def expect(self, points: Floats) -> None:
-        """A hint that covariances among these distinct sites will be wanted for many values of the parameters."""
-
     def precision(self, order: int = FINE_ORDER) -> Precision:
         return Precision(self.operator, self._blocks(self._usable_values, order))
 
-    def precision_slopes(self, order: int = FINE_ORDER) -> list[list[Block]]:
+    def precision_derivatives(self, order: int = FINE_ORDER) -> list[list[Block]]:
         """The blocks' derivatives in each free parameter of the shape. They are a few smooth numbers, so differences
         serve."""
-        values, slopes = self._usable_values, []
-        for name in self._shape_parameters:
-            up, down = (self._blocks({**values, name: self._moved(name, step)}, order) for step in (_STEP, -_STEP))
+        values, derivatives = self._usable_values, []
+        for parameter in self.shape_parameters:
+            up, down = (
+                self._blocks({**values, parameter: self._moved(parameter, step)}, order) for step in (_STEP, -_STEP)
+            )
             pairs = zip(up, down, strict=True)
-            slopes.append(
+            derivatives.append(
                 [Block((a.level - b.level) / 2 / _STEP, (a.factors - b.factors) / 2 / _STEP) for a, b in pairs]
             )
-        return slopes
+        return derivatives
 
     @cached_property
     def functions(self) -> "SiteCovariances":  # type: ignore[override]
         # A copy, so that the large arrays are not kept alive by a cycle of references.
-        return SiteCovariances(replace(self), 1 + len(self._shape_parameters))
+        return SiteCovariances(replace(self), 1 + len(self.shape_parameters))
 
     def expected(self, rows: Floats, columns: Floats, which: int) -> Floats | None:
         """What `functions.matrix` gives, if these sites were expected."""
         return None
 
     @property
-    def _usable_values(self) -> Mapping[str, float]:
+    def _usable_values(self) -> Values:
         return self.values
 
-    def _moved(self, name: str, step: float) -> float:
-        return self._usable_values[name] * math.exp(step)
+    def _moved(self, parameter: Parameter, step: float) -> float:
+        return self._usable_values[parameter] * math.exp(step)
 
-    def _blocks(self, values: Mapping[str, float], order: int) -> list[Block]:
+    def _blocks(self, values: Values, order: int) -> list[Block]:
         raise NotImplementedError
 
 

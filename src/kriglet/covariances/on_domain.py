@@ -1,13 +1,12 @@
 """Which covariances a domain admits, and the process that parameters stand for on it."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from kriglet.covariances import names
-from kriglet.covariances.autoregressions import CAR, Autoregression
+from kriglet.covariances.autoregressions import CAR, Autoregression, dependence_interval
 from kriglet.covariances.covariance import Covariance
-from kriglet.covariances.lattice_process import Dependence, LatticeProcess
-from kriglet.covariances.matern import Matern
+from kriglet.covariances.lattice_process import LatticeProcess
+from kriglet.covariances.matern import RANGE, Matern
+from kriglet.covariances.parameters import VARIANCE, Parameter, Values
 from kriglet.covariances.process import Process
 from kriglet.covariances.whittle_matern import WhittleMatern
 from kriglet.domains.choice import Domain
@@ -17,17 +16,12 @@ from kriglet.errors import InputError
 
 
 def process_on(
-    nodes: Nodal | None, values: Mapping[str, float], dimension: int, free: tuple[str, ...] = (), jitter: float = 0.0
+    nodes: Nodal | None, values: Values, dimension: int, free: tuple[Parameter, ...] = (), jitter: float = 0.0
 ) -> Process:
-    if nodes is None:
+    if nodes is None or VARIANCE.of(0) not in values:
         return Process(values, dimension, free, jitter)
-    kind: Any = WhittleMatern if f"range{names.suffixes(values)[0]}" in values else LatticeProcess
+    kind: Any = WhittleMatern if RANGE.of(0) in values else LatticeProcess
     return kind(values, dimension, free, jitter, domain=nodes)
-
-
-def dependence_intervals(nodes: Nodal | None, parameters: Mapping[str, object]) -> dict[str, Dependence]:
-    wanted = names.DEPENDENCES.keys() & parameters
-    return {name: Dependence.on(nodes, name) for name in wanted} if isinstance(nodes, AreaGraph) else {}
 
 
 def simplest_covariance(domain: Domain) -> Covariance:
@@ -57,9 +51,11 @@ def check_admitted(covariance: Covariance, domain: Domain, has_time: bool) -> No
             f"{where} a covariance cannot be anisotropic or take range_by or variance_by. On a mesh or a network, "
             "domain=Medium(domain, kappa=..., diffusion=...) lets the range vary with place and direction."
         )
-    for name, interval in dependence_intervals(domain, given := covariance.parameters).items():
-        if (value := given[name]) is not None and not interval.low < value < interval.high:
-            raise InputError(
-                f"On this lattice the dependence must lie between {interval.low:.6g} and {interval.high:.6g}; "
-                f"got {value:g}."
-            )
+    for part in parts:
+        if (value := getattr(part, "dependence", None)) is not None:
+            interval = dependence_interval(part.KINDS["dependence"], domain)
+            if not interval.lower < value < interval.upper:
+                raise InputError(
+                    f"On this lattice the dependence must lie between {interval.lower:.6g} and {interval.upper:.6g}; "
+                    f"got {value:g}."
+                )

@@ -5,6 +5,8 @@ non-stationary model its standard deviation, its squared range and the covariate
 
 A function is a sum of terms. Each looks up a table at a weighted squared distance q, and may multiply by a factor
 that the chain rule brings. Sites with different ranges are joined as by Paciorek and Schervish (2006).
+
+For a sum of effects, their places stand side by side, and each term says which columns are its own.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +18,18 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.table import folded, key_of, look_up
-from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, lanes_of, root, whole_lanes
+from kriglet.linalg.lanes import (
+    LANES,
+    Lanes,
+    Pointer,
+    advance,
+    aligned_zeros,
+    filled,
+    if_above,
+    lanes_of,
+    root,
+    whole_lanes,
+)
 from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
 
@@ -35,6 +48,11 @@ _TERM = np.dtype(
         ("on_sum", float),
         ("on_mean", float),
         ("is_folded", np.int64),
+        ("axes", np.int64),
+        ("first_column", np.int64),
+        ("columns", np.int64),
+        ("label", np.int64),
+        ("multiplier", np.int64),
     ]
 )
 
@@ -43,14 +61,17 @@ _TERM = np.dtype(
 class Term:
     table: int
     weights: Floats  # q = sum of weight * difference^2 over the axes
-    form: Floats | None = (
-        None  # gives the factor difference' form difference / q; it may couple only the first two axes
-    )
+    # This gives the factor difference' form difference / q. It may couple only the first two axes.
+    form: Floats | None = None
     # These give the factor on_sum * (z1 + z2) + on_mean * (the mean of z1 and z2, weighted by squared range).
     covariate: int = -1
     on_sum: float = 0.0
     on_mean: float = 0.0
     is_folded: bool = False  # the function ends at q = 1
+    first_column: int = 0
+    columns: int = 0  # how many of the place's columns are the term's own; 0 stands for all
+    label: int = -1  # the term is zero unless the two places agree in this column
+    multiplier: int = -1  # the term is multiplied by both places' values in this column
 
 
 @dataclass(frozen=True)
@@ -72,21 +93,18 @@ class PairFunctions:
         return replace(self, functions=self.functions[:1])
 
     @cached_property
-    def program(self) -> tuple[Floats, np.ndarray, int]:
-        """What `evaluate` reads: the tables, the terms and the number of axes."""
-        axes = len(self.functions[0][0].weights)
+    def program(self) -> tuple[Floats, np.ndarray]:
+        """What `evaluate` reads: the tables and the terms."""
         terms = [(which, term) for which, function in enumerate(self.functions) for term in function]
         records = np.zeros(len(terms), _TERM)
         for record, (which, term) in zip(records, terms, strict=True):
-            record["function"], record["has_form"], record["weights"][:axes] = (
-                which,
-                term.form is not None,
-                term.weights,
-            )
+            axes = record["axes"] = len(term.weights)
+            record["function"], record["has_form"] = which, term.form is not None
+            record["weights"][:axes] = term.weights
             record["form"][:axes, :axes] = 0 if term.form is None else np.triu(term.form) + np.tril(term.form, -1).T
-            for name in ("table", "covariate", "on_sum", "on_mean", "is_folded"):
+            for name in vars(term).keys() - {"weights", "form"}:
                 record[name] = getattr(term, name)
-        return self.tables, records, axes
+        return self.tables, records
 
     def matrix(self, rows: Floats, columns: Floats, which: int = 0) -> Floats:
         """Function `which` between each site of `rows` and each of `columns`."""
@@ -117,19 +135,22 @@ def evaluate(
     out: Pointer,
 ) -> None:
     """Function `which` at each pair, a column of `pairs` that names a place in `left` and one in `right`."""
-    tables, terms, axes = program
+    tables, terms = program
     keys, factors, is_first = scratch, advance(scratch, _AT_ONCE), True
     for t in range(len(terms)):
         term = terms[t]
         if term.function != which:
             continue
         table, w0, w1, w2, w3 = term.table, term.weights[0], term.weights[1], term.weights[2], term.weights[3]
-        is_plain = is_first and not term.has_form and width == axes
+        axes, own_width, first_column = term.axes, term.columns or width, term.first_column
+        has_factor = term.has_form or own_width > axes
+        is_plain = is_first and not has_factor and term.label < 0 and term.multiplier < 0
         for start in range(0, pairs.shape[1], _AT_ONCE):
             count, results = min(_AT_ONCE, pairs.shape[1] - start), advance(out, start)
             firsts, seconds = pairs[0, start:], pairs[1, start:]
             for e in range(np.uint64(count)):
-                a, b = advance(left, firsts[e] * width), advance(right, seconds[e] * width)
+                a = advance(left, firsts[e] * width + first_column)
+                b = advance(right, seconds[e] * width + first_column)
                 squared = w0 * (a[0] - b[0]) * (a[0] - b[0])  # written out: a loop this short costs more than its body
                 if axes > 1:
                     squared += w1 * (a[1] - b[1]) * (a[1] - b[1])
@@ -138,7 +159,7 @@ def evaluate(
                 if axes > 3:
                     squared += w3 * (a[3] - b[3]) * (a[3] - b[3])
                 if not is_plain:
-                    squared, factors[e] = _with_factor(term, a, b, axes, width, squared)
+                    squared, factors[e] = _with_factor(term, a, b, axes, own_width, squared)
                 keys[e] = key_of(squared)
             if term.is_folded:
                 for e in range(count):
@@ -175,6 +196,11 @@ def _with_factor(term: Any, a: Pointer, b: Pointer, axes: int, width: int, squar
             z1, z2 = a[axes + 2 + term.covariate], b[axes + 2 + term.covariate]
             mean = 0.5 * inverse * (a[axes + 1] * z1 + b[axes + 1] * z2)
             factor *= term.on_sum * (z1 + z2) + term.on_mean * mean
+    if term.multiplier >= 0:
+        factor *= a[term.multiplier - term.first_column] * b[term.multiplier - term.first_column]
+    if term.label >= 0:
+        difference = a[term.label - term.first_column] - b[term.label - term.first_column]
+        factor = if_above(0.25, difference * difference, factor)
     return squared, factor
 
 

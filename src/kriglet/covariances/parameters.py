@@ -1,89 +1,142 @@
-"""From covariance objects to named parameters, and back."""
+"""Parameters: their kinds, and their addresses within a model.
+
+A kind knows how it is searched for and where the search starts. The kinds that several families share are here; the
+others stand with their family. A covariance is described wholly by its parameters and their values.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
-from kriglet.covariances import anisotropy, names
-from kriglet.covariances.autoregressions import autoregression_of
-from kriglet.covariances.covariance import Anisotropy, Covariance, Sum
-from kriglet.covariances.matern import Matern
-from kriglet.covariances.wendland import Wendland
-from kriglet.errors import InputError
+import numpy as np
 
+from kriglet.covariances.search import Guess, LinearSearch, Scales, Search
 
-def drivers(covariance: Covariance) -> dict[str, str]:
-    """The column behind each parameter of non-stationarity."""
-    return {
-        f"{option}:{column}": column
-        for option in ("variance_by", "range_by")
-        for part in covariance.components
-        for column in getattr(part, option)
-    }
+Value = TypeVar("Value")
+Siblings = Mapping["Kind", float | None]
+"""The other parameters of the same component. None stands for one that is estimated."""
+
+KINDS: dict[str, "Kind"] = {}
+"""Every kind by its key, for reading saved models."""
+
+_UNSETTLED = "the data do not settle it"
 
 
-def check_valid(covariance: Covariance, axes: int) -> None:
-    """Refuse what is no covariance on so many axes of space and time."""
-    # Joining sites of different ranges needs a correlation that is valid in every dimension.
-    dimension = math.inf if any(part.range_by for part in covariance.components) else axes
-    for part in covariance.components:
-        part.check_dimension(dimension)
+@dataclass(frozen=True, eq=False, repr=False)
+class Kind:
+    key: str  # in a saved model
+    search: Callable[[Scales, Siblings], Search]
+    start: Callable[[Scales, Siblings, Guess], float]
+    name: str = ""  # as it is printed, if that is not the key
+    is_variance: bool = False  # whether it is proportional to the covariance as a whole
+    at_bounds: Mapping[str, str] = field(default_factory=dict)  # what an estimate at the lower or upper bound means
+
+    def __post_init__(self) -> None:
+        KINDS[self.key] = self
+
+    def __reduce__(self) -> tuple:
+        return _kind, (self.key,)
+
+    def __repr__(self) -> str:
+        return self.name or self.key
+
+    def of(self, component: int | None = None, column: str = "", effect: str = "") -> "Parameter":
+        return Parameter(self, component, column, effect)
+
+    def meaning_at(self, bound: str) -> str:
+        return self.at_bounds.get(bound, _UNSETTLED)
 
 
-def named_parameters(
-    covariance: Covariance, nugget: float | None, stretches: Sequence[str], has_time: bool
-) -> dict[str, float | None]:
-    """None marks what is to be estimated. `stretches` are those that the domain allows."""
-    parts, parameters = covariance.components, covariance.parameters
-    if has_time:
-        suffixes = names.numbered(len(parts))
-        parameters |= {f"time_range{suffix}": part.time_range for part, suffix in zip(parts, suffixes, strict=True)}
-    elif any(part.time_range for part in parts):
-        raise InputError("The covariance has a time_range, so the fit needs time= to name the column of times.")
-
-    for asked in {part.anisotropic for part in parts} - {False}:
-        if not stretches:
-            raise InputError("Sites on a line have only one direction, so the covariance cannot be anisotropic.")
-        known = anisotropy.stretches(**vars(asked)) if isinstance(asked, Anisotropy) else {}
-        if any(value != 1 and name not in stretches for name, value in known.items()):
-            allowed = "vertical" if anisotropy.VERTICAL in stretches else "ratio and angle"
-            raise InputError(f"For these sites, an Anisotropy can set only its {allowed}.")
-        is_vertical_only = isinstance(asked, Anisotropy) and asked.vertical is None and asked.ratio == 1
-        parameters |= {name: known.get(name) for name in ([anisotropy.VERTICAL] if is_vertical_only else stretches)}
-    return parameters | dict.fromkeys(drivers(covariance)) | {"nugget": nugget}
+def _kind(key: str) -> Kind:
+    return KINDS[key]
 
 
-def covariance_of(parameters: Mapping[str, float | None]) -> Covariance:
-    """The inverse, but for the nugget. The factors of non-stationarity are always left to be estimated."""
-    stretches = {name: value for name, value in parameters.items() if name.startswith("stretch")}
-    known = {name: value for name, value in stretches.items() if value is not None}
-    anisotropic: bool | Anisotropy = bool(stretches)
-    if known or list(stretches) == [anisotropy.VERTICAL]:
-        level = dict.fromkeys(anisotropy.HORIZONTAL, 1.0)
-        anisotropic = Anisotropy(*anisotropy.ratio_and_angle(level | known), stretches.get(anisotropy.VERTICAL, 1.0))
-    shared: dict[str, Any] = {"anisotropic": anisotropic}
-    for option in ("variance_by", "range_by"):
-        shared[option] = [name.removeprefix(f"{option}:") for name in parameters if names.kind_of(name) == option]
-    components: list[dict[str, Any]] = split_components(parameters)[0]
-    if "smoothness" not in components[0]:
-        return autoregression_of(components[0])
-    parts = tuple((Wendland if "support" in part else Matern)(**part, **shared) for part in components)
-    return parts[0] if len(parts) == 1 else Sum(parts)
+class Parameter(NamedTuple):
+    kind: Kind
+    component: int | None = None  # counted from 0 in a sum; None for what all components share
+    column: str = ""  # the covariate of a non-stationary covariance
+    effect: str = ""  # empty for the field, and within any one effect's own process
 
 
-def split_components(
-    parameters: Mapping[str, names.Value],
-) -> tuple[list[dict[str, names.Value]], dict[str, names.Value]]:
-    """Each component's parameters without their suffix, and the parameters that belong to none."""
-    shared, components = dict(parameters), []
-    for suffix in names.suffixes(parameters):
-        kinds = [kind for kind in names.OF_COMPONENT if kind + suffix in parameters]
-        components.append({kind: shared.pop(kind + suffix) for kind in kinds})
-    return components, shared
+Values = Mapping[Parameter, float]
+Given = Mapping[Parameter, float | None]
+"""None marks what is to be estimated."""
+
+LENGTH_AT_BOUNDS = {
+    "lower": "it cannot be told from independent noise",
+    "upper": "it trades off against the variance, and the data say little about the intercept",
+}
+SMOOTHNESS_AT_BOUNDS = {
+    "lower": "it is as rough as its family allows, and may be rougher still",
+    "upper": "it may be smoother still",
+}
+
+VARIANCE = Kind(
+    "variance",
+    lambda scales, _: Search(1e-8 * scales.variance, 1e8 * scales.variance, 4.0),
+    lambda scales, _, guess: guess.variance,
+    is_variance=True,
+    at_bounds={"lower": "its range and smoothness mean nothing", "upper": "it acts as a smooth trend"},
+)
+NUGGET = Kind(
+    "nugget",
+    lambda scales, _: LinearSearch(0.0, math.inf, math.inf, 1e-15 * scales.variance),
+    lambda scales, _, guess: guess.noise,
+    is_variance=True,
+    at_bounds={"lower": "the data show no such variation"},
+)
+
+
+def _time_range_search(scales: Scales, _: Siblings) -> Search:
+    assert scales.times is not None
+    return Search(float(np.median(np.diff(scales.times))) / 100, 1000 * float(np.ptp(scales.times)), 1.0)
+
+
+TIME_RANGE = Kind(
+    "time_range",
+    _time_range_search,
+    lambda scales, _, guess: guess.duration,
+    at_bounds={"lower": "different times are as good as independent", "upper": "it hardly changes over time"},
+)
+# The factors on the variance and on the range for one standard deviation of a covariate.
+VARIANCE_BY, RANGE_BY = (
+    Kind(key, lambda *_: Search(0.05, 20.0, 0.7), lambda *_: 1.0) for key in ("variance_by", "range_by")
+)
+
+
+def split_components(parameters: Mapping[Parameter, Value]) -> tuple[list[dict[Kind, Value]], dict[Parameter, Value]]:
+    """The parameters of each of the field's components, and all the others."""
+    components: dict[int, dict[Kind, Value]] = {}
+    others = {}
+    for parameter, value in parameters.items():
+        if parameter.component is None or parameter.effect:
+            others[parameter] = value
+        else:
+            components.setdefault(parameter.component, {})[parameter.kind] = value
+    return [components[k] for k in sorted(components)], others
 
 
 def join_components(
-    components: Sequence[Mapping[str, names.Value]], shared: Mapping[str, names.Value]
-) -> dict[str, names.Value]:
-    pairs = zip(components, names.numbered(len(components)), strict=True)
-    return {kind + suffix: value for part, suffix in pairs for kind, value in part.items()} | dict(shared)
+    components: Sequence[Mapping[Kind, Value]], others: Mapping[Parameter, Value]
+) -> dict[Parameter, Value]:
+    return {kind.of(k): value for k, part in enumerate(components) for kind, value in part.items()} | dict(others)
+
+
+def of_effect(parameters: Mapping[Parameter, Value], effect: str) -> dict[Parameter, Value]:
+    """One effect's parameters, as its own process knows them."""
+    return {each._replace(effect=""): value for each, value in parameters.items() if each.effect == effect}
+
+
+def in_effect(parameters: Mapping[Parameter, Value], effect: str) -> dict[Parameter, Value]:
+    """A process's parameters, as the model knows them once that process is this effect."""
+    return {each._replace(effect=effect): value for each, value in parameters.items()}
+
+
+def siblings_of(parameter: Parameter, given: Given) -> Siblings:
+    place = parameter.component, parameter.effect
+    return {each.kind: value for each, value in given.items() if (each.component, each.effect) == place}
+
+
+def kinds_among(parameters: Iterable[Parameter]) -> set[Kind]:
+    return {each.kind for each in parameters}

@@ -33,12 +33,14 @@ class Block:
         """The coefficients on the operator's powers."""
         return np.exp(self.level) * reduce(np.convolve, self.factors)
 
-    def polynomial_slope(self, slope: "Block") -> Floats:
+    def polynomial_derivative(self, derivative: "Block") -> Floats:
         changed = (
-            Block(self.level, np.r_[self.factors[:k], slope.factors[k : k + 1], self.factors[k + 1 :]]).polynomial()
+            Block(
+                self.level, np.r_[self.factors[:k], derivative.factors[k : k + 1], self.factors[k + 1 :]]
+            ).polynomial()
             for k in range(len(self.factors))
         )
-        return sum(changed, slope.level * self.polynomial())
+        return sum(changed, derivative.level * self.polynomial())
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +81,11 @@ class Precision:
         size, of_middle = self.operator.matrix.size, float(np.log(self.operator.middle).sum())
         return sum(size * block.level + (len(block.factors) - 1) * of_middle for block in self.blocks)
 
-    def log_det_slope(self, slopes: Sequence[Block]) -> float:
+    def log_det_derivative(self, derivatives: Sequence[Block]) -> float:
         matrix, total = self.operator.matrix, 0.0
-        for block, slope in zip(self.blocks, slopes, strict=True):
-            total += matrix.size * slope.level
-            for (a, b), change in zip(block.factors, slope.factors, strict=True):
+        for block, derivative in zip(self.blocks, derivatives, strict=True):
+            total += matrix.size * derivative.level
+            for (a, b), change in zip(block.factors, derivative.factors, strict=True):
                 total += matrix.traces(self._factors[a, b]) @ change if change.any() else 0.0
         return total
 
@@ -93,21 +95,21 @@ class Precision:
         terms = zip(block.polynomial(), self.operator.powers(len(block.factors)), strict=True)
         return sparse.csr_array(sum(weight * power for weight, power in terms))
 
-    def times(self, columns: Floats, slopes: Sequence[Block] | None = None) -> Floats:
+    def times(self, columns: Floats, derivatives: Sequence[Block] | None = None) -> Floats:
         """Q columns, or the derivative of Q times the columns."""
         result = np.empty(columns.shape)
         pieces = spans(columns.shape[2], max(_FEWEST_COLUMNS, _VALUES_AT_ONCE // columns.shape[1]))
-        parallel_map(lambda some: self._multiply(columns[..., some], slopes, result[..., some]), pieces)
+        parallel_map(lambda some: self._multiply(columns[..., some], derivatives, result[..., some]), pieces)
         return result
 
-    def _multiply(self, columns: Floats, slopes: Sequence[Block] | None, result: Floats) -> None:
+    def _multiply(self, columns: Floats, derivatives: Sequence[Block] | None, result: Floats) -> None:
         matrix = self.operator.matrix.matrix
         for part, (block, value) in enumerate(zip(self.blocks, np.ascontiguousarray(columns), strict=True)):
-            change = None if slopes is None else slopes[part].level * value
+            change = None if derivatives is None else derivatives[part].level * value
             for k, middle in enumerate(self._middles(block)):
                 (a, b), image = block.factors[k], matrix @ value
-                if slopes is not None:
-                    da, db = slopes[part].factors[k]
+                if derivatives is not None:
+                    da, db = derivatives[part].factors[k]
                     change = middle * (a * change + b * (matrix @ change) + da * value + db * image)
                 value = middle * (a * value + b * image)
             result[part] = np.exp(block.level) * (value if change is None else change)

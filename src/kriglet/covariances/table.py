@@ -63,6 +63,11 @@ def assemble(coefficients: Floats, at_zero: Floats) -> Floats:
     return tables
 
 
+def stacked(tables: list[Floats]) -> Floats:
+    """Single tables as one array for `look_up`."""
+    return np.stack(tables, out=aligned_zeros(len(tables), PIECES + 2, TERMS))
+
+
 def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
     for bit in (4, 2, 1):
         low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]

@@ -1,17 +1,40 @@
 """The generalized Wendland family."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import ClassVar
 
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances import table
-from kriglet.covariances.covariance import Anisotropy, Family
+from kriglet.covariances.covariance import Anisotropy, Family, microergodic
+from kriglet.covariances.parameters import LENGTH_AT_BOUNDS, SMOOTHNESS_AT_BOUNDS, TIME_RANGE, VARIANCE, Kind
+from kriglet.covariances.search import Search, StrictSearch
 from kriglet.covariances.wendland_correlation import correlation, default_mu, least_valid_mu
 from kriglet.errors import InputError
 
 SMOOTHNESS_LIMITS = (0.5, 10.0)
+_SUPPORT_PER_RANGE = 5.0  # about that of a Wendland and a Matérn that look alike
+
+SUPPORT = Kind(
+    "support",
+    lambda scales, _: Search(scales.spacing / 10, 10 * _SUPPORT_PER_RANGE * scales.extent, 1.0),
+    lambda scales, _, guess: _SUPPORT_PER_RANGE * guess.length,
+    at_bounds=LENGTH_AT_BOUNDS,
+)
+# A mu is never estimated: it is given, or it follows the smoothness.
+MU = Kind("mu", lambda *_: Search(1.0, np.inf, 1.0), lambda *_: default_mu(0.5))
+SMOOTHNESS = Kind(
+    "wendland_smoothness",
+    lambda scales, siblings: StrictSearch(
+        *smoothness_limits(siblings.get(MU), scales.dimension + (TIME_RANGE in siblings)), 0.6
+    ),
+    lambda *_: 1.0,
+    name="smoothness",
+    at_bounds=SMOOTHNESS_AT_BOUNDS,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +54,8 @@ class Wendland(Family):
     0.1875
     """
 
-    PARAMETERS = ("variance", "support", "smoothness", "mu")
+    TITLE, LENGTH = "Wendland", SUPPORT
+    KINDS: ClassVar = {"variance": VARIANCE, "support": SUPPORT, "smoothness": SMOOTHNESS, "mu": MU}
 
     variance: float | None = None
     support: float | None = None
@@ -47,9 +71,17 @@ class Wendland(Family):
         self.check_dimension(1)
 
     @property
-    def own_parameters(self) -> dict[str, float | None]:
+    def own_parameters(self) -> dict[Kind, float | None]:
         """A mu that is left out is no parameter: it follows the smoothness."""
-        return {name: value for name, value in super().own_parameters.items() if name != "mu" or value}
+        return {kind: value for kind, value in super().own_parameters.items() if kind is not MU or value}
+
+    @classmethod
+    def implied(cls, values: Mapping[Kind, float]) -> dict[str, float]:
+        support, smoothness = values[SUPPORT], values[SMOOTHNESS]
+        return {
+            "practical_range": support * practical_share(smoothness, values.get(MU)),
+            "microergodic": microergodic(values[VARIANCE], support, smoothness),
+        }
 
     @property
     def exponents(self) -> tuple[float, float]:

@@ -90,12 +90,12 @@ def _log_mean_coefficients(kappa: float, mu: float) -> Floats:
     log_base = np.log1p(rise)
     excess = np.expm1(kappa * log_base)  # over 1, which keeps its digits where r is small
     power, mean_excess = excess + 1, excess @ weights
-    slopes = (
+    derivatives = (
         kappa * (power * rise / (1 + rise)) @ weights,
         (power * log_base) @ weights + 2 * (excess @ (weights * (log_t - weights @ log_t))),
         excess @ (weights * (log_rest - weights @ log_rest)),
     )
-    values = np.column_stack([np.log1p(mean_excess), *(slopes / (1 + mean_excess))])
+    values = np.column_stack([np.log1p(mean_excess), *(derivatives / (1 + mean_excess))])
     return _VALUES_TO_COEFFICIENTS @ values.reshape(_PIECES, _TERMS, -1)
 
 

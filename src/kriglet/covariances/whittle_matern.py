@@ -13,8 +13,9 @@ import numpy as np
 from scipy import special
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances import names
+from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.parameters import VARIANCE, Kind, Values, split_components
 from kriglet.covariances.precision import Block
 from kriglet.domains.operator import Operator
 from kriglet.linalg.rational import fractional_power
@@ -38,6 +39,7 @@ class WhittleMatern(NodalProcess):
     def expect(self, points: Floats) -> None:
         known = self.operator.kept.get(_Expected)
         if known is None or known.positions(points) is None:
+            points = np.unique(points, axis=0)
             self.operator.kept[_Expected] = _Expected(points, self.domain.resolvents.among(self.operator.basis(points)))
 
     def expected(self, rows: Floats, columns: Floats, which: int) -> Floats | None:
@@ -57,42 +59,42 @@ class WhittleMatern(NodalProcess):
         """On the resolvents, for each of `functions`."""
         resolvents, dimension = self.domain.resolvents, self.domain.dimension
         total, tolerated = np.zeros((2, len(resolvents.samples)))
-        slopes = {}
-        for suffix in self.suffixes:
-            smoothness, scaled = self.values[f"smoothness{suffix}"], self.length(suffix) ** 2 * resolvents.samples
-            alpha, peak = smoothness + dimension / 2, math.exp(self._log_peak(self.values, suffix))
+        derivatives = {}
+        for k, part in enumerate(self.components):
+            smoothness, scaled = part[SMOOTHNESS], part[RANGE] ** 2 * resolvents.samples
+            alpha, peak = smoothness + dimension / 2, math.exp(self._log_peak(part))
             density = peak * (1 + scaled) ** -alpha
             digammas = special.digamma(alpha) - special.digamma(smoothness)
-            slopes[f"variance{suffix}"] = density
-            slopes[f"range{suffix}"] = density * (dimension - 2 * alpha * scaled / (1 + scaled))
-            slopes[f"smoothness{suffix}"] = density * smoothness * (digammas - np.log1p(scaled))
+            derivatives[VARIANCE.of(k)] = density
+            derivatives[RANGE.of(k)] = density * (dimension - 2 * alpha * scaled / (1 + scaled))
+            derivatives[SMOOTHNESS.of(k)] = density * smoothness * (digammas - np.log1p(scaled))
             total += density
             # GLS leans on the finest scales, so the tail must be right in relative terms, as far as rounding allows.
             tolerated += density + peak * (1e-2 * (1 + scaled) ** -2.5 + 1e-10)
-        return resolvents.weights(np.array([total, *(slopes[name] for name in self._shape_parameters)]), tolerated)
+        return resolvents.weights(np.array([total, *(derivatives[each] for each in self.shape_parameters)]), tolerated)
 
     @cached_property
-    def _usable_values(self) -> Mapping[str, float]:
+    def _usable_values(self) -> Values:
         values = dict(self.values)
-        for name in (name for name in self._own_free if names.kind_of(name) == "smoothness"):
-            alpha = values[name] + self.domain.dimension / 2
+        for each in (each for each in self.free if each.kind is SMOOTHNESS):
+            alpha = values[each] + self.domain.dimension / 2
             if abs(gap := alpha - round(alpha)) < _OFF_WHOLE * alpha:
-                values[name] += _OFF_WHOLE * alpha - gap
+                values[each] += _OFF_WHOLE * alpha - gap
         return values
 
-    def _log_peak(self, values: Mapping[str, float], suffix: str) -> float:
+    def _log_peak(self, part: Mapping[Kind, float]) -> float:
         """The logarithm of the spectral density at frequency zero."""
-        variance, range_, smoothness = (values[kind + suffix] for kind in ("variance", "range", "smoothness"))
+        variance, range_, smoothness = part[VARIANCE], part[RANGE], part[SMOOTHNESS]
         half = self.domain.dimension / 2
         gammas = math.lgamma(smoothness + half) - math.lgamma(smoothness)
         return math.log(variance) + gammas + half * math.log(4 * math.pi * range_**2)
 
-    def _blocks(self, values: Mapping[str, float], order: int) -> list[Block]:
+    def _blocks(self, values: Values, order: int) -> list[Block]:
         dimension, blocks = self.domain.dimension, []
         top = min(self.operator.matrix.bound, _TOP_EIGENVALUE * dimension / self.domain.edge**2)
-        for suffix in self.suffixes:
-            level, squared = -self._log_peak(values, suffix), values[f"range{suffix}"] ** 2
-            alpha = values[f"smoothness{suffix}"] + dimension / 2
+        for part in split_components(values)[0]:
+            level, squared = -self._log_peak(part), part[RANGE] ** 2
+            alpha = part[SMOOTHNESS] + dimension / 2
             if abs(alpha - round(alpha)) < _OFF_WHOLE / 10:
                 blocks.append(Block(level, np.array([[1, squared]] * round(alpha))))
                 continue

@@ -1,7 +1,7 @@
 """The design matrix: formulaic codes the factors, multiplies them and names the columns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import formulaic
@@ -14,8 +14,9 @@ from formulaic.transforms import C
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
 from kriglet.formula.evaluation import EVALUATION_ERRORS, Basis, Categories, Evaluator, FactorValue
-from kriglet.formula.expressions import Call, Expression, columns_of, walk
+from kriglet.formula.expressions import Call, Column, Expression, columns_of, walk
 from kriglet.formula.parsing import Formula
+from kriglet.formula.random_terms import RandomTerm, build_random_terms
 
 _MAX_COLUMNS = 5_000
 _MAX_CELLS = 500_000_000
@@ -40,13 +41,40 @@ class Design:
     matrix: Floats
     column_names: tuple[str, ...]
     terms: tuple[Term, ...]
+    random: tuple[RandomTerm, ...]
+    offset: Floats
+    """The sum of the offset() terms for each row, and zero if there are none."""
+
+    @property
+    def random_terms(self) -> tuple[RandomTerm, ...]:
+        """The random terms without their rows."""
+        return tuple(replace(term, multiplier=np.empty(0), codes=None) for term in self.random)
+
+    @property
+    def beside_matrix(self) -> dict[str, Any]:
+        """The offset, and a column of `groups` and one of `multipliers` for each random term."""
+        shape = len(self.matrix), len(self.random)
+        groups, multipliers = np.zeros(shape, dtype=np.intp), np.empty(shape)
+        for k, term in enumerate(self.random):
+            groups[:, k], multipliers[:, k] = 0 if term.codes is None else term.codes, term.multiplier
+        return {"offset": self.offset, "groups": groups, "multipliers": multipliers}
 
 
 def build_design(formula: Formula, evaluator: Evaluator) -> Design:
     rows = len(evaluator.table)
+    values = {factor.text: evaluator.factor(factor) for factor in formula.fixed_factors}
+    matrix, names, terms = _fixed_part(formula, values, rows)
+    random = build_random_terms(formula.random, evaluator, values, {term.name: term.columns[0] for term in terms})
+    if evaluator.fitting:
+        _check_not_fixed_and_random(formula, values)
+    return Design(matrix, names, terms, random, sum(map(evaluator.numbers, formula.offsets), np.zeros(rows)))
+
+
+def _fixed_part(
+    formula: Formula, values: dict[str, FactorValue], rows: int
+) -> tuple[Floats, tuple[str, ...], tuple[Term, ...]]:
     if not formula.terms:
-        return Design(np.empty((rows, 0)), (), ())
-    values = {factor.text: evaluator.factor(factor) for factor in formula.factors}
+        return np.empty((rows, 0)), (), ()
     # formulaic holds several copies of what it builds, so it gets a block of rows at a time.
     step = _CELLS_PER_BLOCK // _checked_width(formula, values, rows)
     first = _materialise(formula, values, range(min(step, rows)))
@@ -65,7 +93,23 @@ def build_design(formula: Formula, evaluator: Evaluator) -> Design:
             terms.append(Term(name, columns, frozenset(columns_of(*factors)), _kind(factors, values, formula)))
     if len(set(names)) < len(names):
         raise InputError(f"Two terms would both be called {max(names, key=names.count)!r}. Rename that column.")
-    return Design(matrix, tuple(names), tuple(terms))
+    return matrix, tuple(names), tuple(terms)
+
+
+def _check_not_fixed_and_random(formula: Formula, values: dict[str, FactorValue]) -> None:
+    """A coefficient for each group leaves nothing from which to estimate the variance between the groups."""
+
+    def role(factor: Expression) -> tuple[bool, str]:
+        """Whether the factor has levels, and what it is made of: soil and C(soil) are alike."""
+        inner = factor.args[0] if isinstance(factor, Call) and factor.function == "C" else factor
+        value = values.get(factor.text)
+        has_levels = inner is not factor or isinstance(value, Categories) or getattr(value, "dtype", None) == "bool"
+        return has_levels, inner.name if isinstance(inner, Column) else inner.text
+
+    fixed = {frozenset(map(role, term)): ":".join(factor.text for factor in term) for term in formula.terms}
+    for term in formula.random:
+        if term.groups and (twin := fixed.get(frozenset(map(role, term.factors)))):
+            raise InputError(f"{twin} already gives each group of {term.name} a coefficient. Keep one of the two.")
 
 
 def _checked_width(formula: Formula, values: dict[str, FactorValue], rows: int) -> int:

@@ -13,9 +13,10 @@ from kriglet.arrays import Floats, Integers, Mask
 from kriglet.errors import InputError
 from kriglet.formula.design import Term, build_design
 from kriglet.formula.evaluation import Evaluator, Learned
-from kriglet.formula.expressions import columns_of
+from kriglet.formula.expressions import Call, columns_of, walk
 from kriglet.formula.functions import Rows, Transforms
 from kriglet.formula.parsing import Formula
+from kriglet.formula.random_terms import RandomTerm, group_codes
 from kriglet.io.gridded import check_grid_crs
 from kriglet.io.naming import describe_rows, listing, suggestion
 from kriglet.io.sources import as_table, open_source
@@ -42,6 +43,10 @@ class NewSites:
     replicate: Integers
     """Negative for labels that the fit did not see."""
     error_variance: Floats | None
+    offset: Floats
+    groups: Integers
+    """As in `Observations`; negative for groups that the fit did not see."""
+    multipliers: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +76,7 @@ class DesignInfo:
     """How new sites are read."""
     usual: Mapping[str, Floats] = field(default_factory=dict, repr=False)
     """Some of the fit's values in each column of numbers, beside which a code for a missing value stands out."""
+    random: tuple[RandomTerm, ...] = ()
 
     @property
     def response_name(self) -> str:
@@ -84,7 +90,16 @@ class DesignInfo:
     @property
     def new_columns(self) -> tuple[str, ...]:
         """The columns that new sites must have."""
-        return distinct_names(*self.coords, *self.parsed.prediction_columns, self.replicate, *self.feature_columns)
+        needed = (name for name in self.parsed.prediction_columns if name not in self.group_columns)
+        return distinct_names(*self.coords, *needed, self.replicate, *self.feature_columns)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns that only name groups. A new site without one belongs to a new group of its own."""
+        parsed, grouping = self.parsed, [factor for term in self.parsed.random for factor in term.groups]
+        covariates = (term.covariate for term in parsed.random if term.covariate)
+        others = {*columns_of(*parsed.fixed_factors, *parsed.offsets, *covariates), *self.coords, self.replicate}
+        return tuple(name for name in columns_of(*grouping) if name not in {*others, *self.feature_columns})
 
     @property
     def feature_columns(self) -> tuple[str, ...]:
@@ -153,9 +168,40 @@ class DesignInfo:
         features = self.features(kept)
         rows = locate_rows(kept, self.coords, self.replicate, self.replicate_labels, self.areas)
         rows = replace(rows, time=features[:, 0] if self.time else None)
+        ungrouped = kept[list(self.group_columns)].isna()
+        kept = kept.assign(**{name: kept[name].astype(object).where(~ungrouped[name], "?") for name in ungrouped})
         design = build_design(self.parsed, Evaluator(kept, rows, transforms, self.learned, fitting=False))
+        arrays = design.beside_matrix
+        for codes, term in zip(arrays["groups"].T, self.parsed.random, strict=True):
+            alone = ungrouped[[name for name in columns_of(*term.groups) if name in ungrouped]].any(axis=1).to_numpy()
+            codes[alone] = codes.min(initial=0) - 1 - np.arange(np.count_nonzero(alone))
         variances = error_variances(kept[variance]) if variance else None
-        return NewSites(table.index, complete, design.matrix, rows.coordinates, features, rows.replicate, variances)
+        return NewSites(
+            table.index, complete, design.matrix, rows.coordinates, features, rows.replicate, variances, **arrays
+        )
+
+    def term_values(self, number: int, source: Any, transforms: Transforms) -> tuple[pd.Index, Mask, Floats]:
+        """New rows for one random term, which need only its own columns: their index, which are complete, and for
+        those the group's number, the coordinates of a varying slope, or the covariate of a smooth."""
+        term = self.parsed.random[number]
+        factors = term.groups or (term.factors if term.kind == "smooth" else ())
+        needs_sites = term.kind == "varying" or any(
+            isinstance(part, Call) and part.function in transforms for factor in factors for part in walk(factor)
+        )
+        source = open_source(source, self.reading)
+        source = in_system_of_fit(source, self.coords, self.crs) if needs_sites else source
+        table = self.read(source, distinct_names(*self.coords * needs_sites, *columns_of(*factors)))
+        complete = table.notna().to_numpy().all(axis=1)
+        kept = respelt(table[complete], self.learned.spellings)
+        refuse_undeclared_codes(kept, self.label_columns, self.reading, self.usual)
+        rows = Rows(np.empty((len(kept), 0)), np.zeros(len(kept), dtype=np.intp), ())
+        if needs_sites:
+            rows = locate_rows(kept, self.coords, None, (), self.areas)
+        evaluator = Evaluator(kept, rows, transforms, self.learned, fitting=False)
+        if term.kind == "varying":
+            return table.index, complete, rows.coordinates
+        values = group_codes(term.groups, evaluator)[0] if term.groups else evaluator.numbers(factors[0])
+        return table.index, complete, values.astype(float)
 
 
 def distinct_names(*names: str | None) -> tuple[str, ...]:

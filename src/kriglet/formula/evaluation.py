@@ -108,6 +108,19 @@ class Evaluator:
         self._check_finite(expression, values)
         return values if self.fitting else np.where(self._incomplete(expression), np.nan, values)
 
+    def group_codes(self, factor: Call) -> tuple[Integers, list[Level]]:
+        """Each row's level of a factor C(g), and the levels. Those that the fit did not see get negative codes."""
+        column = self._labels(factor.args[0])
+        if self.fitting:
+            self.learned.levels[factor.text] = levels = find_levels(column)
+            refuse_lookalikes(column, levels)
+            self.learned.note_spellings(column, levels)
+        levels = self.learned.levels[factor.text]
+        codes = level_codes(column, levels)
+        if (unseen := codes < 0).any():
+            codes[unseen] = -1 - level_codes(column[unseen], find_levels(column[unseen]))
+        return codes, levels
+
     def _is_categorical(self, factor: Column) -> bool:
         if not self.fitting:
             return factor.text in self.learned.levels

@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from kriglet.errors import InputError
-from kriglet.formula.functions import ARITHMETIC, COMPARISONS, CONSTANTS, CONTRASTS, ELEMENTWISE, STATEFUL
+from kriglet.formula.functions import ARITHMETIC, COMPARISONS, CONSTANTS, CONTRASTS, ELEMENTWISE, STATEFUL, WHOLE_TERMS
 from kriglet.io.naming import suggestion
 
 QUOTED = r""""[^"]*"|'[^']*'|`[^`]+`"""
@@ -116,6 +116,30 @@ def columns_of(*expressions: Expression, stop_at: Collection[str] = ()) -> tuple
     return tuple(dict.fromkeys(part.name for part in parts if isinstance(part, Column)))
 
 
+def unquoted(expression: Expression) -> Expression:
+    """A column under its bare name, however it was quoted. Any other expression is left as it is."""
+    return Column(expression.name, expression.name) if isinstance(expression, Column) else expression
+
+
+def as_argument(expression: Expression) -> str:
+    if not isinstance(expression, Column):
+        return expression.text
+    is_plain = expression.name.isidentifier() and not keyword.iskeyword(expression.name)
+    return expression.name if is_plain else f"`{expression.name}`"
+
+
+def as_factor(expression: Expression) -> str:
+    """Bare arithmetic goes in braces, where it is not read as an algebra of terms."""
+    is_arithmetic = isinstance(expression, Call) and not isinstance(expression.function, str)
+    return f"{{{expression.text}}}" if is_arithmetic else as_argument(expression)
+
+
+def unwrapped(expression: Expression) -> Expression:
+    while isinstance(expression, Call) and expression.function == "I":
+        expression = expression.args[0]
+    return expression
+
+
 @dataclass(frozen=True)
 class _Translator:
     aliases: dict[str, str]
@@ -168,7 +192,9 @@ class _Translator:
             return Call(text, plain, args)
         if name in CONTRASTS:
             return Call(text, name, args, keywords)
-        known = ("C", *STATEFUL, *self.extra_functions)
+        if name in WHOLE_TERMS and (len(args) != 1 or set(keywords) - ({"k"} if name == "s" else set())):
+            raise InputError(f"In {text}, {name} takes one covariate{' and, if you wish, k=' * (name == 's')}.")
+        known = ("C", *WHOLE_TERMS, *STATEFUL, *self.extra_functions)
         if name not in known:
             raise InputError(
                 f"The function {name} is not allowed in a formula.{suggestion(name, (*known, *ELEMENTWISE))}"

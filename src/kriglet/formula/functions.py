@@ -58,6 +58,8 @@ CONTRASTS: dict[str, Callable[..., Any]] = {
     "Diff": ContrastsRegistry.diff,
     "Poly": ContrastsRegistry.poly,
 }
+WHOLE_TERMS = ("varying", "s", "offset")
+"""These look like functions, but say how their argument enters the model, so each must be a term by itself."""
 CONSTANTS = {"np.pi": np.pi, "np.e": np.e}
 
 ARITHMETIC: dict[type, Callable[..., Any]] = {

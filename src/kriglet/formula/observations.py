@@ -41,6 +41,11 @@ class Observations:
     """The values of the design info's feature columns."""
     replicate: Integers
     error_variance: Floats
+    offset: Floats
+    groups: Integers
+    """For each of the design info's random terms, a column with the number of each row's group."""
+    multipliers: Floats
+    """For each random term, a column with its covariate."""
     rows: pd.Index
     dropped: dict[str, int]
     """For each column with missing values, how many rows lack it."""
@@ -57,13 +62,23 @@ class Observations:
         """'rows 3 and 17' or 'lines 5 and 19', for positions in the arrays."""
         return describe_rows(self.table.index, positions)
 
+    @property
+    def adjusted(self) -> Floats:
+        """The response less the offset."""
+        return self.response - self.offset if self.info.parsed.offsets else self.response
+
     def residuals(self, coefficients: Floats) -> Floats:
-        return self.response - self.design @ coefficients
+        return self.adjusted - self.design @ coefficients
 
     def take(self, chosen: Mask) -> "Observations":
         """Some of the rows, with the terms as they were computed on all."""
         arrays: Any = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **arrays, rows=self.rows[chosen], table=self.table[chosen])
+
+    def with_mean_alone(self, response: Floats) -> "Observations":
+        """Other values at the same sites, with a constant as their only term."""
+        info = replace(self.info, random=(), parsed=replace(self.info.parsed, offsets=(), random=()))
+        return replace(self, info=info, response=response, design=np.ones((len(response), 1)))
 
     def with_formula(self, formula: str, transforms: Transforms) -> "Observations":
         """The same rows and response, with other terms made from the same columns."""
@@ -133,6 +148,7 @@ def read_observations(
         formula=formula,
         column_names=design.column_names,
         terms=design.terms,
+        random=design.random_terms,
         coords=axes,
         replicate=replicate,
         replicate_labels=replicate_labels,
@@ -157,6 +173,7 @@ def read_observations(
         features=info.features(table),
         replicate=rows.replicate,
         error_variance=error_variances(table[error_variance]) if error_variance else np.zeros(len(table)),
+        **design.beside_matrix,
         rows=plain_index(table.index),
         dropped=dropped,
         dropped_count=len(whole) - len(table),
@@ -172,5 +189,5 @@ def _summary(values: Floats) -> list[float]:
 
 def _checked_arrays(parsed: Formula, evaluator: Evaluator) -> tuple[Floats, Design]:
     response, design = evaluator.numbers(parsed.response).copy(), build_design(parsed, evaluator)
-    check_identifiable(design.matrix, design.column_names, response, parsed.response.text)
+    check_identifiable(design.matrix, design.column_names, response - design.offset, parsed.response.text)
     return response, design

@@ -16,7 +16,27 @@ from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
 
 from kriglet.errors import InputError
-from kriglet.formula.expressions import QUOTED, Call, Column, Constant, Expression, columns_of, parse_expression, walk
+from kriglet.formula.expressions import (
+    QUOTED,
+    Call,
+    Column,
+    Constant,
+    Expression,
+    as_argument,
+    columns_of,
+    parse_expression,
+    unquoted,
+    unwrapped,
+    walk,
+)
+from kriglet.formula.roles import (
+    Part,
+    WrittenRandomTerm,
+    is_whole_term,
+    ordinary_factors,
+    sorted_by_role,
+    terms_for_groups,
+)
 
 _MAX_LENGTH = 20_000
 _MAX_TERMS = 2_000
@@ -33,12 +53,25 @@ _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log
 class Formula:
     response: Expression
     terms: tuple[tuple[Expression, ...], ...]
-    """Each term's factors; the intercept has none."""
+    """Each fixed term's factors; the intercept has none."""
     extra_functions: frozenset[str]
+    random: tuple[WrittenRandomTerm, ...] = ()
+    offsets: tuple[Expression, ...] = ()
+    """The arguments of offset()."""
+
+    @property
+    def fixed_factors(self) -> list[Expression]:
+        return list({factor.text: factor for term in self.terms for factor in term}.values())
 
     @property
     def factors(self) -> list[Expression]:
-        return list({factor.text: factor for term in self.terms for factor in term}.values())
+        """All that the right side computes from the data."""
+        return [*self.fixed_factors, *(factor for term in self.random for factor in term.factors), *self.offsets]
+
+    @property
+    def other_terms(self) -> list[str]:
+        """The random terms and offsets, as a formula would write them."""
+        return [*(term.code for term in self.random), *(f"offset({as_argument(each)})" for each in self.offsets)]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -51,7 +84,7 @@ class Formula:
 
     @property
     def categorical_columns(self) -> tuple[str, ...]:
-        """The columns that appear only as C(column)."""
+        """The columns that appear only as C(column) or as groups."""
         wrapped = [factor.args[0] for factor in self.factors if isinstance(factor, Call) and factor.function == "C"]
         uses = [part for root in (self.response, *self.factors) for part in walk(root) if isinstance(part, Column)]
         return tuple(dict.fromkeys(use.name for use in uses if uses.count(use) == wrapped.count(use)))
@@ -59,10 +92,10 @@ class Formula:
     @property
     def response_log(self) -> tuple[float, float] | None:
         """(a, shift) such that the column is exp(a * response) - shift, if the response is such a logarithm."""
-        response = _unwrapped(self.response)
+        response = unwrapped(self.response)
         if not isinstance(response, Call) or response.function not in _LOG_OF_BASE:
             return None
-        match _unwrapped(response.args[0]):
+        match unwrapped(response.args[0]):
             case Column():
                 shift = 0.0
             case Call(function=ast.Add, args=(Column(), Constant(value=c)) | (Constant(value=c), Column())):
@@ -80,14 +113,18 @@ def parse_formula(text: str, extra_functions: Collection[str] = ()) -> Formula:
     try:
         left, right = _sides(text)
         response = _response(left, extra_functions)
-        terms = _terms(list(tokenize(right)), extra_functions)
+        terms, random, offsets = sorted_by_role(_terms(list(tokenize(right)), extra_functions))
     except InputError:
         raise
     except Exception as error:  # On some malformed formulas the parser trips over itself, with any kind of error.
         reason = str(error).partition("\n")[0]
         raise InputError(f"Cannot read the formula {text!r}. {reason}") from error
-    _check_distinct([response, *(factor for term in terms for factor in term)])
-    return Formula(response, terms, frozenset(extra_functions))
+    formula = Formula(response, tuple(terms), frozenset(extra_functions), tuple(random), tuple(offsets))
+    _check_distinct([response, *(factor for term in terms for factor in term), *formula.factors])
+    for part in (part for expression in (response, *formula.factors) for part in walk(expression)):
+        if is_whole_term(part):
+            raise InputError(f"{part.text} must be a term by itself, on the right side of the formula.")
+    return formula
 
 
 def _sides(text: str) -> tuple[str, str]:
@@ -106,17 +143,45 @@ def _response(code: str, extra_functions: Collection[str]) -> Expression:
     response = Column(code, code.strip("`")) if _NAME.fullmatch(code) else parse_expression(code, extra_functions)
     if not columns_of(response):
         raise InputError(f"The response {code} uses no column. If that is a column's name, write `{code}`.")
-    return Column(response.name, response.name) if isinstance(response, Column) else response
+    if re.search(r"(^|\()\s*[01]\s*(\+[^|<>=]*)?\|", re.sub(QUOTED, "name", code)):
+        raise InputError(f"The response {code} has a term for groups, which belongs on the right side of the formula.")
+    return unquoted(response)
 
 
-def _terms(tokens: Sequence[Token], extra_functions: Collection[str]) -> tuple[tuple[Expression, ...], ...]:
+def _terms(tokens: Sequence[Token], extra_functions: Collection[str]) -> list[tuple[Part, ...]]:
     skeleton, factors = _replace_factors(tokens, extra_functions)
     _check_not_arithmetic(DefaultFormulaParser().get_ast(skeleton))
     sides = expanded(skeleton)
     terms = [tuple(factors[factor.expr] for factor in term.factors if factor.expr != "1") for term in sides.rhs]
     if any(len(term) > _MAX_INTERACTION_ORDER for term in terms):
         raise InputError(f"An interaction can have at most {_MAX_INTERACTION_ORDER} factors.")
-    return tuple(terms)
+    return terms
+
+
+def _group_terms(tokens: Sequence[Token], bar: int, extra_functions: Collection[str]) -> list[WrittenRandomTerm]:
+    """The terms of a bracket such as (1 + x || a/b), from its tokens and the position of its bar."""
+    before, after = tokens[:bar], tokens[bar + 1 :]
+    if not before or not after or tokens[bar].token not in ("|", "||"):
+        raise InputError("Write a term for groups as (1 | group), or as (0 + dist | group) for a slope.")
+    effects, groupings = (
+        [ordinary_factors(term, "a term for groups") for term in _terms(side, extra_functions)]
+        for side in (before, after)
+    )
+    return terms_for_groups(effects, groupings, correlated=tokens[bar].token == "|")
+
+
+def _bracket_with_bar(tokens: Sequence[Token], start: int) -> tuple[int, int] | None:
+    """If a bracket opens at `start` and holds a bar outside any inner bracket, the positions of its bar and end."""
+    depth, bars = 0, []
+    for position in range(start, len(tokens)):
+        token = tokens[position]
+        if token.kind is Token.Kind.CONTEXT:
+            depth += 1 if token.token in "([" else -1
+        elif token.kind is Token.Kind.OPERATOR and "|" in token.token and depth == 1:
+            bars.append(position)
+        if depth <= 0:
+            return (bars[0], position) if bars else None
+    raise ValueError("Its brackets do not match.")
 
 
 def expanded(skeleton: str) -> Any:
@@ -126,14 +191,22 @@ def expanded(skeleton: str) -> Any:
     return formulaic.Formula(skeleton)
 
 
-def _replace_factors(tokens: Sequence[Token], extra_functions: Collection[str]) -> tuple[str, dict[str, Expression]]:
-    """'log(a) + b + 1' as 'response ~ f0 + f1 + 1', with what each stand-in means."""
+def _replace_factors(tokens: Sequence[Token], extra_functions: Collection[str]) -> tuple[str, dict[str, Part]]:
+    """'log(a) + (1 | g) + 1' as 'response ~ f0 + f1 + 1', with what each stand-in means."""
     words = ["response", "~"]
     stand_ins: dict[tuple[type, str], str] = {}
-    factors: dict[str, Expression] = {}
-    for token in tokens:
+    factors: dict[str, Part] = {}
+    end = -1
+    for position, token in enumerate(tokens):
         word = token.token
-        if token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
+        if position <= end:
+            continue
+        if bracket := _bracket_with_bar(tokens, position):
+            bar, end = bracket
+            group_terms = _group_terms(tokens[position + 1 : end], bar - position - 1, extra_functions)
+            word = stand_ins.setdefault((list, str([term.name for term in group_terms])), f"f{len(stand_ins)}")
+            factors[word] = group_terms
+        elif token.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
             factor = Column(word, word) if token.kind is Token.Kind.NAME else parse_expression(word, extra_functions)
             if not columns_of(factor):
                 raise InputError(f"{factor.text} in the formula uses no column.")
@@ -144,7 +217,7 @@ def _replace_factors(tokens: Sequence[Token], extra_functions: Collection[str]) 
         elif token.kind is Token.Kind.VALUE:
             _check_constant(word, words)
         elif "|" in word:
-            raise InputError("'|' is not supported in a formula. Use C(group) for a term, or the replicate option.")
+            raise InputError("A term for groups has one bar and brackets of its own, as in dist + (1 | group).")
         words.append("%in%" if word == "in" else word)
     return " ".join(words), factors
 
@@ -203,9 +276,3 @@ def _expansion_size(node: Any) -> float:
         case _:
             size = sum(sizes)
     return min(size, _MAX_TERMS + 1)
-
-
-def _unwrapped(expression: Expression) -> Expression:
-    while isinstance(expression, Call) and expression.function == "I":
-        expression = expression.args[0]
-    return expression

@@ -11,6 +11,7 @@ import numpy as np
 from kriglet.covariances.anisotropy import HORIZONTAL, VERTICAL
 from kriglet.covariances.covariance import Anisotropy
 from kriglet.covariances.matern import Matern
+from kriglet.covariances.parameters import of_effect
 from kriglet.domains.continuous.spaces import Plane
 from kriglet.domains.layout import spreads
 from kriglet.inference.model import Model
@@ -23,7 +24,7 @@ def with_axis_scales(model: Model) -> Model:
     """The model with a scale for each axis whose stretch it estimates."""
     if not isinstance(model.specification.domain, Plane):
         return model
-    free = {name for name, value in model.parameters.items() if value is None}
+    free = {each.kind for each, value in of_effect(model.parameters, "").items() if value is None}
     if not free & {*HORIZONTAL, VERTICAL}:
         return model
     spread = spreads(model.sites)

@@ -7,7 +7,8 @@ noise the search may therefore drift to a huge range and variance, which gain no
 from dataclasses import replace
 
 from kriglet.covariances.anisotropy import VERTICAL
-from kriglet.covariances.matern import Matern, practical_range
+from kriglet.covariances.matern import RANGE, Matern, practical_range
+from kriglet.covariances.parameters import NUGGET, VARIANCE, Parameter, kinds_among
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, estimate
 from kriglet.inference.model import Model
 
@@ -17,11 +18,23 @@ _VANISHING = 1e-8  # of the residual variance
 
 def without_chance_field(model: Model, fitted: Estimate) -> Estimate:
     """The fit with its field's variance at the lower bound, if that field is one of these."""
-    values, free, method = fitted.process.values, fitted.process.free, model.specification.method
-    if set(values) - {VERTICAL} != {*Matern.PARAMETERS, "nugget"} or not {"variance", "range", "nugget"} <= set(free):
+    setting, field = fitted.setting, model.field(fitted.setting)
+    variance, nugget = VARIANCE.of(0), NUGGET.of()
+    is_plain = kinds_among(field.values) - {VERTICAL} == {*Matern.KINDS.values(), NUGGET} and len(field.components) == 1
+    if not is_plain or not {variance, RANGE.of(0), nugget} <= set(field.free) or model.noise is not None:
         return fitted
-    is_level = practical_range(values["range"], values["smoothness"]) > model.system.extent
-    if model.system.has_error_variance or fitted.spatial_gain > (LEAST_SPATIAL_GAIN if is_level else _NO_GAIN):
+    is_level = practical_range(*field.matern_shapes[0]) > model.sampling.extent
+    if len(model.effects) == 1 and fitted.spatial_gain > LEAST_SPATIAL_GAIN:
         return fitted
-    given = {**values, "variance": _VANISHING * model.regression.residual_variance, "nugget": None}
-    return replace(estimate(model.system, model.regression, given, method), at_bounds={"variance": "lower"})
+    given: dict[Parameter, float | None] = {
+        each: None if each.effect and each in setting.free else value for each, value in setting.values.items()
+    }
+    given |= {variance: _VANISHING * model.regression.residual_variance, nugget: None}
+    start = {**setting.values, nugget: field.nugget + min(field.variance, model.regression.residual_variance)}
+    if len(model.effects) > 1 and not is_level:  # beside other effects, only a level field does harm
+        return fitted
+    without = estimate(model.plan, model.regression, given, model.specification.method, start=start)
+    if fitted.loglik - without.loglik > (LEAST_SPATIAL_GAIN if is_level else _NO_GAIN):
+        return fitted
+    others = {each: side for each, side in without.at_bounds.items() if each.effect}
+    return replace(without, at_bounds={variance: "lower", **others})

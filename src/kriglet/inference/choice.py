@@ -6,7 +6,7 @@ fitted. On a lattice the default is CAR, and a Matérn is tried if the residuals
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,13 +14,24 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy, names
-from kriglet.covariances.matern import Matern
-from kriglet.covariances.parameters import covariance_of, join_components, split_components
+from kriglet.covariances.matern import RANGE, SMOOTHNESS, Matern
+from kriglet.covariances.names import PERSISTENT
+from kriglet.covariances.parameters import (
+    TIME_RANGE,
+    VARIANCE,
+    Parameter,
+    Values,
+    in_effect,
+    join_components,
+    of_effect,
+    split_components,
+)
+from kriglet.covariances.structure import covariance_of
 from kriglet.inference.axis_scales import with_axis_scales
-from kriglet.inference.gls import Estimate, SingularFit, estimate_roughly, loglik_at
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, SingularFit, estimate_roughly, loglik_at
 from kriglet.inference.likelihood import likelihood
 from kriglet.inference.model import Model
-from kriglet.inference.persistence import persistent_start, within_stations
+from kriglet.inference.persistence import persistent_start, stations_recur, within_stations
 from kriglet.inference.refinement import fit_model, in_order_of_range
 from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.solvers.interface import Detail
@@ -37,13 +48,15 @@ _VANISHING = 1e-14  # the variance, as a share of the field's, at which a new co
 _FIRST_SHARE = 0.05  # of the residual variance, for a new component to which the score test gives none
 _SINGULAR = (SingularFit, np.linalg.LinAlgError)  # a candidate that raises one of these is skipped
 
-Start = Mapping[str, float] | None  # None stands for the starts of a model that the user gives
+Start = Values | None  # None stands for the starts of a model that the user gives
 
 
 @dataclass(frozen=True)
 class Candidate:
     model: Model
     estimate: Estimate
+    # What Vecchia's likelihood gains or loses only because this model's rows have other neighbours than its rivals'.
+    head_start: float = 0.0
 
     @property
     def penalty(self) -> float:
@@ -57,7 +70,11 @@ class Candidate:
 
     @property
     def bic(self) -> float:
-        return 2 * (self.penalty * len(self.estimate.process.free) - self.estimate.loglik)
+        """A persistent part pays only the price of a 5% test: leaving one out makes intervals too narrow."""
+        free = self.estimate.setting.free
+        persistent = sum(each.effect == PERSISTENT for each in free)
+        price = self.penalty * (len(free) - persistent) + LEAST_SPATIAL_GAIN * bool(persistent)
+        return 2 * (price - self.estimate.loglik + self.head_start)
 
 
 def choose_covariance(
@@ -69,18 +86,23 @@ def choose_covariance(
         with suppress(*_SINGULAR):
             tried.append(Candidate(*fit_model(simplest.model.changed(covariance=Matern(), nugget=nugget))))
     best = simplest = _best_of(tried)
-    if persistent is not None:
-        tried += _with_persistent_part(simplest, persistent)
-        best = _best_of(tried)
+    # Where stations recur, the deviations from their means tell of the field far more cheaply than the whole model.
+    if persistent is not None and stations_recur(simplest.model):
+        tried += _with_persistent_part([*_chosen_within_stations(simplest), simplest], simplest, persistent)
+        best, persistent = _best_of(tried), None
     if best is simplest:
         tried += _extensions(simplest)
         if (best := _best_of(tried)) is not simplest:
             with suppress(*_SINGULAR):
-                fitted = best.model.estimate(best.estimate.process.values, resume=True)
+                fitted = best.model.estimate(best.estimate.setting.values, resume=True)
                 tried.append(best := Candidate(*in_order_of_range(best.model, fitted)))
+    if persistent is not None:
+        for base in [simplest] if best is simplest else [simplest, best]:
+            tried += _with_persistent_part([base], base, persistent)
+        best = _best_of(tried)
     scores: dict[str, float] = {}
     for each in tried:
-        name = names.describe(each.estimate.process.values)
+        name = names.describe(each.estimate.setting.values)
         scores[name] = min(float(each.bic), scores.get(name, math.inf))
     return best, scores
 
@@ -93,20 +115,36 @@ def _is_cheap(model: Model) -> bool:
     return model.regression.rows < _CHEAP_ROWS
 
 
-def _with_persistent_part(simplest: Candidate, persistent: Matern) -> list[Candidate]:
-    """The part that varies is chosen on the deviations from each station's mean, which is far cheaper."""
-    varying = [simplest]
+def _chosen_within_stations(simplest: Candidate) -> list[Candidate]:
     with suppress(*_SINGULAR):
         within = Candidate(*fit_model(within_stations(simplest.model, simplest.estimate)))
-        varying.insert(0, _best_of([within, *_extensions(within)]))
-    for part in varying:
-        with suppress(*_SINGULAR):
-            covariance = part.model.specification.covariance
-            model = replace(simplest.model, metric=part.model.metric)
-            model = with_axis_scales(model.changed(covariance=covariance, persistent=persistent))
-            start = {**part.estimate.process.values, **persistent_start(model, simplest.estimate)}
-            return [Candidate(model, model.estimate(start))]
+        return [_best_of([within, *_extensions(within)])]
     return []
+
+
+def _with_persistent_part(fields: list[Candidate], rival: Candidate, persistent: Matern) -> list[Candidate]:
+    """With the first of these fields with which it can be fitted."""
+    for field in fields:
+        with suppress(*_SINGULAR):
+            model = replace(rival.model, metric=field.model.metric)
+            model = with_axis_scales(
+                model.changed(covariance=field.model.specification.covariance, persistent=persistent)
+            )
+            others = {each: value for each, value in rival.estimate.setting.values.items() if each.effect}
+            start = others | of_effect(field.estimate.setting.values, "")
+            if stations_recur(model):
+                start |= persistent_start(model, rival.estimate)
+            fitted = model.estimate(start)
+            return [Candidate(model, fitted, _head_start(model, fitted, rival))]
+    return []
+
+
+def _head_start(model: Model, fitted: Estimate, rival: Candidate) -> float:
+    """The rival's own likelihood under this model's plan, less what it has under its own."""
+    own = in_effect(of_effect(fitted.setting.values, PERSISTENT), PERSISTENT)
+    absent = {each: _VANISHING * value if each.kind.is_variance else value for each, value in own.items()}
+    setting = replace(rival.estimate.setting, values={**rival.estimate.setting.values, **absent})
+    return loglik_at(model.plan, model.regression, setting, model.specification.method) - rival.estimate.loglik
 
 
 def _extensions(simplest: Candidate) -> list[Candidate]:
@@ -135,7 +173,7 @@ def _extensions(simplest: Candidate) -> list[Candidate]:
 
 
 def _is_alike(one: Candidate, other: Candidate) -> bool:
-    return one.estimate.process.values.keys() == other.estimate.process.values.keys()
+    return one.estimate.setting.values.keys() == other.estimate.setting.values.keys()
 
 
 def _is_chance(candidate: Candidate, simplest: Candidate) -> bool:
@@ -143,7 +181,7 @@ def _is_chance(candidate: Candidate, simplest: Candidate) -> bool:
 
     Among all thin stripes that can be laid through pure noise, some join a few like values.
     """
-    added = len(candidate.estimate.process.free) - len(simplest.estimate.process.free)
+    added = len(candidate.estimate.setting.free) - len(simplest.estimate.setting.free)
     is_faint = candidate.estimate.spatial_gain < _CHANCE_GAIN + added * simplest.penalty
     return is_faint and candidate.bic < simplest.bic
 
@@ -156,29 +194,29 @@ def _fitted(base: Candidate, model: Model, starts: Sequence[Start], is_promising
         return None
     fitted = max(fits, key=lambda each: each.loglik)
     if not is_promising:
-        loglik = loglik_at(model.system, model.regression, fitted.process, model.specification.method)
+        loglik = loglik_at(model.plan, model.regression, fitted.setting, model.specification.method)
         rough = Candidate(model, replace(fitted, loglik=loglik))
         if rough.bic > base.bic + 2 * base.penalty * _NARROW_LOSS:
             return rough
         if None not in starts:
             fitted = max([fitted, *_rough_fits(model, [None])], key=lambda each: each.loglik)
-    return Candidate(*fit_model(model, fitted.process.values, base.tolerance))
+    return Candidate(*fit_model(model, fitted.setting.values, base.tolerance))
 
 
 def _rough_fits(model: Model, starts: Sequence[Start]) -> list[Estimate]:
     fits = []
     for start in starts:
         with suppress(*_SINGULAR):
-            fits.append(estimate_roughly(model.system, model.regression, model.parameters, start))
+            fits.append(estimate_roughly(model.plan, model.regression, model.parameters, start))
     return fits
 
 
 def _with_anisotropy(base: Candidate) -> Candidate | None:
-    model, values = base.model, dict(base.estimate.process.values)
-    if not (level := {name: 1.0 for name in model.stretches if name not in values}):
+    model, values = base.model, dict(base.estimate.setting.values)
+    if not (level := {kind.of(): 1.0 for kind in model.stretches if kind.of() not in values}):
         return None
     extended = with_axis_scales(model.changed(covariance=covariance_of(model.parameters | dict.fromkeys(level))))
-    scores, information = _efficient_scores(base, values | level, {name: name for name in values}, list(level))
+    scores, information = _efficient_scores(base, values | level, list(level))
     is_promising = bool(scores @ np.linalg.pinv(information) @ scores / 2 > _PROMISING * len(level) * base.penalty)
     starts: list[Start] = [values | level] if is_promising or _is_cheap(model) else []
     if _is_cheap(model):
@@ -191,19 +229,19 @@ def _with_anisotropy(base: Candidate) -> Candidate | None:
     return _fitted(base, extended, starts, is_promising and not _is_cheap(model))
 
 
-def _stretched(base: Candidate, level: Mapping[str, float]) -> list[Start]:
+def _stretched(base: Candidate, level: Values) -> list[Start]:
     """The most likely of some strong anisotropies, as a start that is far from isotropy."""
-    if anisotropy.HORIZONTAL[0] not in level:
+    if anisotropy.AXES.of() not in level:
         return []
-    model, process = base.model, base.estimate.process
+    model, setting = base.model, base.estimate.setting
     probes = []
     for ratio in _PROBED_RATIOS:
         for bearing in _PROBED_BEARINGS:
             stretches = anisotropy.stretches(ratio, bearing, 1.0)
-            values = {**process.values, **{name: stretches[name] or 1.0 for name in level}}
+            values = {**setting.values, **{each: stretches[each.kind] or 1.0 for each in level}}
             with suppress(*_SINGULAR):
-                probe = replace(process, values=values)
-                probes.append((loglik_at(model.system.rough or model.system, model.regression, probe, "reml"), values))
+                probe = replace(setting, values=values)
+                probes.append((loglik_at(model.plan.rough or model.plan, model.regression, probe, "reml"), values))
     return [max(probes, key=lambda each: each[0])[1]] if probes else []
 
 
@@ -216,22 +254,19 @@ def _with_component(base: Candidate) -> Candidate | None:
 
 
 def _component_starts(base: Candidate) -> list[Start]:
-    process, system = base.estimate.process, base.model.system
-    components, shared = split_components(process.values)
-    rungs = max(2, round(math.log(system.extent / system.spacing, _RANGE_RATIO)))
+    process, sampling = base.model.field(base.estimate.setting), base.model.sampling
+    components, shared = split_components(base.estimate.setting.values)
+    rungs = max(2, round(math.log(sampling.extent / sampling.spacing, _RANGE_RATIO)))
     extras = [
-        {"variance": _VANISHING * process.variance, "range": float(length), "smoothness": 1.5}
-        for length in np.geomspace(system.spacing / 2, system.extent / 6, rungs)
+        {VARIANCE: _VANISHING * process.variance, RANGE: float(length), SMOOTHNESS: 1.5}
+        for length in np.geomspace(sampling.spacing / 2, sampling.extent / 6, rungs)
     ]
     if process.has_time:
-        durations = components[0]["time_range"], float(np.ptp(system.times))
-        extras = [extra | {"time_range": duration} for extra in extras for duration in durations]
+        durations = components[0][TIME_RANGE], float(np.ptp(sampling.times))
+        extras = [extra | {TIME_RANGE: duration} for extra in extras for duration in durations]
 
-    suffixes = names.numbered(len(components) + len(extras))
-    old_names = split_components({name: name for name in process.values})
-    renamed = join_components([*old_names[0], *[{}] * len(extras)], old_names[1])
-    variances = [f"variance{suffix}" for suffix in suffixes[len(components) :]]
-    scores, information = _efficient_scores(base, join_components(components + extras, shared), renamed, variances)
+    variances = [VARIANCE.of(len(components) + k) for k in range(len(extras))]
+    scores, information = _efficient_scores(base, join_components(components + extras, shared), variances)
     steps = scores.clip(0) / information.diagonal().clip(1e-300)
     gains = steps * scores / 2
     least = -math.inf if _is_cheap(base.model) else _PROMISING * len(extras[0]) * base.penalty
@@ -241,19 +276,17 @@ def _component_starts(base: Candidate) -> list[Start]:
     best, total = int(gains.argmax()), base.model.regression.residual_variance
     starts: list[Start] = []
     for k in dict.fromkeys([best, promising[np.abs(promising - best).argmax()]]):
-        variance = min(steps[k] * extras[k]["variance"], total) or _FIRST_SHARE * total
-        starts.append(join_components([*components, extras[k] | {"variance": variance}], shared))
+        variance = min(steps[k] * extras[k][VARIANCE], total) or _FIRST_SHARE * total
+        starts.append(join_components([*components, extras[k] | {VARIANCE: variance}], shared))
     return starts
 
 
-def _efficient_scores(
-    base: Candidate, values: Mapping[str, float], old_names: Mapping[str, str], new: list[str]
-) -> tuple[Floats, Floats]:
+def _efficient_scores(base: Candidate, values: Values, new: list[Parameter]) -> tuple[Floats, Floats]:
     """The scores and information of `new` parameters, less what the old ones would absorb."""
     model, fitted = base.model, base.estimate
-    old = [name for name, was in old_names.items() if was in fitted.process.free and was not in fitted.at_bounds]
-    process = replace(fitted.process, values=values, free=(*old, *new))
-    sums = model.system.sums(process, model.system.split(model.regression.columns), Detail.INFORMATION)
+    old = [each for each in fitted.setting.free if each not in fitted.at_bounds]
+    setting = replace(fitted.setting, values=values, free=(*old, *new))
+    sums = model.plan.at(setting, model.noise).sums(model.plan.arrange(model.regression.columns), Detail.INFORMATION)
     found = likelihood(sums, model.regression, model.specification.method, rescale=None)
     assert found.gradient is not None and found.information is not None
     unit = np.abs(found.information.diagonal()).clip(1e-300) ** -0.5

@@ -4,22 +4,22 @@ import numpy as np
 from scipy import special
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.process import Process
 from kriglet.inference.model import Model
+from kriglet.model.effects import Setting
 
 _FALSE_ALARM = 1e-3  # the chance that Gaussian data have any such row
 _MOST_ROWS = 5  # beyond that the errors have heavy tails, and no single row is to blame
 _NOTHING_LEFT = 1e-9
 
 
-def far_rows(model: Model, process: Process) -> tuple[Integers, Floats]:
+def far_rows(model: Model, setting: Setting) -> tuple[Integers, Floats]:
     """The rows, worst first, and by how many standard errors each is missed.
 
     With P the precision that is left after estimating the trend, row i is missed by (Py)_i / P_ii, with the variance
     1 / P_ii (Dubrule 1983). The scale is estimated without that row. Each row that is found is then taken out of P,
     since it makes its neighbours look wrong too.
     """
-    factor, columns = model.system.factor(process), model.regression.columns
+    factor, columns = model.gaussian(setting), model.regression.columns
     solved, diagonal = factor.solve(columns), factor.inverse_diagonal()
     trend = solved[:, :-1] @ np.linalg.inv(np.linalg.cholesky(columns[:, :-1].T @ solved[:, :-1])).T
     surprises = solved[:, -1] - trend @ (trend.T @ columns[:, -1])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kriglet.covariances.names import name_of
 from kriglet.covariances.on_domain import check_admitted
 from kriglet.errors import InputError
 from kriglet.inference.model import Model
@@ -16,18 +17,20 @@ def check_feasible(model: Model) -> None:
             raise InputError(f"{name!r} is the same in every row, so the covariance cannot depend on it.")
     if not np.ptp(model.sites, axis=0).any():
         raise InputError("All sites are equal, so there is no distance to learn from. Check the coordinates.")
-    if not model.system.spacing:
+    if not model.sampling.spacing:
         raise InputError(f"Each value of {info.replicate!r} has a single site. Is that the column of replicates?")
 
-    free = [name for name, value in model.parameters.items() if value is None]
+    parameters = model.parameters
+    free = [name_of(each, parameters) for each, value in parameters.items() if value is None]
     rows, terms = observations.design.shape
     if rows < terms + len(free):
         raise InputError(f"{rows} rows are too few to estimate {terms} coefficients and the {', '.join(free)}.")
     if model.specification.persistent and not (info.replicate or info.time):
         raise InputError("A persistent part is what replicates or times share, so it needs replicate= or time=.")
 
-    for group in model.system.groups if model.specification.nugget == 0 else ():
-        exact = group.rows[observations.error_variance[group.rows[:, 0]] == 0, 0]
+    is_noise_free = model.specification.nugget == 0 and not info.random
+    for layout in model.sampling.layouts if is_noise_free else ():
+        exact = layout.rows[observations.error_variance[layout.rows[:, 0]] == 0, 0]
         points = model.points[exact]
         if (repeated := ~np.diff(points, axis=0).any(axis=1)).any():
             same = np.sort(exact[(points == points[repeated.argmax()]).all(axis=1)])

@@ -11,39 +11,43 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import correlation
+from kriglet.covariances.parameters import NUGGET, VARIANCE
 from kriglet.covariances.process import Process
 from kriglet.errors import KrigletWarning
-from kriglet.solvers.system import System
+from kriglet.model.sampling import Sampling
+from kriglet.solvers.interface import Gaussian
 
 _MOST_POINTS = 2000
 # Of the residual variance. A field that the nodes miss by more says little about its own variance.
 _LARGEST_SHARE = 0.05
 
 
-def least_nugget(system: System, process: Process, residual_variance: float) -> float:
+def least_nugget(sampling: Sampling, process: Process, residual_variance: float) -> float:
     """The variance that the nodes leave out of the field, on average over the sites."""
-    if system.nodes is None or not process.matern_shapes:
+    if sampling.nodes is None or not process.matern_shapes:
         return 0.0
 
     def semivariance(distances: Floats) -> Floats:
         parts = [
-            process.values[f"variance{suffix}"] * (1 - correlation(distances / range_, smoothness))
-            for suffix, (range_, smoothness) in zip(process.suffixes, process.matern_shapes, strict=True)
+            part[VARIANCE] * (1 - correlation(distances / range_, smoothness))
+            for part, (range_, smoothness) in zip(process.components, process.matern_shapes, strict=True)
         ]
         return np.sum(parts, axis=0)
 
-    points = np.concatenate([group.points for group in system.groups])
-    missed = system.nodes.unresolved(points[:: 1 + len(points) // _MOST_POINTS], semivariance)
+    points = np.concatenate([layout.points[:, : sampling.dimension] for layout in sampling.layouts])
+    missed = sampling.nodes.unresolved(points[:: 1 + len(points) // _MOST_POINTS], semivariance)
     return min(float(missed.mean()), _LARGEST_SHARE * residual_variance)
 
 
-def warn_if_nugget_is_too_small(system: System, process: Process, residual_variance: float) -> None:
+def warn_if_nugget_is_too_small(
+    sampling: Sampling, gaussian: Gaussian, process: Process, residual_variance: float
+) -> None:
     """A fixed nugget below the least does harm once the other sites seem to give a site more closely than that."""
-    if "nugget" in process.free or process.noise >= (least := least_nugget(system, process, residual_variance)):
+    if NUGGET.of() in process.free or process.noise >= (least := least_nugget(sampling, process, residual_variance)):
         return
-    if least * system.factor(process).inverse_diagonal().max() > 1:
+    if least * gaussian.inverse_diagonal().max() > 1:
         warnings.warn(
-            f"The nugget is fixed at {process.values['nugget']:g}, but between its nodes the domain misses a variance "
+            f"The nugget is fixed at {process.nugget:g}, but between its nodes the domain misses a variance "
             f"of about {least:.2g}. Near sites then count for too much, and the intervals may be far too narrow. "
             "Let the nugget be estimated, or give the domain a smaller resolution.",
             KrigletWarning,

@@ -1,7 +1,7 @@
 """The Gaussian likelihood, full or restricted, with the coefficients at their GLS values."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -20,14 +20,15 @@ class Regression:
     columns: Floats  # an orthonormal basis of the design, then the least-squares residual
     triangle: Floats  # design = basis @ triangle
     projection: Floats  # response = basis @ projection + residual
+    noise: Floats | None = None  # each row's known variance, which adds to the nugget
 
     @classmethod
-    def of(cls, design: Floats, response: Floats) -> "Regression":
+    def of(cls, design: Floats, response: Floats, noise: Floats | None = None) -> "Regression":
         columns = np.empty((len(design), design.shape[1] + 1), order="F")
         columns[:, :-1], columns[:, -1] = design, response
         columns, triangle = linalg.qr(columns, mode="economic", overwrite_a=True, check_finite=False)
         columns[:, -1] *= triangle[-1, -1]
-        return cls(columns, triangle[:-1, :-1], triangle[:-1, -1])
+        return cls(columns, triangle[:-1, :-1], triangle[:-1, -1], noise)
 
     @property
     def rows(self) -> int:
@@ -51,7 +52,7 @@ class Likelihood:
     coefficients: Floats
     covariance: Floats
     gradient: Floats | None = None
-    covariance_slopes: Floats | None = None
+    covariance_derivatives: Floats | None = None
     information: Floats | None = None
 
 
@@ -72,36 +73,19 @@ def likelihood(sums: Sums, regression: Regression, method: Method, rescale: Floa
     if restricted:
         deviance += 2 * np.log(np.abs(lower.diagonal()[:-1] * regression.triangle.diagonal())).sum()
     fitted = (-deviance / 2, scale, regression.projection + coefficients, scale * covariance)
-    if sums.gram_slopes is None:
+    if sums.gram_derivatives is None:
         return Likelihood(*fitted)
 
     residual = np.r_[-coefficients, 1.0]
-    relative = covariance @ sums.gram_slopes[:, :-1, :-1]
-    slopes = sums.log_det_slopes + sums.gram_slopes @ residual @ residual / scale
-    slopes += restricted * np.trace(relative, axis1=1, axis2=2)
-    per_unit = np.ones(len(slopes)) if rescale is None else scale**-rescale
+    relative = covariance @ sums.gram_derivatives[:, :-1, :-1]
+    of_deviance = sums.log_det_derivatives + sums.gram_derivatives @ residual @ residual / scale
+    of_deviance += restricted * np.trace(relative, axis1=1, axis2=2)
+    per_unit = np.ones(len(of_deviance)) if rescale is None else scale**-rescale
     information = sums.information
     if information is not None:
         if restricted:
             # Take out the information that lies within the design's span: all that first derivatives show.
             information = information - np.einsum("aij,bji", relative, relative) / 2
         information = information * np.outer(per_unit, per_unit)
-    covariance_slopes = -scale * per_unit[:, None, None] * relative @ covariance
-    return Likelihood(*fitted, -per_unit * slopes / 2, covariance_slopes, information)
-
-
-def with_sandwich(found: Likelihood, spread: Sums) -> Likelihood:
-    """The uncertainty of estimates whose equations have the covariance `spread` (Godambe 1960)."""
-    bread, information = found.covariance, found.information
-    assert found.covariance_slopes is not None and information is not None
-    if spread.information is not None:
-        unit = np.abs(spread.information.diagonal()).clip(1e-300) ** -0.5
-        scaled = information * unit
-        information = scaled @ np.linalg.pinv(spread.information * np.outer(unit, unit), hermitian=True) @ scaled.T
-    covariance = bread @ spread.gram @ bread
-    if spread.gram_slopes is None:  # it is taken to move in proportion to the bread
-        stretch = np.linalg.cholesky(covariance) @ np.linalg.inv(np.linalg.cholesky(bread))
-        slopes = stretch @ found.covariance_slopes @ stretch.T
-    else:
-        slopes = bread @ spread.gram_slopes @ bread
-    return replace(found, covariance=covariance, covariance_slopes=slopes, information=information)
+    covariance_derivatives = -scale * per_unit[:, None, None] * relative @ covariance
+    return Likelihood(*fitted, -per_unit * of_deviance / 2, covariance_derivatives, information)

@@ -1,7 +1,6 @@
 """A model's specification, and the model once it is set up for some observations."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,20 +13,24 @@ from kriglet.covariances import anisotropy
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.names import PERSISTENT
-from kriglet.covariances.parameters import check_valid, drivers, named_parameters
+from kriglet.covariances.parameters import NUGGET, Kind, Parameter, Values, in_effect
+from kriglet.covariances.process import Process
+from kriglet.covariances.structure import check_valid, covariance_covariates, parameters_of
 from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous.spaces import Embedding
 from kriglet.domains.layout import extent, scaled
 from kriglet.domains.nodal import Nodal
-from kriglet.errors import InputError
 from kriglet.formula.design_info import NewSites
 from kriglet.formula.observations import Observations
 from kriglet.inference.gls import Estimate, estimate
 from kriglet.inference.likelihood import Method, Regression
 from kriglet.io.naming import describe_rows
-from kriglet.solvers.interface import Piloted, Solver
-from kriglet.solvers.persistent import MOST_STATIONS, PersistentSystem, Stations
-from kriglet.solvers.system import System
+from kriglet.model.assembly import Assembly, Frame
+from kriglet.model.effects import Effect, Setting
+from kriglet.model.sampling import Sampling
+from kriglet.model.stations import Stations
+from kriglet.solvers.interface import Gaussian, Plan, Solver
+from kriglet.solvers.planning import plan_effects
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Specification:
     persistent: Matern | None = None
     axis_scales: tuple[float, ...] | None = None  # what takes the axes' units out of the search; see `axis_scales.py`
     chosen: tuple[str, ...] = ()  # which of the fields above the user left to be chosen from the data
+    recognises_stations: bool = True  # whether sites that all but coincide on different occasions are one station
 
     def __post_init__(self) -> None:
         if not all(0 < scale < math.inf for scale in self.axis_scales or ()):
@@ -55,29 +59,30 @@ class Model:
     specification: Specification
     observations: Observations
     metric: Floats | None = None  # in which a solver finds neighbours, once the covariance is roughly known
+    origin: Observations | None = None  # the rows that gave the `frame`, if they are not these
 
     def __reduce__(self) -> tuple:
-        return Model, (self.specification, self.observations, self.metric)  # the rest is rebuilt when needed
+        return Model, (self.specification, self.observations, self.metric, self.origin)  # the rest is rebuilt
 
     def changed(self, **changes: object) -> "Model":
-        """The model with another stationary part of the specification, without setting the solver up again."""
+        """The model with another stationary part of the specification. What does not depend on that is kept."""
         model = replace(self, specification=replace(self.specification, **changes))  # type: ignore[arg-type]
-        if not changes.keys() & {"solver", "axis_scales"}:
-            vars(model).update(
-                {name: value for name, value in vars(self).items() if name in _INDEPENDENT_OF_COVARIANCE}
-            )
+        changed = {name for name, value in changes.items() if value != getattr(self.specification, name)}
+        kept = {name for name, causes in _DEPENDS_ON.items() if not changed & {"domain", *causes}}
+        vars(model).update({name: value for name, value in vars(self).items() if name in kept})
         return model
 
     def on_rows(self, observations: Observations) -> "Model":
-        """The model on other rows. It keeps its frame of directions, in which an anisotropy was estimated."""
-        model = replace(self, observations=observations)
-        vars(model)["embedding"] = self.embedding
+        """The model on other rows. It keeps its frame, such as the directions in which an anisotropy was estimated."""
+        model = replace(self, observations=observations, origin=self.frame.observations)
+        vars(model)["frame"] = self.frame
         return model
 
     @property
     def pilot(self) -> "Model":
         """The model on which a covariance is chosen and scales are checked: they need a true likelihood."""
-        return self.changed(solver=None) if isinstance(self.specification.solver, Piloted) and not self.nodes else self
+        solver = self.specification.solver
+        return self.changed(solver=None) if solver and solver.needs_pilot and not self.nodes else self
 
     @property
     def nodes(self) -> Nodal | None:
@@ -85,8 +90,13 @@ class Model:
         return nodes_of(self.specification.domain)
 
     @cached_property
+    def frame(self) -> Frame:
+        asked = self.specification
+        return Frame(asked.domain, self.origin or self.observations, asked.recognises_stations)
+
+    @property
     def embedding(self) -> Embedding:
-        return self.specification.domain.embedding(self.observations.coordinates, self.observations.info.coords)
+        return self.frame.embedding
 
     @cached_property
     def sites(self) -> Floats:
@@ -99,16 +109,29 @@ class Model:
         return np.array([(axis.min(), axis.max()) for axis in self.sites.T]).T
 
     @cached_property
+    def stations(self) -> Stations:
+        return self.frame.stations_among(self.observations, self.sites) if self.origin else self.frame.stations
+
+    @cached_property
+    def _assembly(self) -> Assembly:
+        columns = [each.column for each in covariance_covariates(self.specification.covariance)]
+        return Assembly(self.frame, self.sites.shape[1], columns, self.specification.persistent is not None)
+
+    @property
+    def effects(self) -> list[Effect]:
+        """The field comes first."""
+        return self._assembly.effects
+
+    @cached_property
     def points(self) -> Floats:
-        """The rows as a `Process` sees them."""
-        return self.points_of(self.observations) if self.observations.features.size else self.sites
+        """The rows as the effects read them."""
+        return self._assembly.points(self.observations, self.sites)
 
     def points_of(self, rows: NewSites | Observations) -> Floats:
-        info = self.observations.info
-        driving = [
-            bool(info.time) + list(info.drivers).index(name) for name in drivers(self.specification.covariance).values()
-        ]
-        return np.hstack([self.embedding(rows.coordinates), rows.features[:, [0] * bool(info.time) + driving]])
+        return self._assembly.points(rows, self.embedding(rows.coordinates))
+
+    def field(self, setting: Setting) -> Process:
+        return self.effects[0].at(setting, self.nodes).process
 
     def remarks(self, coordinates: Floats, rows: pd.Index) -> list[str]:
         """What the domain repaired, or moved of these sites. One that it cannot place is an error."""
@@ -116,63 +139,78 @@ class Model:
         return self.nodes.remarks(coordinates, names, partial(describe_rows, rows)) if self.nodes else []
 
     @cached_property
-    def stretches(self) -> tuple[str, ...]:
+    def stretches(self) -> tuple[Kind, ...]:
         """The parameters that an anisotropy has on these sites."""
         axes = self.specification.domain.stretchable_axes(self.sites)
         return anisotropy.HORIZONTAL * ({0, 1} <= axes) + (anisotropy.VERTICAL,) * (2 in axes)
 
     @property
-    def parameters(self) -> dict[str, float | None]:
+    def parameters(self) -> dict[Parameter, float | None]:
+        """Those of all effects. None marks what is to be estimated."""
         asked, has_time = self.specification, bool(self.observations.info.time)
         check_valid(asked.covariance, self.sites.shape[1] + has_time)
-        named = named_parameters(asked.covariance, asked.nugget, self.stretches, has_time)
-        persistent = {**asked.persistent.parameters, "nugget": None} if asked.persistent else {}
-        if persistent and asked.axis_scales and anisotropy.VERTICAL in named:
-            persistent[anisotropy.VERTICAL] = None
-        return named | {PERSISTENT + name: value for name, value in persistent.items()}
-
-    @cached_property
-    def stations(self) -> Stations:
-        return Stations.among(self.sites)
+        parameters = parameters_of(asked.covariance, asked.nugget, self.stretches, has_time)
+        # Nothing says that a third axis has the unit of the others, for any of the fields.
+        vertical = anisotropy.VERTICAL.of()
+        stretched = {vertical: None} if asked.axis_scales and vertical in parameters else {}
+        for effect in self.effects[1:]:
+            if effect.name == PERSISTENT and asked.persistent:
+                # Unless sites recur, a value for each station is only more noise.
+                recurs = len(self.frame.stations.points) < len(self.frame.stations.of_row)
+                own = (
+                    parameters_of(asked.persistent, None if recurs or not asked.recognises_stations else 0.0)
+                    | stretched
+                )
+            else:
+                own = parameters_of(Matern(), 0.0) | stretched if effect.dimension else {NUGGET.of(): None}
+            parameters |= in_effect(own, effect.name)
+        return parameters
 
     @property
     def metric_in_use(self) -> Floats | None:
         """`metric`, or until there is one, that of the scaled axes. None stands for plain distance."""
-        scales, dimension = self.specification.axis_scales, self.sites.shape[1]
-        if self.metric is not None or (self.points is self.sites and scales is None):
+        scales, dimension, columns = self.specification.axis_scales, self.sites.shape[1], len(self.effects[0].index)
+        if self.metric is not None or (columns == dimension and scales is None):
             return self.metric
         weights = list(scales or [1.0] * dimension)
         if self.observations.info.time:  # until its range is known, time is taken to be as long as space is wide
             weights.append(extent(scaled(self.sites, scales)) / float(np.ptp(self.points[:, dimension]) or 1))
-        return np.eye(self.points.shape[1], len(weights)) * weights
+        return np.eye(columns, len(weights)) * weights
 
     @cached_property
-    def plain_system(self) -> System:
-        """The system without any persistent part."""
-        rows, asked = self.observations, self.specification
-        data = self.points, rows.replicate, rows.error_variance, rows.response
-        return System.set_up(
-            asked.solver, *data, self.sites.shape[1], self.metric_in_use, self.nodes, asked.axis_scales
-        )
+    def sampling(self) -> Sampling:
+        """Of the field."""
+        field, rows, scales = self.effects[0], self.observations, self.specification.axis_scales
+        replicate = None if field.across is None else rows.replicate
+        return Sampling.of(field.places(self.points), replicate, rows.response, field.dimension, self.nodes, scales)
 
     @cached_property
-    def system(self) -> System:
-        if self.specification.persistent is None:
-            return self.plain_system
-        if not self.stations.can_persist(self.plain_system):
-            raise InputError(
-                f"A persistent part takes at most {MOST_STATIONS:,} distinct sites, and fewer with very many rows; "
-                f"these data have {len(self.stations.points):,}."
-            )
-        return PersistentSystem.around(self.plain_system, self.stations)
+    def plan(self) -> Plan:
+        data = self.points, self.sampling, self.observations.response, self.metric_in_use, self.noise
+        return plan_effects(self.specification.solver, self.effects, *data)
+
+    @property
+    def noise(self) -> Floats | None:
+        """The known variance of each row, if there are any."""
+        return self.observations.error_variance if self.observations.error_variance.any() else None
 
     @cached_property
     def regression(self) -> Regression:
-        return Regression.of(self.observations.design, self.observations.response)
+        return Regression.of(self.observations.design, self.observations.adjusted, self.noise)
 
-    def estimate(self, start: Mapping[str, float] | None = None, **options: Any) -> Estimate:
+    def gaussian(self, setting: Setting) -> Gaussian:
+        """The covariance of the rows, without derivatives."""
+        return self.plan.at(replace(setting, free=()), self.noise)
+
+    def estimate(self, start: Values | None = None, **options: Any) -> Estimate:
         method = self.specification.method
-        return estimate(self.system, self.regression, self.parameters, method, start=start, **options)
+        return estimate(self.plan, self.regression, self.parameters, method, start=start, **options)
 
 
-_INDEPENDENT_OF_COVARIANCE = ("embedding", "sites", "points", "stretches", "stations", "plain_system", "regression")
+# What is kept of a model, and the parts of the specification that outdate it.
+_DEPENDS_ON: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("frame", "sites", "box", "stations", "stretches", "regression"), ()),
+    **dict.fromkeys(("_assembly", "points"), ("persistent",)),
+    "sampling": ("axis_scales",),
+    "plan": ("persistent", "axis_scales", "solver"),
+}

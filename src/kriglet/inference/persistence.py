@@ -1,74 +1,69 @@
-"""Whether a station's errors persist from one replicate or time to the next, judged from a fit that ignores it."""
+"""The persistent part, which all replicates or times share: signs of it in a fit without it, and starts for it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from kriglet.arrays import Floats, Integers
-from kriglet.covariances.names import PERSISTENT, persistent_part
+from kriglet.arrays import Floats
+from kriglet.covariances.names import PERSISTENT
+from kriglet.covariances.parameters import Parameter, in_effect, of_effect
 from kriglet.inference.gls import Estimate, estimate_roughly
 from kriglet.inference.likelihood import Regression
 from kriglet.inference.model import Model
-from kriglet.solvers.system import System
+from kriglet.model.effects import Effect
+from kriglet.model.sampling import Sampling
+from kriglet.solvers.planning import plan_effects
 
 _FEWEST_STATIONS = 8
 _CLEAR_Z = 3.0
 
 
-@dataclass(frozen=True)
-class Persistence:
-    """The correlation of two whitened residuals at one station."""
-
-    correlation: float
-    stations: Integers  # of the whitened rows
-
-    @classmethod
-    def of(cls, model: Model, fitted: Estimate) -> "Persistence | None":
-        """None unless stations recur across replicates or times, and their residuals are clearly alike."""
-        info = model.observations.info
-        if not (info.replicate or info.time):
-            return None
-        stations = model.stations.of_row[model.system.order]
-        visits = np.bincount(stations)
-        pairs = float(visits @ (visits - 1)) / 2
-        if len(visits) < _FEWEST_STATIONS or pairs < len(visits) / 2:
-            return None
-        residuals = model.observations.residuals(fitted.coefficients)
-        white = model.system.whitening(fitted.process)(residuals[:, None])[:, 0]
-        correlation = (np.square(np.bincount(stations, white)).sum() - white @ white) / (2 * pairs * np.mean(white**2))
-        return cls(float(correlation), stations) if correlation * math.sqrt(pairs) > _CLEAR_Z else None
-
-    def inflation(self, pulls: Floats) -> Floats:
-        """The factor by which persistence raises the variance of each `pulls[:, k] @ whitened` (Moulton 1986)."""
-        shared = np.array([np.square(np.bincount(self.stations, pull)).sum() for pull in pulls.T])
-        return np.maximum(1 + self.correlation * (shared / np.square(pulls).sum(axis=0) - 1), 1)
+def can_persist(model: Model) -> bool:
+    """Whether there is more than one occasion."""
+    rows = model.observations
+    return bool(rows.replicate.any() or (rows.info.time and np.ptp(rows.features[:, 0])))
 
 
-def coefficient_inflation(model: Model, fitted: Estimate, persistence: Persistence) -> Floats:
-    root = fitted.covariance_root
-    return persistence.inflation(model.system.whitening(fitted.process)(model.observations.design @ root) @ root.T)
+def stations_recur(model: Model) -> bool:
+    """Whether a station is measured twice on average, so that its mean says something."""
+    count = len(model.stations.points)
+    return _FEWEST_STATIONS <= count <= len(model.sites) / 2
+
+
+def residuals_persist(model: Model, fitted: Estimate) -> bool:
+    """Whether the whitened residuals at one station are clearly alike."""
+    if model.specification.persistent or not can_persist(model):
+        return False
+    stations = model.stations.of_row
+    visits = np.bincount(stations)
+    pairs = float(visits @ (visits - 1)) / 2
+    if len(visits) < _FEWEST_STATIONS or pairs < len(visits) / 2:
+        return False
+    gaussian, residuals = model.gaussian(fitted.setting), model.observations.residuals(fitted.coefficients)
+    white = gaussian.in_row_order(gaussian.whiten(residuals[:, None]))[:, 0]
+    correlation = (np.square(np.bincount(stations, white)).sum() - white @ white) / (2 * pairs * np.mean(white**2))
+    return bool(correlation * math.sqrt(pairs) > _CLEAR_Z)
 
 
 def within_stations(model: Model, fitted: Estimate) -> Model:
-    """A model of the residuals less each station's mean."""
-    residuals = model.observations.residuals(fitted.coefficients)
+    """A model of the residuals less each station's mean, with the field as its only effect."""
+    rows = model.observations
+    residuals = rows.residuals(fitted.coefficients)
     deviations = residuals - _station_means(model, residuals)[model.stations.of_row]
-    return replace(
-        model, observations=replace(model.observations, design=np.ones((len(residuals), 1)), response=deviations)
-    )
+    return replace(model, observations=rows.with_mean_alone(deviations))
 
 
-def persistent_start(model: Model, fitted: Estimate) -> dict[str, float]:
+def persistent_start(model: Model, fitted: Estimate) -> dict[Parameter, float]:
     """Starting values for the persistent part that `model` has, from the stations' mean residuals."""
     means = _station_means(model, model.observations.residuals(fitted.coefficients))
-    zeros = np.zeros(len(means))
-    scales, parameters = model.specification.axis_scales, persistent_part(model.parameters)
-    layout = model.stations.points, zeros.astype(int), zeros, means
-    metric = None if scales is None else np.diag(scales)
-    system = System.set_up(None, *layout, metric=metric, nodes=model.nodes, axis_scales=scales)
-    rough = estimate_roughly(system, Regression.of(1 + zeros[:, None], means), parameters)
-    return {PERSISTENT + name: value for name, value in rough.process.values.items()}
+    sites, scales = model.stations.points, model.specification.axis_scales
+    sampling = Sampling.of(sites, response=means, nodes=model.nodes, axis_scales=scales)
+    plan = plan_effects(None, [Effect.field_on(sites.shape[1])], sites, sampling, metric=scales and np.diag(scales))  # type: ignore[arg-type]
+    rough = estimate_roughly(
+        plan, Regression.of(np.ones((len(means), 1)), means), of_effect(model.parameters, PERSISTENT)
+    )
+    return in_effect(rough.setting.values, PERSISTENT)
 
 
 def _station_means(model: Model, values: Floats) -> Floats:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.on_domain import default_nugget, simplest_covariance
+from kriglet.errors import InputError
 from kriglet.inference.axis_scales import with_axis_scales, with_vertical_ratio
 from kriglet.inference.chance_field import without_chance_field
 from kriglet.inference.choice import Candidate
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
-from kriglet.inference.persistence import Persistence
+from kriglet.inference.persistence import can_persist, residuals_persist
 from kriglet.inference.refinement import fit_after_pilot, fit_model
 from kriglet.inference.repeated_rows import with_twins, without_twins
 from kriglet.inference.steady_choice import choose_steadily
@@ -23,7 +24,6 @@ class Fitted:
     estimate: Estimate
     pilot: Candidate  # the same covariance with a true likelihood, and on the rows from which it was estimated
     tried: Mapping[str, float]  # each covariance that the default choice fitted, with its BIC
-    persistence: Persistence | None  # found in the residuals, and not modelled
 
 
 def fit_as_specified(model: Model) -> Fitted:
@@ -34,16 +34,18 @@ def fit_as_specified(model: Model) -> Fitted:
     reported, single = without_twins(pilot)
     best = Candidate(*fit_model(single))
     tried: dict[str, float] = {}
-    persistence = None if pilot.specification.persistent else Persistence.of(best.model, best.estimate)
     if "covariance" in asked.chosen:
-        may_persist = "persistent" in asked.chosen and pilot is model and persistence is not None
-        persistent = Matern() if may_persist and single.stations.can_persist(best.model.system) else None
+        may_persist = "persistent" in asked.chosen and can_persist(single)
+        if may_persist and pilot is not model and residuals_persist(best.model, best.estimate):
+            raise InputError(
+                "Residuals at the same site are alike across replicates or times, and a taper cannot allow for that, "
+                "so its intervals would be too narrow. Leave the solver out, or accept that with persistent=False."
+            )
+        persistent = Matern() if may_persist and pilot is model else None
         best, tried = choose_steadily(best, persistent, None if "nugget" in asked.chosen else asked.nugget)
-        if best.model.specification.persistent:
-            persistence = None
     best = Candidate(best.model, without_chance_field(best.model, best.estimate))
     final = fit_after_pilot(best.model, best.estimate, asked.solver)
-    return Fitted(*(final if reported is single else with_twins(*final, reported)), best, tried, persistence)
+    return Fitted(*(final if reported is single else with_twins(*final, reported)), best, tried)
 
 
 def _before_any_choice(model: Model) -> Model:
@@ -58,4 +60,6 @@ def _before_any_choice(model: Model) -> Model:
         persistent=None if "persistent" in asked.chosen else asked.persistent,
         axis_scales=None,
     )
-    return with_vertical_ratio(model if plain == asked and model.metric is None else Model(plain, model.observations))
+    return with_vertical_ratio(
+        model if plain == asked and model.metric is None else replace(model, specification=plain, metric=None)
+    )

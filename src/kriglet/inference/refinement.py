@@ -6,36 +6,36 @@ from dataclasses import replace
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.parameters import covariance_of, join_components, split_components
+from kriglet.covariances.anisotropy import STRETCHES
+from kriglet.covariances.parameters import Values, join_components, kinds_among, split_components
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import covariance_of
 from kriglet.inference.axis_scales import with_axis_scales
 from kriglet.inference.gls import Estimate, estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.inference.resolution import fit_at_resolution
-from kriglet.solvers.interface import Piloted, Solver
+from kriglet.solvers.interface import Solver
 
 _TOLERATED_DISTORTION = 1.5
 _MOST_ROUNDS = 3
 
 
-def fit_model(
-    model: Model, start: Mapping[str, float] | None = None, tolerance: float | None = None
-) -> tuple[Model, Estimate]:
+def fit_model(model: Model, start: Values | None = None, tolerance: float | None = None) -> tuple[Model, Estimate]:
     """The model may come back with a new metric, or with the components of its sum in another order."""
     model = with_axis_scales(model)
-    if model.observations.info.time or any(name.startswith("stretch") for name in model.parameters):
+    if model.observations.info.time or kinds_among(model.parameters) & set(STRETCHES):
         for _ in range(_MOST_ROUNDS):
-            process = estimate_roughly(model.system, model.regression, model.parameters, start).process
-            start = process.values
+            setting = estimate_roughly(model.plan, model.regression, model.parameters, start).setting
+            start, process = setting.values, model.field(setting)
             if _distortion(model, process) < _TOLERATED_DISTORTION:
                 break
-            model = replace(model, metric=_rounded(process.metric, model.points))
+            model = replace(model, metric=_rounded(process.metric, model.effects[0].places(model.points)))
     return in_order_of_range(*fit_at_resolution(model, start, tolerance))
 
 
 def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
-    process = fitted.process
-    order = np.argsort([process.length(suffix) for suffix in process.suffixes], kind="stable")
+    process, setting = model.field(fitted.setting), fitted.setting
+    order = np.argsort(list(map(process.length, process.components)), kind="stable")
     if (np.diff(order) > 0).all():
         return model, fitted
 
@@ -44,24 +44,24 @@ def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
         return join_components([components[k] for k in order], shared)
 
     model = model.changed(covariance=covariance_of(reordered(model.parameters)))
-    was = reordered({name: name for name in process.values})
+    was = reordered({name: name for name in setting.values})
     free = tuple(name for name, value in model.parameters.items() if value is None)
-    moved = [process.free.index(was[name]) for name in free]
+    moved = [setting.free.index(was[name]) for name in free]
     return model, replace(
         fitted,
-        process=replace(process, values={name: process.values[was[name]] for name in model.parameters}, free=free),
+        setting=replace(setting, values={name: setting.values[was[name]] for name in model.parameters}, free=free),
         at_bounds={name: fitted.at_bounds[was[name]] for name in free if was[name] in fitted.at_bounds},
-        relative_slopes=fitted.relative_slopes[moved],
+        relative_derivatives=fitted.relative_derivatives[moved],
         information=fitted.information[np.ix_(moved, moved)],
     )
 
 
 def fit_after_pilot(pilot: Model, fitted: Estimate, solver: Solver | None) -> tuple[Model, Estimate]:
     """Go on from the fit of `Model.pilot` to that with the solver which was asked for."""
-    if not isinstance(solver, Piloted):
+    if not (solver and solver.needs_pilot):
         return pilot, fitted
-    model = pilot.changed(solver=solver.settled(pilot.system.densest.points, fitted.process))
-    return model, model.estimate(fitted.process.values)
+    model = pilot.changed(solver=solver.settled(pilot.sampling.densest.points, pilot.field(fitted.setting)))
+    return model, model.estimate(fitted.setting.values)
 
 
 def _distortion(model: Model, process: Process) -> float:

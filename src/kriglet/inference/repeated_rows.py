@@ -41,22 +41,23 @@ def without_twins(model: Model) -> tuple[Model, Model]:
 def with_twins(model: Model, fitted: Estimate, reported: Model) -> tuple[Model, Estimate]:
     """From a fit without the twins: the same covariance, with coefficients and a likelihood from all rows."""
     model = replace(model, observations=reported.observations)
-    process = replace(fitted.process, jitter=max(fitted.process.jitter, JITTER))
-    found = estimate(model.system, model.regression, process.values, model.specification.method)
+    setting = replace(fitted.setting, jitter=max(fitted.setting.jitter, JITTER))
+    found = estimate(model.plan, model.regression, setting.values, model.specification.method)
     kept = {name: getattr(found, name) for name in ("loglik", "coefficients", "covariance_root")}
-    return model, replace(fitted, process=process, **kept)
+    return model, replace(fitted, setting=setting, **kept)
 
 
 def _twins(model: Model) -> tuple[Integers, Integers]:
     """Pairs of rows with one value, which are clearly nearer to each other than any two rows that differ."""
-    rows, system = model.observations, model.plain_system
-    order = np.concatenate([group.rows.T.ravel() for group in system.groups])
+    rows, sampling = model.observations, model.sampling
+    order = np.concatenate([layout.rows.T.ravel() for layout in sampling.layouts])
     if rows.info.time:
         order = order[np.lexsort((rows.features[order, 0], rows.replicate[order]))]
     # Sites that are far nearer than the spacing follow each other in spatial order.
     earlier, later = order[:-1], order[1:]
-    distances = np.linalg.norm(scaled(np.diff(model.sites[order], axis=0), system.axis_scales), axis=1)
+    distances = np.linalg.norm(scaled(np.diff(model.sites[order], axis=0), sampling.axis_scales), axis=1)
     is_pair = (rows.replicate[earlier] == rows.replicate[later]) & (rows.error_variance[later] == 0)
+    is_pair &= (rows.groups[earlier] == rows.groups[later]).all(axis=1)
     if rows.info.time:
         is_pair &= rows.features[earlier, 0] == rows.features[later, 0]
     is_equal = rows.response[earlier] == rows.response[later]

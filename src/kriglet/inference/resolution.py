@@ -1,38 +1,38 @@
 """Fit on nodes that are fine enough for the sites and the field, and coarse enough to be factorised."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from kriglet.covariances.names import kind_of
+from kriglet.covariances.matern import SMOOTHNESS
 from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.parameters import Values
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate
 from kriglet.inference.least_nugget import warn_if_nugget_is_too_small
 from kriglet.inference.model import Model
-from kriglet.solvers.markov.posterior import SAFE_CONDITION
+from kriglet.solvers.markov.nodes import SAFE_CONDITION
 from kriglet.solvers.markov.solver import Markov
 
 _MOST_REFINEMENTS = 3
 _CLEAR_DIFFERENCE = 1.0  # in log-likelihood; a smaller one is no reason to give up a converged fit
 
 
-def fit_at_resolution(
-    model: Model, start: Mapping[str, float] | None, tolerance: float | None
-) -> tuple[Model, Estimate]:
+def fit_at_resolution(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
     if model.nodes is None:
         return model, model.estimate(start, tolerance=tolerance)
-    model = _on(model, model.nodes.for_spacing(model.system.spacing))
-    if isinstance(model.system.solver, Markov):  # a smooth field's precision loses its digits on fine nodes
+    model = _on(model, model.nodes.for_spacing(model.sampling.spacing))
+    if isinstance(model.plan.solver, Markov):  # a smooth field's precision loses its digits on fine nodes
         model, fitted = _refined(*_coarsened(*_first_fit(model, start, tolerance)))
     else:
         model, fitted = _refined(model, model.estimate(start, tolerance=tolerance))
-    warn_if_nugget_is_too_small(model.system, fitted.process, model.regression.residual_variance)
+    gaussian, process = model.gaussian(fitted.setting), model.field(fitted.setting)
+    warn_if_nugget_is_too_small(model.sampling, gaussian, process, model.regression.residual_variance)
     return model, fitted
 
 
-def _first_fit(model: Model, start: Mapping[str, float] | None, tolerance: float | None) -> tuple[Model, Estimate]:
+def _first_fit(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
     """On the finest nodes on which the covariance is not singular."""
     try:
         return model, model.estimate(start, tolerance=tolerance)
@@ -45,14 +45,14 @@ def _first_fit(model: Model, start: Mapping[str, float] | None, tolerance: float
 
 def _coarsened(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     """If rounding may have stopped the search, go on with coarser nodes, and keep those that explain the data best."""
-    if not _may_have_stopped_short(fitted):
+    if not _may_have_stopped_short(model, fitted):
         return model, fitted
     for coarser in _ever_coarser(model):
         with suppress(InputError):
-            further = coarser.estimate(fitted.process.values)
+            further = coarser.estimate(fitted.setting.values)
             if further.loglik > fitted.loglik + _CLEAR_DIFFERENCE * fitted.converged:
                 model, fitted = coarser, further
-            if not _may_have_stopped_short(further) or further.loglik < fitted.loglik - _CLEAR_DIFFERENCE:
+            if not _may_have_stopped_short(coarser, further) or further.loglik < fitted.loglik - _CLEAR_DIFFERENCE:
                 break
     return model, fitted
 
@@ -60,25 +60,25 @@ def _coarsened(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
 def _refined(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     """Refit on finer nodes for as long as the fitted ranges ask for them."""
     for _ in range(_MOST_REFINEMENTS):
-        if fitted.process.free and fitted.spatial_gain < LEAST_SPATIAL_GAIN:
+        if fitted.setting.free and fitted.spatial_gain < LEAST_SPATIAL_GAIN:
             break  # the range means nothing
         nodes = model.nodes
         assert nodes
-        for range_, smoothness in fitted.process.matern_shapes:
+        for range_, smoothness in model.field(fitted.setting).matern_shapes:
             nodes = nodes.for_field(range_, smoothness)
         if nodes is model.nodes:
             break
         model = _on(model, nodes)
-        fitted = model.estimate(fitted.process.values)
+        fitted = model.estimate(fitted.setting.values)
     return model, fitted
 
 
-def _may_have_stopped_short(fitted: Estimate) -> bool:
+def _may_have_stopped_short(model: Model, fitted: Estimate) -> bool:
     """A search that creeps up to what can be factorised may seem to converge there."""
-    process = fitted.process
+    process = model.field(fitted.setting)
     assert isinstance(process, NodalProcess)
     # Just beyond the fitted smoothness, the precision may have a higher degree.
-    smoother = {name: 1.01 * process.values[name] for name in process.free if kind_of(name) == "smoothness"}
+    smoother = {each: 1.01 * process.values[each] for each in process.free if each.kind is SMOOTHNESS}
     return replace(process, values={**process.values, **smoother}).precision().condition > SAFE_CONDITION
 
 

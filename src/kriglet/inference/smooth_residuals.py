@@ -13,12 +13,12 @@ _CLEAR_Z, _LEAST_EXCESS = 3.0, 0.1  # the second in the correlation of neighbour
 
 
 def are_too_smooth(model: Model, estimate: Estimate) -> bool:
-    process = estimate.process
+    process = model.field(estimate.setting)
     if not isinstance(process, LatticeProcess):
         return False
-    if process.values["nugget"] or process.persistent or model.system.has_error_variance:
+    if process.nugget or len(model.effects) > 1 or model.noise is not None:
         return False
-    group = max(model.system.groups, key=lambda group: group.rows.size)
+    group = max(model.sampling.layouts, key=lambda group: group.rows.size)
     return _are_too_alike(process, group.points, model.observations.residuals(estimate.coefficients)[group.rows])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from kriglet.covariances import anisotropy, names
 from kriglet.covariances.matern import Matern
-from kriglet.covariances.parameters import covariance_of
+from kriglet.covariances.structure import covariance_of
 from kriglet.errors import InputError
 from kriglet.inference.choice import Candidate, choose_covariance
 from kriglet.inference.far_rows import far_limit, far_rows
@@ -35,7 +35,7 @@ def choose_steadily(
     if not model.specification.domain.is_extensible and len(tried) == 1:
         return best, tried
     with suppress(InputError, np.linalg.LinAlgError):  # the other rows may not support a fit
-        rows, misses = far_rows(model, simplest.estimate.process)
+        rows, misses = far_rows(model, simplest.estimate.setting)
         is_weighty = misses**2 > _WEIGHTY_SHARE * count
         gross = rows[is_weighty & (misses > far_limit(count, _HEAVY_TAILS, _UNLIKELY))]
         if not len(gross) and (best is simplest or not is_weighty.any()):
@@ -50,16 +50,19 @@ def choose_steadily(
 
 
 def _agrees(best: Candidate, steady: Candidate, steady_tried: dict[str, float], bic: float, stretch: float) -> bool:
-    values, dimension = best.estimate.process.values, best.model.sites.shape[1]
+    values, dimension = best.estimate.setting.values, best.model.sites.shape[1]
     if steady_tried.get(names.describe(values), np.inf) > steady.bic + bic:
         return False
-    maps = [anisotropy.isotropic_map(each, dimension) for each in (values, steady.estimate.process.values)]
+    maps = [
+        anisotropy.isotropic_map(each.model.field(each.estimate.setting).stretches, dimension)
+        for each in (best, steady)
+    ]
     return bool(np.linalg.cond(np.linalg.solve(*maps)) < stretch)
 
 
 def _on_all_rows(steady: Candidate, simplest: Candidate) -> Candidate:
     """The anisotropy is held, because the far rows would bend it. They do count for everything else."""
-    values = steady.estimate.process.values
-    held = {name: values[name] for name in values if name.startswith("stretch")}
+    values = steady.estimate.setting.values
+    held = {each: values[each] for each in values if each.kind in anisotropy.STRETCHES}
     model = replace(steady.model, observations=simplest.model.observations)
     return Candidate(*fit_model(model.changed(covariance=covariance_of(model.parameters | held))))

@@ -8,12 +8,12 @@ from kriglet.arrays import Floats
 
 
 class ConjugateGradients:
-    """Solves A x = b, for a positive definite A. `rough_solve` applies an approximation of its inverse."""
+    """Solves A x = b, for a positive definite A. `preconditioner` applies an approximation of its inverse."""
 
     def __init__(
-        self, multiply: Callable[[Floats], Floats], rough_solve: Callable[[Floats], Floats], right_side: Floats
+        self, multiply: Callable[[Floats], Floats], preconditioner: Callable[[Floats], Floats], right_side: Floats
     ) -> None:
-        self._multiply, self._rough_solve = multiply, rough_solve
+        self._multiply, self._preconditioner = multiply, preconditioner
         self.residual = np.array(right_side, dtype=float)
         self.solution, self._direction = np.zeros(right_side.shape), np.zeros(right_side.shape)
         self._previous: Floats = np.zeros(right_side.shape[1])
@@ -40,7 +40,7 @@ class ConjugateGradients:
         self._steer()
 
     def _steer(self) -> None:
-        self.correction = self._rough_solve(self.residual)
+        self.correction = self._preconditioner(self.residual)
         """Roughly what the solution lacks."""
         self.left = dots(self.residual, self.correction)
         """Roughly what `found` lacks."""

@@ -20,7 +20,7 @@ def selected_inverse(tree: FrontTree, factor: Panels) -> Floats:
     return tree.downward(1, complete)[0]
 
 
-def selected_inverse_slope(tree: FrontTree, factor: Panels, direction: Floats) -> Floats:
+def selected_inverse_derivative(tree: FrontTree, factor: Panels, direction: Floats) -> Floats:
     """The product rule, applied to each step of the factorisation and then of the inversion."""
 
     def eliminate(front: Front, panel: Floats, corner: Floats) -> None:
@@ -32,12 +32,12 @@ def selected_inverse_slope(tree: FrontTree, factor: Panels, direction: Floats) -
         blas.subtract_cross(corner, below, multipliers)
         below -= half
 
-    front_slopes = tree.upward(direction, eliminate)
+    front_derivatives = tree.upward(direction, eliminate)
 
     def complete(front: Front, panels: Floats, corners: Floats) -> None:
         (panel, slope), (corner, corner_slope), width = panels, corners, front.width
         pivot_inverse, multipliers = _mirrored(_pivot_inverse(factor[front])), _multipliers(factor[front])
-        divided = front_slopes.pop(front) @ pivot_inverse
+        divided = front_derivatives.pop(front) @ pivot_inverse
         multiplier_slopes = divided[width:]
         _invert(pivot_inverse, multipliers, panel, corner)
         blas.subtract_product(slope[width:], corner, multiplier_slopes)

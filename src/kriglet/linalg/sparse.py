@@ -17,7 +17,7 @@ from kriglet.linalg import blas
 from kriglet.linalg.dense import TILE
 from kriglet.linalg.dissection import dissect
 from kriglet.linalg.fronts import Front, FrontTree, Panels
-from kriglet.linalg.selected_inversion import selected_inverse, selected_inverse_slope
+from kriglet.linalg.selected_inversion import selected_inverse, selected_inverse_derivative
 from kriglet.runtime.threads import parallel_map, spans
 
 
@@ -110,9 +110,9 @@ class SparseFactor:
         """A^-1 at the pattern's entries."""
         return selected_inverse(self._tree, self._panels)
 
-    def selected_inverse_slope(self, direction: Floats) -> Floats:
+    def selected_inverse_derivative(self, direction: Floats) -> Floats:
         """-A^-1 D A^-1 at the pattern's entries: the derivative of A^-1 along the D whose entries are `direction`."""
-        return selected_inverse_slope(self._tree, self._panels, direction)
+        return selected_inverse_derivative(self._tree, self._panels, direction)
 
     def _apply(self, columns: Floats, *sweeps: Callable[[Floats], None]) -> Floats:
         order, result = self._tree.order, np.empty(columns.shape)

@@ -86,5 +86,5 @@ class Gallery:
     def _is_all_known(self) -> bool:
         """With data for every area of a lattice, and no noise in them, a prediction would only repeat them."""
         model, data = self._analysis.model, self._analysis.model.observations
-        is_exact = not self._analysis.estimate.process.values["nugget"] and not data.error_variance.any()
+        is_exact = not self._analysis.field.nugget and not data.error_variance.any()
         return bool(data.info.areas and model.nodes and is_exact and len(model.stations.points) == model.nodes.size)

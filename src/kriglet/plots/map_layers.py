@@ -150,7 +150,8 @@ def _grid_table(chart: Chart, cells: Floats) -> pd.DataFrame:
 def _grid_with_mean_terms(chart: Chart) -> NewSites:
     data, cells = chart.model.observations, chart.grid()
     table = _grid_table(chart, cells)
-    means = data.design[_snapshot(data.info, data)].mean(axis=0)
+    shown = _snapshot(data.info, data)
+    means = data.design[shown].mean(axis=0)
     return NewSites(
         index=table.index,
         complete=np.ones(len(table), dtype=bool),
@@ -158,5 +159,8 @@ def _grid_with_mean_terms(chart: Chart) -> NewSites:
         coordinates=cells,
         features=data.info.features(table),
         replicate=np.full(len(table), data.replicate[_middle_row(data)]),
+        offset=np.full(len(table), data.offset[shown].mean()),
+        groups=-1 - np.indices((len(table), len(data.info.random)))[0],
+        multipliers=np.tile(data.multipliers[shown].mean(axis=0), (len(table), 1)),
         error_variance=None,
     )

@@ -13,7 +13,7 @@ from kriglet.errors import InputError
 from kriglet.inference.model import Model
 from kriglet.io.naming import LINE
 from kriglet.io.tables.cells import is_flat
-from kriglet.solvers.persistent import Stations
+from kriglet.model.distinct import Distinct
 
 HoldOut = Literal["rows", "stations", "blocks"]
 DEFAULT_FOLDS, _BLOCKS_PER_FOLD = 10, 4
@@ -64,9 +64,9 @@ def _blocks(model: Model, size: float | None, wanted: int) -> Integers:
     if size is not None:
         if not isinstance(size, numbers.Real) or not 0 < size < math.inf:
             raise InputError(f"block_size must be a positive distance; got {size!r}.")
-        return Stations.among(places // max(size, 1e-12 * places.max())).of_row
+        return Distinct.among(places // max(size, 1e-12 * places.max())).of_row
     for side in places.max() * _SHRINKING ** np.arange(1, _MOST_SHRINKINGS):
-        blocks = Stations.among(places // side)
+        blocks = Distinct.among(places // side)
         if len(blocks.points) >= min(wanted, len(places)):
             break
     return blocks.of_row

@@ -19,7 +19,9 @@ from kriglet.inference.choice import Candidate, choose_covariance
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model, Specification
+from kriglet.inference.persistence import can_persist
 from kriglet.inference.refinement import fit_model
+from kriglet.inference.sandwich import with_sandwich
 from kriglet.io.tables.reading import Reading
 from kriglet.prediction.table import Predictor
 from kriglet.runtime.threads import spans
@@ -53,7 +55,7 @@ def krige_gaps(stack: Floats, gaps: Mask, grid: "Grid", times: Floats) -> tuple[
     for some in spans(len(mean), _GAPS_AT_ONCE):
         predicted = predictor(observations.info.new_sites(table(*(each[some] for each in wanted)), {}))
         mean[some], se[some] = predicted["mean"], predicted["se"]
-    return mean, se, f"Kriged as {observations.info.formula}, with {names.describe(fitted.process.values)}."
+    return mean, se, f"Kriged as {observations.info.formula}, with {names.describe(fitted.setting.values)}."
 
 
 def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain) -> tuple[Model, Estimate]:
@@ -61,9 +63,10 @@ def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain)
     some = _patches(pixels, MOST_TO_ESTIMATE_FROM)
     simplest = Model(Specification(domain, Matern(), None, None, "reml"), observations.take(some))
     check_feasible(simplest)
-    best, _ = choose_covariance(Candidate(*fit_model(simplest)), persistent=None)
+    best, _ = choose_covariance(Candidate(*fit_model(simplest)), Matern() if can_persist(simplest) else None)
+    fitted = with_sandwich(best.model, best.estimate, with_scores=False)
     # Coefficients from some pixels serve for all: their own uncertainty enters the standard errors.
-    return (best.model if some.all() else best.model.on_rows(observations)), best.estimate
+    return (best.model if some.all() else best.model.on_rows(observations)), fitted
 
 
 def _with_trend(pixels: pd.DataFrame, gap_times: Floats, geographic: bool) -> Observations:

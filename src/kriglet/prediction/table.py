@@ -9,16 +9,17 @@ import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
+from kriglet.covariances.parameters import NUGGET
 from kriglet.errors import InputError, check_choice
 from kriglet.formula.design_info import NewSites
 from kriglet.formula.observations import Observations
 from kriglet.inference.gls import Estimate
 from kriglet.inference.intervals import NORMAL_QUANTILE
 from kriglet.inference.model import Model
-from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.posterior import Posterior, Targets
 from kriglet.prediction.relatedness import warn_if_unrelated
 
-Target = Literal["observation", "field"]
+Target = Literal["observation", "mean", "field"]
 Scale = Literal["model", "original"]
 COLUMNS = ["mean", "se", "lower", "upper"]
 
@@ -30,7 +31,7 @@ class Predictor:
         check_request(model, target, scale)
         self.model, self.quantity = model, scale_name(model, scale)
         self._estimate, self._target, self._logarithm = estimate, target, logarithm_to_undo(model, scale)
-        self._kriger = Kriger(model, estimate)
+        self._posterior = posterior_for(model, estimate, target)
 
     def __call__(self, new: NewSites, threshold: float | None = None) -> pd.DataFrame:
         """With a threshold, on the same scale, the table also has its `exceedance`."""
@@ -48,7 +49,7 @@ class Predictor:
 
     def mean_and_se(self, new: NewSites | Observations) -> tuple[Floats, Floats]:
         """On the model's scale, for the complete rows."""
-        mean, variance = self._kriger(new)
+        mean, variance = self._posterior.moments(Targets.of(self.model, new))
         return mean, np.sqrt(variance + noise_variance(self._estimate, new, self._target))
 
     def _on_model_scale(self, value: float) -> float:
@@ -88,12 +89,17 @@ def scale_name(model: Model, scale: Scale) -> str:
     return info.parsed.columns[0] if logarithm_to_undo(model, scale) else info.response_name
 
 
+def posterior_for(model: Model, estimate: Estimate, target: Target) -> Posterior:
+    """Without a known error variance the nugget is the sampling noise, and the mean is the field."""
+    return Posterior(model, estimate, keeps_nugget=target == "mean" and model.noise is not None)
+
+
 def noise_variance(estimate: Estimate, new: NewSites | Observations, target: Target) -> Floats:
-    """What the target has at each row beyond trend and field."""
-    if target == "field":
+    """What the target has at each row beyond what the posterior holds."""
+    if target != "observation":
         return np.zeros(len(new.design))
     known = np.zeros(len(new.design)) if new.error_variance is None else new.error_variance
-    return estimate.process.values["nugget"] + known
+    return estimate.setting.values[NUGGET.of()] + known
 
 
 def with_limits(mean: Floats, se: Floats) -> tuple[Floats, ...]:

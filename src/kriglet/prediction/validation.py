@@ -16,13 +16,14 @@ from kriglet.inference.gls import Estimate
 from kriglet.inference.likelihood import likelihood
 from kriglet.inference.model import Model
 from kriglet.inference.procedure import fit_as_specified
+from kriglet.inference.sandwich import with_sandwich
 from kriglet.prediction.folds import DEFAULT_FOLDS, HoldOut, given_folds, random_folds
-from kriglet.prediction.kriging import Kriger
+from kriglet.prediction.posterior import Posterior, Targets
 from kriglet.prediction.scores import score
 from kriglet.prediction.subsets import restricted
 from kriglet.prediction.table import COLUMNS, noise_variance, with_limits
 from kriglet.runtime.progress import progress
-from kriglet.solvers.interface import Detail, Piloted, Sums
+from kriglet.solvers.interface import Detail
 
 _NOTHING_LEFT = 1e-9  # the share of the information on a coefficient that counts as none
 # Refitting is affordable up to these sizes. Beyond them, a held-out row has little say in the covariance anyway.
@@ -70,7 +71,7 @@ def cross_validate(
     if block_size is not None and hold_out != "blocks":
         raise InputError('block_size needs hold_out="blocks".')
     data, fold, solver = model.observations, None, model.specification.solver
-    has_closed_form = not isinstance(solver, Piloted) or solver.weighs_by_factor
+    has_closed_form = solver is None or solver.weighs_by_factor
     if folds is not None or hold_out != "rows" or not has_closed_form:
         if folds is None or isinstance(folds, numbers.Integral):
             fold = random_folds(model, DEFAULT_FOLDS if folds is None else int(folds), hold_out, block_size, random)
@@ -80,7 +81,7 @@ def cross_validate(
             raise InputError(f"With hold_out={hold_out!r}, folds must be a whole number.")
     code = np.arange(len(data.response)) if fold is None else pd.factorize(fold)[0]
     count = int(code.max()) + 1
-    refits = bool(estimate.process.free) and (_can_afford_refits(model) if refit is None else refit)
+    refits = bool(estimate.setting.free) and (_can_afford_refits(model) if refit is None else refit)
     # Many folds are dealt to batches. A fold is predicted from all others, with a covariance fitted without its batch.
     batch = np.zeros_like(code)
     if refits:
@@ -147,10 +148,8 @@ def _fitted_without(model: Model, unseen: Mask) -> tuple[Model, Estimate] | None
 def _leave_one_out(model: Model, estimate: Estimate) -> tuple[Floats, Floats]:
     """With P the precision left after estimating the trend, row i misses by (Py)_i / P_ii (Dubrule 1983)."""
     # The identity needs the GLS of this very factor, not one whose errors were corrected for an approximation.
-    sums = model.system.sums(estimate.process, model.system.split(model.regression.columns), Detail.VALUE)
-    kriger = Kriger(model, _with_coefficients(model, estimate, sums))
-    factor = model.system.factor(estimate.process)
-    solved, diagonal = factor.solve(kriger.columns), factor.inverse_diagonal()
+    posterior = Posterior(model, _with_own_coefficients(model, estimate))
+    solved, diagonal = posterior.gaussian.solve(posterior.columns), posterior.gaussian.inverse_diagonal()
     precision = diagonal - np.square(solved[:, 1:]).sum(axis=1)
     leverage = np.square(model.regression.columns[:, :-1]).sum(axis=1)
     variance = 1 / np.where(leverage < 1 - _NOTHING_LEFT, precision, np.nan)
@@ -171,23 +170,20 @@ def _estimable_without(model: Model, held: Mask) -> tuple[Observations, Mask]:
 def _predict_from_rest(model: Model, estimate: Estimate, held: Mask) -> tuple[Floats, Floats]:
     data, unknown = _estimable_without(model, held)
     rest, new = restricted(model, ~held, data), data.take(held)
-    mean, variance = Kriger(rest, _with_new_coefficients(rest, estimate))(new)
+    mean, variance = Posterior(rest, with_sandwich(rest, _with_own_coefficients(rest, estimate), False)).moments(
+        Targets.of(rest, new)
+    )
     mean[unknown] = variance[unknown] = np.nan
     return mean, variance + noise_variance(estimate, new, "observation")
 
 
-def _with_new_coefficients(model: Model, estimate: Estimate) -> Estimate:
-    system, columns, process = model.system, model.regression.columns, replace(estimate.process, free=())
-    sums = system.sums(process, system.split(columns), Detail.VALUE)
-    return _with_coefficients(model, estimate, sums, system.spread(process, columns[:, :-1]))
-
-
-def _with_coefficients(model: Model, estimate: Estimate, sums: Sums, spread: Sums | None = None) -> Estimate:
+def _with_own_coefficients(model: Model, estimate: Estimate) -> Estimate:
+    """The same covariance, with the GLS of this model's rows."""
     regression = model.regression
+    sums = model.gaussian(estimate.setting).sums(model.plan.arrange(regression.columns), Detail.VALUE)
     fitted = likelihood(sums, regression, model.specification.method, rescale=None)
-    covariance = fitted.covariance @ spread.gram @ fitted.covariance if spread else fitted.covariance
     return replace(
         estimate,
         coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
-        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(covariance)),
+        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(fitted.covariance)),
     )

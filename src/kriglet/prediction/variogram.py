@@ -5,6 +5,7 @@ its own, and the comparison stays fair however the pairs are sampled.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,13 +13,14 @@ import pandas as pd
 
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
+from kriglet.covariances.parameters import NUGGET, TIME_RANGE, VARIANCE
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.errors import InputError, check_choice
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.io.tables.cells import is_flat
-from kriglet.prediction.fields import JointField
+from kriglet.prediction.joint import Joint
 from kriglet.runtime.compilation import compiled
 
 Along = Literal["space", "time"]
@@ -39,12 +41,12 @@ def variogram(
     check_choice("along", along, Along)
     if model.observations.info.areas:
         raise InputError("A variogram needs distances, and a lattice has only neighbours.")
-    field = _field_covariance(model, estimate.process)
-    positions, stratum = _positions_and_strata(model, estimate.process, along)
+    of_effects, process = _effects_covariance(model, estimate), model.field(estimate.setting)
+    positions, stratum = _positions_and_strata(model, process, along)
     edges = _edges(bins, extent(positions) / 3)
     chart = model.specification.domain.flatten(model.sites) if along == "space" and positions.shape[1] > 1 else None
     if directions is None:
-        directions = 4 if chart is not None and any(name.startswith("stretch") for name in model.parameters) else 1
+        directions = 4 if chart is not None and process.stretches else 1
     check_count("directions", directions, least=1)
     if directions * (len(edges) - 1) > _MOST_BINS:
         raise InputError(f"{directions:,} directions with {len(edges) - 1:,} bins each exceed {_MOST_BINS:,} in all.")
@@ -55,7 +57,7 @@ def variogram(
     totals = np.zeros((4, directions * (len(edges) - 1)))
     bearings = positions if chart is None else chart
     for rows in _samples(positions, stratum):
-        covariance = _residual_covariance(model, estimate, rows, field(rows))
+        covariance = _residual_covariance(model, estimate, rows, of_effects(rows))
         _add_pairs(positions[rows], stratum[rows], bearings[rows], residuals[rows], covariance, edges, totals)
 
     if not len(filled := np.flatnonzero(totals[0])):
@@ -106,10 +108,10 @@ def _positions_and_strata(model: Model, process: Process, along: Along) -> tuple
         if along == "time":
             raise InputError("A variogram along time needs a fit with time=.")
         return model.sites, replicate
-    main = max(process.suffixes, key=lambda suffix: process.values[f"variance{suffix}"])
+    main = max(process.components, key=lambda part: part[VARIANCE])
     sites, times = model.sites, model.points[:, [process.dimension]]
     positions, others = (sites, times) if along == "space" else (times, sites)
-    length = process.values[f"time_range{main}"] if along == "space" else process.length(main)
+    length = main[TIME_RANGE] if along == "space" else process.length(main)
     keys = pd.DataFrame(others // (_CLOSE * length)).assign(replicate=replicate)
     return positions, keys.groupby(list(keys)).ngroup().to_numpy()
 
@@ -143,23 +145,22 @@ def _samples(positions: Floats, stratum: Integers) -> Iterator[Integers]:
         width = min(_WIDENING * width, sizes.max())
 
 
-def _field_covariance(model: Model, process: Process) -> Callable[[Integers], Floats]:
+def _effects_covariance(model: Model, estimate: Estimate) -> Callable[[Integers], Floats]:
     """Among some rows. On nodes each row costs sparse solves, so for many the covariance is that of some draws."""
     points = model.points
     if not model.nodes or len(model.stations.points) <= _MOST_SOLVED:
-        return lambda rows: process.functions.matrix(points[rows], points[rows])
-    field = JointField(process.without_noise, points, np.zeros(len(points), dtype=np.intp), known=0)
-    drawn = field.draw(_DRAWS, np.random.default_rng(0))[1] / np.sqrt(_DRAWS)
+        parts = [effect.at(replace(estimate.setting, free=()), model.nodes) for effect in model.effects]
+        return lambda rows: np.sum([part.covariance(points[rows], points[rows]) for part in parts], axis=0)
+    joint = Joint.of(model, estimate.setting, points, with_data=False)
+    drawn = joint.draw(_DRAWS, np.random.default_rng(0))[1] / np.sqrt(_DRAWS)
     return lambda rows: drawn[rows] @ drawn[rows].T
 
 
-def _residual_covariance(model: Model, estimate: Estimate, rows: Integers, field: Floats) -> Floats:
-    """For rows of one replicate. GLS residuals have the errors' covariance less that of the fitted trend."""
-    process, data = estimate.process, model.observations
-    loadings = data.design[rows] @ estimate.covariance_root
-    covariance = field - loadings @ loadings.T
-    covariance[np.diag_indices(len(rows))] += process.noise + data.error_variance[rows]
-    if persistent := process.persistent:
-        sites, station = model.sites[rows], model.stations.of_row[rows]
-        covariance += persistent.functions.matrix(sites, sites) + persistent.noise * (station[:, None] == station)
+def _residual_covariance(model: Model, estimate: Estimate, rows: Integers, of_effects: Floats) -> Floats:
+    """GLS residuals have the errors' covariance less that of the fitted trend."""
+    loadings = model.observations.design[rows] @ estimate.covariance_root
+    covariance = of_effects - loadings @ loadings.T
+    covariance[np.diag_indices(len(rows))] += (
+        estimate.setting.values[NUGGET.of()] + model.observations.error_variance[rows]
+    )
     return covariance

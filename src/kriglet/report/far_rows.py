@@ -15,7 +15,7 @@ def far_row_notes(analysis: Analysis) -> Iterator[str]:
         return
     try:
         with single_threaded_blas():
-            rows, misses = far_rows(model, analysis.estimate.process)
+            rows, misses = far_rows(model, analysis.estimate.setting)
     except (ArithmeticError, ValueError):  # a covariance that only the fit's own solver can factorise
         return
     if len(rows):

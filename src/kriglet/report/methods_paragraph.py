@@ -4,10 +4,8 @@ import platform
 from importlib import metadata
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.covariances.autoregressions import CAR, SAR
+from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE
 from kriglet.covariances.names import describe
-from kriglet.solvers.tapered.taper import Tapered
-from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.version import __version__
 
 _WORKS = {
@@ -33,17 +31,13 @@ _WORKS = {
     "Journal of the Royal Statistical Society B 50, 297-312.",
     "Whittle, 1954": "On stationary processes in the plane. Biometrika 41, 434-449.",
 }
-_SOLVER_SOURCES: dict[type, str] = {
-    Vecchia: "Vecchia, 1988; Guinness, 2021",
-    Tapered: "Furrer, Genton and Nychka, 2006; Kaufman, Schervish and Nychka, 2008",
-}
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "pandas", "formulaic", "Matplotlib")
 
 
 def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
-    model, process = analysis.model, analysis.estimate.process
-    data, solver = model.observations, model.system.solver
-    covariance = f"The error's covariance ({describe(process.values)})"
+    model, setting = analysis.model, analysis.estimate.setting
+    data, solver = model.observations, model.plan.solver
+    covariance = f"The error's covariance ({describe(setting.values)})"
     if len(analysis.tried) > 1:
         covariance += f" was chosen by BIC among {len(analysis.tried)} candidates, and"
     likelihood = "maximum likelihood"
@@ -51,11 +45,11 @@ def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
         likelihood = f"restricted {likelihood} (Patterson and Thompson, 1971)"
     sentences = [
         f"The spatial regression {data.info.formula} was fitted to {len(data.response):,} observations with kriglet.",
-        f"{covariance} was estimated by {likelihood}." if process.free else f"{covariance} was fixed in advance.",
+        f"{covariance} was estimated by {likelihood}." if setting.free else f"{covariance} was fixed in advance.",
     ]
     if model.nodes:
         sentences.append(_on_nodes(analysis))
-    if sources := _SOLVER_SOURCES.get(type(solver)):
+    if sources := solver.sources:
         sentences.append(f'The likelihood was computed with the solver "{solver}" ({sources}).')
     sentences.append(
         "Coefficients were estimated by generalised least squares (GLS), with approximate degrees of freedom for "
@@ -78,14 +72,14 @@ def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
 
 
 def _on_nodes(analysis: Analysis) -> str:
-    info, values = analysis.model.observations.info, analysis.estimate.process.values
+    info, values = analysis.model.observations.info, analysis.estimate.setting.values
     if not info.areas:
         field = "a Whittle-Matérn field by linear finite elements (Lindgren, Rue and Lindström, 2011)"
-    elif SAR.DEPENDENCE in values:
+    elif SAR_DEPENDENCE.of(0) in values:
         field = "a simultaneous autoregression with weights that sum to 1 in each row (Whittle, 1954)"
-    elif CAR.DEPENDENCE in values:
+    elif CAR_DEPENDENCE.of(0) in values:
         field = "a conditional autoregression with weights 0 or 1 (Besag, 1974)"
-    elif "variance" in values and "range" not in values:
+    elif not analysis.field.matern_shapes:
         field = "an intrinsic conditional autoregression"
     else:
         field = "the Whittle-Matérn field of the graph Laplacian"

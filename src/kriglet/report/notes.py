@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.covariances.names import DEPENDENCES, kind_of
+from kriglet.covariances.matern import RANGE
+from kriglet.covariances.names import name_of
+from kriglet.covariances.parameters import NUGGET, VARIANCE, kinds_among
+from kriglet.covariances.wendland import SUPPORT
 from kriglet.domains.finite_elements.discretised import TOLERATED_ERROR
-from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.inference.choice import FEWEST_ROWS
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.smooth_residuals import are_too_smooth
@@ -14,20 +16,6 @@ from kriglet.report.outliers import outlier_notes
 from kriglet.report.similar_labels import similar_label_notes
 from kriglet.solvers.tapered.taper import Tapered
 
-_AT_BOUND = {
-    ("nugget", "lower"): "the data show no such independent noise",
-    ("variance", "lower"): "its range and smoothness mean nothing",
-    ("variance", "upper"): "it acts as a smooth trend",
-    ("range", "lower"): "it cannot be told from independent noise",
-    ("range", "upper"): "it trades off against the variance, and the data say little about the intercept",
-    ("support", "lower"): "it cannot be told from independent noise",
-    ("support", "upper"): "it trades off against the variance, and the data say little about the intercept",
-    ("smoothness", "lower"): "it is as rough as its family allows, and may be rougher still",
-    ("smoothness", "upper"): "it may be smoother still",
-    ("time_range", "lower"): "different times are as good as independent",
-    ("time_range", "upper"): "it hardly changes over time",
-}
-
 
 def _tapering(analysis: Analysis) -> str | None:
     solver = analysis.model.specification.solver
@@ -35,10 +23,11 @@ def _tapering(analysis: Analysis) -> str | None:
 
 
 def cautions(analysis: Analysis) -> Iterator[str]:
-    estimate, process = analysis.estimate, analysis.estimate.process
+    estimate, process = analysis.estimate, analysis.field
     if not estimate.converged:
         yield "The search for the covariance parameters did not converge. Try fixing the smoothness."
-    if "variance" in (*process.free, *estimate.at_bounds) and estimate.spatial_gain < LEAST_SPATIAL_GAIN:
+    variance = VARIANCE.of(0)
+    if variance in (*process.free, *estimate.at_bounds) and estimate.spatial_gain < LEAST_SPATIAL_GAIN:
         yield (
             "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
@@ -53,13 +42,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "The residuals are smoother than this autoregression allows, so the intervals may be far too narrow "
             "and the scale check may raise false alarms. Try covariance=Matern(), which estimates the smoothness."
         )
-    has_no_field = estimate.at_bounds.get("variance") == "lower"
-    for name, side in ({"variance": "lower"} if has_no_field else estimate.at_bounds).items():
-        meaning = _AT_BOUND.get((kind_of(name), side), "the data do not settle it")
-        if name == "nugget" and analysis.model.nodes and process.matern_shapes and process.values[name]:
-            meaning = "it is no more than the variation that the field has between the nodes"
-        shown = "anisotropy" if kind_of(name) == "stretch" else "dependence" if name in DEPENDENCES else name
-        yield f"The {shown} is at its {side} bound: {meaning}."
+    yield from _at_bounds(analysis)
     model, rows = analysis.model, analysis.model.observations
     yield from model.remarks(rows.coordinates, rows.table.index)
     if model.nodes and estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
@@ -69,35 +52,41 @@ def cautions(analysis: Analysis) -> Iterator[str]:
                 f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the "
                 "variance, which the nugget partly takes up. A smaller resolution on the domain reduces that."
             )
-    if analysis.persistence == "ignored":
+    if analysis.ignores_persistence:
         yield (
             "Residuals at the same site are alike across replicates or times, which this model ignores, so intervals "
             "are too narrow for a covariate that is also alike. Add a persistent part, or leave the covariance out."
-        )
-    elif analysis.persistence:
-        yield (
-            "Residuals at the same site are alike across replicates or times. That is not modelled (too "
-            "many sites, a taper, or no gain in BIC), so the coefficients' intervals were widened to allow for it; "
-            "joint tests and predictions were not."
         )
     if _tapering(analysis) == "one-taper" and process.free:
         yield (
             "One-taper estimates describe the covariance times the taper. For the covariance itself they are biased, "
             "and the coefficients' intervals rest on them; the two-taper likelihood has no such bias."
         )
-    if process.jitter * process.variance > 0.01 * process.values["nugget"]:
+    if process.jitter * process.variance > 0.01 * process.nugget:
         yield f"A jitter of {process.jitter:g} times the variance was added to the nugget, for numerical stability."
     yield from similar_label_notes(rows.info)
 
 
+def _at_bounds(analysis: Analysis) -> Iterator[str]:
+    at_bounds, values, field = analysis.estimate.at_bounds, analysis.estimate.setting.values, analysis.field
+    for each, side in at_bounds.items():
+        variance = VARIANCE.of(each.component or 0, effect=each.effect)
+        if each != variance and at_bounds.get(variance) == "lower" and (each.component is not None or not each.effect):
+            continue  # the rest of a field that is not there means nothing
+        meaning = each.kind.meaning_at(side)
+        if each == NUGGET.of() and analysis.model.nodes and field.matern_shapes and field.nugget:
+            meaning = "it is no more than the variation that the field has between the nodes"
+        yield f"The {name_of(each, values)} is at its {side} bound: {meaning}."
+
+
 def assumptions(analysis: Analysis) -> Iterator[str]:
     info = analysis.model.observations.info
-    process = analysis.estimate.process
-    kinds = {kind_of(name) for name in process.values}
-    alike = ["place"] * (not info.drivers) + ["direction"] * ("stretch" not in kinds)
+    process = analysis.field
+    kinds = kinds_among(process.values)
+    alike = ["place"] * (not info.drivers) + ["direction"] * (not process.stretches)
     error = "a Gaussian field" + (f", the same in every {' and '.join(alike)}," if alike else "")
     if analysis.model.nodes:
-        error = "a Whittle-Matérn field on the domain" if "range" in kinds else "an autoregression among neighbours"
+        error = "a Whittle-Matérn field on the domain" if RANGE in kinds else "an autoregression among neighbours"
     if analysis.model.specification.nugget != 0:
         error += " plus independent noise (the nugget)"
     if info.error_variance:
@@ -106,7 +95,9 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if _tapering(analysis):
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if info.replicate:
-        yield "Replicates are independent" + (", but for the persistent part." if process.persistent else ".")
+        yield "Replicates are independent" + (
+            ", but for the persistent part." if analysis.model.specification.persistent else "."
+        )
     is_extensible = analysis.model.specification.domain.is_extensible
     if is_extensible and len(analysis.tried) == 1 and len(analysis.model.observations.response) >= FEWEST_ROWS:
         yield "Neither anisotropy nor a second component promised a better BIC."
@@ -114,16 +105,12 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "The anisotropy's angle is the bearing of the longest range; ranges are geometric means over directions."
     if info.drivers:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
-    lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in ("range", "support") if kind in kinds)
+    lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in (RANGE, SUPPORT) if kind in kinds)
     if lengths:
         in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
         yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
-    if not kinds & {"smoothness", *DEPENDENCES} and isinstance(graph := analysis.model.nodes, AreaGraph):
-        yield (
-            "The intrinsic model leaves the overall level free, so the intercept has no meaningful interval."
-            if graph.has_free_levels
-            else "The intrinsic field is centred on each connected piece, so the intercept is these areas' own level."
-        )
+    if kinds == {VARIANCE, NUGGET}:
+        yield "The intrinsic field is centred on each connected piece, so the intercept is these areas' own level."
     if any(term.kind == "smoothed" for term in info.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if info.response_log:

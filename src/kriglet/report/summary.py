@@ -59,7 +59,7 @@ class Summary:
         parameters = analysis.parameters.assign(
             **{" ": ["fixed" if math.isnan(lower) else "" for lower in analysis.parameters["lower"]]}
         )
-        covariance = describe(analysis.estimate.process.values)
+        covariance = describe(analysis.estimate.setting.values)
         return cls(
             formula=analysis.model.observations.info.formula,
             facts=_facts(analysis),
@@ -105,7 +105,7 @@ def _facts(analysis: Analysis) -> list[str]:
         rows,
         f"Sites ({sites}) on {model.specification.domain.describe(len(info.coords))}",
         f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
-        f"solver: {model.system.solver}",
+        f"solver: {model.plan.solver}",
     ]
 
 

@@ -9,6 +9,7 @@ from kriglet.arguments import Seed, check_count, check_number, seeded_generator
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import SMOOTHNESS_LIMITS, Matern
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.domains.continuous.spaces import Plane
 from kriglet.errors import InputError
 from kriglet.linalg import dense
@@ -119,8 +120,7 @@ class Scenario:
 
 def matern_process(covariance: Matern, dimension: int, nugget: float = 0.0) -> Process:
     """The process of a covariance whose parameters are all given."""
-    variance, range_, smoothness = _matern_parameters(covariance)
-    return Process({"variance": variance, "range": range_, "smoothness": smoothness, "nugget": nugget}, dimension)
+    return Process(parameters_of(Matern(*_matern_parameters(covariance)), nugget), dimension)
 
 
 def _matern_parameters(covariance: Matern) -> tuple[float, float, float]:

@@ -1,26 +1,35 @@
 """The dense Cholesky factorisation, with no approximation."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial, reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.covariances.process import Process
 from kriglet.errors import InputError
 from kriglet.linalg import dense
+from kriglet.model.effect_sum import Covariance, parts_of
+from kriglet.model.effects import Effect
+from kriglet.model.sampling import Sampling
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import (
     SMALLEST_PIVOT,
     Detail,
     Factor,
+    Kriged,
     Kriging,
     SingularCovariance,
-    SiteSolver,
+    SiteGaussian,
+    SitePlan,
+    Solver,
     Sums,
     gram_over_replicates,
 )
+from kriglet.solvers.on_nodes import check_exact_on, distinct_sites
 from kriglet.solvers.vecchia.solver import Vecchia
 
 MOST_SITES = 15_000
@@ -29,20 +38,60 @@ _QUICK_SITES = 300
 
 
 @dataclass(frozen=True)
-class Exact:
+class Exact(Solver):
     """No approximation. Time grows with the cube of the number of sites, and memory with its square."""
 
-    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> "ExactSolver":
-        if len(points) > MOST_SITES:
-            gigabytes = _MATRICES_HELD * 8 * len(points) ** 2 / 1e9
-            raise InputError(
-                f"The exact solver would need about {gigabytes:,.0f} GB of memory for {len(points):,} sites, and "
-                f"takes at most {MOST_SITES:,}. Leave the solver out, or use Vecchia()."
-            )
-        return ExactSolver(points, error_variance, metric)
+    def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> SitePlan:
+        _check_size(len(points))
+        return ExactPlan(points, metric, effects)
+
+    def on_nodes(self, sampling: Sampling) -> Solver:
+        assert sampling.nodes
+        points = distinct_sites(np.concatenate([layout.points for layout in sampling.layouts]))
+        check_exact_on(sampling.nodes, len(distinct_sites(points[:, : sampling.dimension])))
+        return _ExactOnNodes(points)
 
     def __str__(self) -> str:
         return "exact"
+
+
+def _check_size(sites: int) -> None:
+    if sites > MOST_SITES:
+        gigabytes = _MATRICES_HELD * 8 * sites**2 / 1e9
+        raise InputError(
+            f"The exact solver would need about {gigabytes:,.0f} GB of memory for {sites:,} sites, and "
+            f"takes at most {MOST_SITES:,}. Leave the solver out, or use Vecchia()."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _ExactOnNodes(Solver):
+    """It factorises the covariance that the nodes imply at the sites."""
+
+    all_points: Floats
+
+    def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> SitePlan:
+        _check_size(len(points))
+        return ExactPlan(points, metric, effects, self.all_points)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactPlan(SitePlan):
+    points: Floats
+    metric: Floats | None
+    effects: Sequence[Effect]
+    on_nodes: Floats | None = None  # the points of all layouts, whose covariances are best found together
+
+    def rough(self) -> SitePlan:
+        is_slow = len(self.points) > _QUICK_SITES and self.on_nodes is None
+        return Vecchia().plan(self.points, self.metric, self.effects) if is_slow else self
+
+    def at(self, covariance: Covariance, noise: Floats | None = None) -> "ExactGaussian":
+        if self.on_nodes is not None:
+            covariance.expect(self.on_nodes)
+        return ExactGaussian(
+            self.points, covariance, covariance.noise + (np.zeros(len(self.points)) if noise is None else noise)
+        )
 
 
 @dataclass(frozen=True)
@@ -63,32 +112,28 @@ class DenseFactor(Factor):
         return dense.inverse(self.lower).diagonal().copy()
 
 
-@dataclass(frozen=True)
-class ExactSolver(SiteSolver):
-    points: Floats
-    error_variance: Floats
-    metric: Floats | None
+class ExactGaussian(SiteGaussian):
+    def __init__(self, points: Floats, covariance: Covariance, noise: Floats) -> None:
+        self._points, self._covariance, self._noise = points, covariance, noise
 
-    def rough(self) -> SiteSolver:
-        return (
-            Vecchia().set_up(self.points, self.error_variance, self.metric) if len(self.points) > _QUICK_SITES else self
-        )
+    @cached_property
+    def factor(self) -> DenseFactor:  # type: ignore[override]
+        return DenseFactor(self._cholesky())
 
-    def factor(self, process: Process) -> DenseFactor:
-        matrix = process.functions.matrix(self.points, self.points)
-        matrix[np.diag_indices(len(matrix))] += process.noise + self.error_variance
+    def _cholesky(self) -> Floats:
+        matrix = self._covariance.functions.matrix(self._points, self._points)
+        matrix[np.diag_indices(len(matrix))] += self._noise
         try:
             lower = dense.cholesky(matrix)
         except np.linalg.LinAlgError:
             raise SingularCovariance from None
-        if not lower.diagonal().min() ** 2 > SMALLEST_PIVOT * process.variance:
+        if not lower.diagonal().min() ** 2 > SMALLEST_PIVOT * self._covariance.variance:
             raise SingularCovariance
-        return DenseFactor(lower)
+        return lower
 
-    def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
-        sites, replicates, count = columns.shape
-        gram = partial(gram_over_replicates, count)
-        lower = self.factor(process).lower
+    def sums(self, columns: Floats, detail: Detail) -> Sums:
+        (sites, replicates, count), functions, noise = columns.shape, self._covariance.functions, self._noise
+        gram, lower = partial(gram_over_replicates, count), self._cholesky()
         whitened = dense.solve_triangular(lower, columns.reshape(sites, -1))
         log_det = 2 * replicates * np.log(lower.diagonal()).sum()
         if detail == Detail.VALUE:
@@ -96,45 +141,69 @@ class ExactSolver(SiteSolver):
 
         solved, inverse = dense.solve_triangular(lower, whitened, transposed=True), dense.inverse(lower)
         del lower
-        traces, gram_slopes, relative_slopes = [], [], []
-        for which in range(1, len(process.functions)):
-            slope = process.functions.matrix(self.points, self.points, which)
-            traces.append(np.einsum("ij,ij", inverse, slope))
-            gram_slopes.append(-gram(solved, slope @ solved))
+        traces, gram_derivatives, relative_derivatives = [], [], []
+        for which in range(1, len(functions)):
+            change = functions.matrix(self._points, self._points, which)
+            traces.append(np.einsum("ij,ij", inverse, change))
+            gram_derivatives.append(-gram(solved, change @ solved))
             if detail == Detail.INFORMATION:
-                relative_slopes.append(dense.product(inverse, slope))
+                relative_derivatives.append(dense.product(inverse, change))
 
-        # The field's covariance is V less its noise, so the last two directions need no further matrix.
-        noise = process.noise + self.error_variance
+        # The effects' covariance is V less its noise, so the last two directions need no further matrix.
         traces += [sites - noise @ inverse.diagonal(), inverse.trace()]
-        gram_slopes += [gram(solved, noise[:, None] * solved) - gram(whitened, whitened), -gram(solved, solved)]
+        gram_derivatives += [gram(solved, noise[:, None] * solved) - gram(whitened, whitened), -gram(solved, solved)]
         information = None
         if detail == Detail.INFORMATION:
             field = inverse * -noise
             field[np.diag_indices(sites)] += 1
-            information = replicates / 2 * dense.traces_of_products([*relative_slopes, field, inverse])
+            information = replicates / 2 * dense.traces_of_products([*relative_derivatives, field, inverse])
         return Sums(
-            log_det, gram(whitened, whitened), replicates * np.array(traces), np.array(gram_slopes), information
+            log_det, gram(whitened, whitened), replicates * np.array(traces), np.array(gram_derivatives), information
         )
 
-    def locate(self, targets: Floats, widely: bool = False) -> Floats:
-        return targets
+    def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
+        parts = [
+            each for each in parts_of(self._covariance, self._points.shape[1]) if effect in (None, each.effect.name)
+        ]
 
-    def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
-        factor = self.factor(process)
+        def covariances(targets: Floats, _: int) -> Floats:
+            return reduce(add, (part.covariance(targets, self._points) for part in parts))
+
+        explain = self._kriging(columns, covariances, 1, not for_draws)
+
+        def krige(targets: Floats) -> Kriged:
+            means, explained = explain(targets)
+            prior = 0.0 if for_draws else sum(part.variance_at(targets) for part in parts)
+            return Kriged(means[:, 0], np.maximum(prior - explained, 0))
+
+        return krige
+
+    def kriging_with(self, columns: Floats, cross: PairFunctions) -> Callable[[Any], tuple[Floats, Floats]]:
+        return self._kriging(
+            columns, lambda targets, which: cross.matrix(targets, self._points, which), len(cross), True
+        )
+
+    def at_nodes(self, columns: Floats) -> Floats:
+        process: Any = self._covariance
+        return process.covariance_times(process.operator.basis(self._points).T @ self.factor.solve(columns))
+
+    def _kriging(
+        self, columns: Floats, cross: Callable[[Floats, int], Floats], functions: int, explain: bool
+    ) -> Callable[[Floats], tuple[Floats, Floats]]:
+        factor = self.factor
         weights = factor.solve(columns)
 
         def krige(targets: Floats) -> tuple[Floats, Floats]:
-            means, explained = np.empty((len(targets), len(cross), columns.shape[1])), np.empty(len(targets))
+            means, explained = np.empty((len(targets), functions, columns.shape[1])), np.zeros(len(targets))
 
             def fill(some: slice) -> None:
-                for which in range(len(cross)):
-                    covariances = cross.matrix(targets[some], self.points, which)
+                for which in range(functions):
+                    covariances = cross(targets[some], which)
                     means[some, which] = covariances @ weights
-                    if which == 0:
+                    if which == 0 and explain:
                         explained[some] = np.square(factor.whiten(covariances.T)).sum(axis=0)
 
-            parallel_map(fill, spans(len(targets), max(dense.TILE, 2**17 // len(self.points))))
+            parallel_map(fill, spans(len(targets), max(dense.TILE, 2**17 // len(self._points))))
             return means, explained
 
         return krige

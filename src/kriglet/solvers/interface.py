@@ -1,18 +1,27 @@
 """What every solver offers. Estimation, prediction and the scale check use nothing else.
 
-Columns have the shape (sites, replicates, count): replicates at the same sites share one factorisation.
-V stands for the covariance of one replicate's observations, as the solver approximates it.
+A *plan* holds what follows from geometry alone: orders, neighbours, patterns. At a setting of the parameters, and
+with any known noise, it gives a *Gaussian*: V, the covariance of the observations as the solver approximates it.
+
+A `Plan` and a `Gaussian` cover all rows. A solver itself need only handle one set of sites, as a `SitePlan` and a
+`SiteGaussian`; replicates and effects with few values are added around those, once for all solvers.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
-from kriglet.arrays import Floats, Integers
+from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
+from kriglet.errors import InputError
+from kriglet.model.effect_sum import Covariance
+from kriglet.model.effects import Effect, Setting
+from kriglet.model.sampling import Sampling
 
 # A conditional variance below this share of the field's variance is mostly rounding error.
 SMALLEST_PIVOT = 1e-12
@@ -36,7 +45,7 @@ def gram_over_replicates(count: int, left: Floats, right: Floats) -> Floats:
     return left.reshape(shape).T @ right.reshape(shape)
 
 
-def directions_for(process: Process, detail: Detail) -> int:
+def directions_for(process: Covariance, detail: Detail) -> int:
     """How many derivatives a solver takes."""
     return 0 if detail == Detail.VALUE else process.chain.shape[1]
 
@@ -46,9 +55,9 @@ class Sums:
     """All that a likelihood needs. Sums add over replicates and shards."""
 
     log_det: float
-    gram: Floats  # columns' V^-1 columns
-    log_det_slopes: Floats | None = None  # derivatives, by direction first
-    gram_slopes: Floats | None = None
+    gram: Floats  # columns' V^-1 columns, as (count, count)
+    log_det_derivatives: Floats | None = None  # as (directions,)
+    gram_derivatives: Floats | None = None  # as (directions, count, count)
     information: Floats | None = None  # tr(V^-1 dV V^-1 dV) / 2
 
     def __add__(self, other: "Sums") -> "Sums":
@@ -57,15 +66,26 @@ class Sums:
 
     def along(self, chain: Floats) -> "Sums":
         """Take the derivatives along the combinations in the rows of `chain`."""
-        if self.log_det_slopes is None or self.gram_slopes is None:
-            return self
-        information = None if self.information is None else chain @ self.information @ chain.T
-        gram_slopes = np.tensordot(chain, self.gram_slopes, 1)
-        return Sums(self.log_det, self.gram, chain @ self.log_det_slopes, gram_slopes, information)
+        return Sums(
+            self.log_det,
+            self.gram,
+            None if self.log_det_derivatives is None else chain @ self.log_det_derivatives,
+            None if self.gram_derivatives is None else np.tensordot(chain, self.gram_derivatives, 1),
+            None if self.information is None else chain @ self.information @ chain.T,
+        )
+
+
+class Kriged(NamedTuple):
+    means: Floats  # c' V^-1 columns, as (targets, count), where c is a target's covariance with the rows
+    variances: Floats  # what the rows leave unknown of each target, without its noise
+
+
+Kriging = Callable[[Floats], Kriged]
+"""Simple kriging of some columns of data at any points."""
 
 
 class Factor(Protocol):
-    """V at fixed parameters. Its columns have the shape (sites, count)."""
+    """Operations with V. Columns have the shape (rows, count)."""
 
     def whiten(self, columns: Floats) -> Floats:
         """W columns, where W'W = V^-1."""
@@ -79,81 +99,160 @@ class Factor(Protocol):
     def inverse_diagonal(self) -> Floats:
         """The diagonal of V^-1."""
 
-    def true_root(self, white: Floats) -> Floats:
-        """Columns whose Gram matrix is the covariance of `white' W y` without approximation."""
-        return white
 
+class SiteGaussian:
+    """V for one set of sites. The factor is made on first use."""
 
-class Kriging(Protocol):
-    def __call__(self, located: Any, /) -> tuple[Floats, Floats]:
-        """c' V^-1 columns as (targets, functions, count), and c' V^-1 c for the first function.
+    factor: Factor
 
-        A solver that knows the remaining variance more directly may give that instead, and overrides `remaining`.
+    def sums(self, columns: Floats, detail: Detail) -> Sums:
+        """Columns have the shape (sites, replicates, count). Derivatives are along the directions of `chain`."""
+        raise NotImplementedError
+
+    def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
+        """Of the sum of all effects, or of one `effect`, from columns of shape (sites, count).
+
+        The first column holds the data. The others only describe errors, so an approximation may treat them more
+        cheaply. `for_draws` says that all are of that kind, and that no variance will be read.
         """
+        raise NotImplementedError
 
-
-class SiteSolver(Protocol):
-    """A solver set up for one set of sites, with a known error variance at each."""
-
-    def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
-        """Derivatives are along the directions that `Process.chain` describes."""
-
-    def add_indicator_products(
-        self, process: Process, station: Integers, columns: Floats, times: float, products: Floats
-    ) -> None:
+    def add_sparse_products(self, projector: sparse.csr_array, columns: Floats, times: float, products: Floats) -> None:
         """Add `times` Z' V^-1 [Z, columns] to `products[0]`, and its derivatives to any further ones.
 
-        Z has a column of indicators for each station.
+        Z, the `projector`, has equally many entries in every row.
         """
-        present, among = np.unique(station, return_inverse=True)
-        both = np.hstack([np.eye(len(present))[among], columns])
-        sums = self.sums(process, both[:, None], Detail.GRADIENT if len(products) > 1 else Detail.VALUE)
-        found = sums.gram[None] if sums.gram_slopes is None else np.concatenate([sums.gram[None], sums.gram_slopes])
+        present = np.unique(projector.indices)
+        both = np.hstack([projector[:, present].toarray(), columns])
+        sums = self.sums(both[:, None], Detail.GRADIENT if len(products) > 1 else Detail.VALUE)
+        found = sums.gram[None] if len(products) == 1 else np.concatenate([sums.gram[None], sums.gram_derivatives])
         where = np.r_[present, products.shape[1] : products.shape[2]]
         products[:, present[:, None], where] += times * found[:, : len(present)]
 
-    def spread(self, process: Process, columns: Floats) -> Sums | None:
+    def meat(self, columns: Floats, with_scores: bool) -> Sums | None:
         """The covariance of the estimating equations, or None if `sums` gives it, as a true likelihood does.
 
         With M the matrix by which `sums` weighs the data, and C their covariance without approximation, `gram` is
-        columns' M C M columns, any `gram_slopes` hold M fixed, and any `information` is the covariance of the scores.
+        columns' M C M columns, any `gram_derivatives` hold M fixed, and any `information` is the scores' covariance.
         """
         return None
 
-    def factor(self, process: Process) -> Factor: ...
+    def error_root(self, white: Floats) -> Floats:
+        """Columns whose Gram matrix is the covariance of `white' W y`, without approximation."""
+        return white
 
-    def rough(self) -> "SiteSolver":
-        """A much cheaper solver for the first steps of an optimisation, or this one."""
+    def kriging_with(self, columns: Floats, cross: PairFunctions) -> Callable[[Any], tuple[Floats, Floats]]:
+        """For other quantities than the field, whose covariances c with the sites are the functions of `cross`.
 
-    def locate(self, targets: Floats, widely: bool = False) -> Any:
-        """Prepare new sites for `kriging`, whatever the parameters; `widely` if they may lie in large gaps."""
+        At targets from `SitePlan.locate` it gives c' V^-1 columns, as (targets, functions, count), and c' V^-1 c
+        for the first function.
+        """
+        raise NotImplementedError
 
-    def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
-        """Condition on columns of shape (sites, count); `cross` gives c, a target's covariance with the sites."""
+    def denoised(self, columns: Floats) -> Floats | None:
+        """The field's mean at the sites, if `kriging_with` would miss much by averaging over too few of them."""
+        return None
 
-    def remaining(self, process: Process, targets: Floats, explained: Floats) -> Floats:
-        """The field's variance given the data, from the second result of `kriging`."""
-        return np.maximum(process.variance_at(targets) - explained, 0)
+    def at_nodes(self, columns: Floats) -> Floats:
+        """The kriged field's scaled values, on a domain of nodes."""
+        raise NotImplementedError
 
 
-class Solver(Protocol):
+class SitePlan:
+    """A solver set up for one set of sites, in spatial order."""
+
+    def at(self, covariance: Covariance, noise: Floats | None = None) -> SiteGaussian:
+        """`noise` is a variance for each site, which adds to the nugget."""
+        raise NotImplementedError
+
+    def rough(self) -> "SitePlan":
+        """A much cheaper plan for the first steps of an optimisation, or this one."""
+        return self
+
+    def locate(self, targets: Floats) -> Any:
+        """Prepare new sites for `kriging_with`, whatever the parameters."""
+        return targets
+
+
+class Solver:
     """A choice of approximation: the value that users pass as `solver=`."""
 
-    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> SiteSolver:
-        """Sites count as near when they are near in `points @ metric`."""
+    sources = ""
+    """The works to cite for it."""
+    alters_covariance = False
+    """Whether the estimates describe V itself, and not what it approximates, so that draws must come from V."""
+    weighs_by_factor = True
+    """Whether estimates and predictions are the best ones under the V of its `Factor`."""
+    needs_pilot = False
+    """Whether its settings follow from a first fit, made with the default solver."""
+    sums_effects = True
+    """Whether it takes a sum of effects as its covariance, and not only the field."""
 
+    def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> SitePlan:
+        """Sites count as near when they are near in `places @ metric`. Without `effects`, it is for a `Process`."""
+        raise NotImplementedError
 
-@runtime_checkable
-class Piloted(Solver, Protocol):
-    """A solver whose settings follow from a first fit, made with the default solver."""
+    def on_nodes(self, sampling: Sampling) -> "Solver":
+        """What makes the plans for these layouts on a mesh, a network or a lattice."""
+        raise InputError("On a mesh, a network or a lattice the solver must be Markov() or Exact(), or left out.")
 
-    @property
-    def alters_covariance(self) -> bool:
-        """Whether the estimates describe V itself, and not what it approximates, so that draws must come from V."""
-
-    @property
-    def weighs_by_factor(self) -> bool:
-        """Whether estimates and predictions are the best ones under the V of its `Factor`."""
-
-    def settled(self, points: Floats, process: Process) -> Solver:
+    def settled(self, points: Floats, process: Process) -> "Solver":
         """The solver with all of its settings, for sites like these and a covariance like this."""
+        return self
+
+    def neighbors_kept(self, sites: int) -> int:
+        """For each site. A solver that keeps none judges its own need of memory."""
+        return 0
+
+
+class Gaussian(Protocol):
+    """V for all rows. Columns have a row for each observation, in the observations' own order."""
+
+    def sums(self, columns: Any, detail: Detail) -> Sums:
+        """For columns from `Plan.arrange`, with derivatives in the free parameters."""
+
+    def meat(self, columns: Floats, with_scores: bool = False) -> Sums | None:
+        """As `SiteGaussian.meat`."""
+
+    def solve(self, columns: Floats) -> Floats:
+        """V^-1 columns."""
+
+    def inverse_diagonal(self) -> Floats:
+        """The diagonal of V^-1."""
+
+    def whiten(self, columns: Floats) -> Floats:
+        """W columns, where W'W = V^-1. The result's rows are in spatial order."""
+
+    def in_row_order(self, columns: Floats) -> Floats:
+        """Whitened columns, with their rows put back in the observations' order."""
+
+    def inflation(self, white: Floats) -> Floats:
+        """For each whitened column c, the true variance of c' W y over c'c. It is 1 but for the approximation."""
+
+    def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
+        """As `SiteGaussian.kriging`."""
+
+
+class Plan(Protocol):
+    """A solver set up for all rows and all effects."""
+
+    @property
+    def solver(self) -> Solver: ...
+
+    @property
+    def effects(self) -> Sequence[Effect]:
+        """The field comes first."""
+
+    @property
+    def sampling(self) -> Sampling:
+        """Of the field."""
+
+    def at(self, setting: Setting, noise: Floats | None = None) -> Gaussian:
+        """`noise` is a variance for each row, which adds to the nugget."""
+
+    def arrange(self, columns: Floats) -> Any:
+        """Columns in the form that `Gaussian.sums` takes, so that a search need not rearrange them at every step."""
+
+    @property
+    def rough(self) -> "Plan | None":
+        """A much cheaper approximation on which to start an optimisation, if there is one."""

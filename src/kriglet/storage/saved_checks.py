@@ -10,7 +10,6 @@ import pandas as pd
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import COLUMNS, Effect
 from kriglet.covariances.matern import Matern
-from kriglet.covariances.parameters import covariance_of
 from kriglet.covariances.process import Process
 from kriglet.domains.choice import lattice_of
 from kriglet.formula.observations import Observations
@@ -87,7 +86,7 @@ def _sound_estimate(estimate: Estimate, terms: int) -> bool:
     return (
         _are_floats(estimate.coefficients, estimate.covariance_root)
         and (estimate.coefficients.shape, estimate.covariance_root.shape) == ((terms,), (terms, terms))
-        and _all_of([estimate.relative_slopes, estimate.information], np.ndarray)
+        and _all_of([estimate.relative_derivatives, estimate.information], np.ndarray)
         and np.array([estimate.loglik, estimate.spatial_gain, process.jitter, *process.values.values()]).dtype == float
         and isinstance(estimate.converged, bool)
         and _maps_names_to(estimate.at_bounds, str)

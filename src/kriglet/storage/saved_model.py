@@ -15,9 +15,7 @@ from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.covariances.autoregressions import CAR, SAR
 from kriglet.covariances.covariance import Anisotropy, Sum, check_parameter
 from kriglet.covariances.matern import Matern
-from kriglet.covariances.names import DEPENDENCES, kind_of
-from kriglet.covariances.on_domain import check_admitted, process_on
-from kriglet.covariances.parameters import covariance_of
+from kriglet.covariances.on_domain import check_admitted
 from kriglet.covariances.wendland import Wendland
 from kriglet.domains.choice import lattice_of, nodal_from_state
 from kriglet.domains.continuous.spaces import Plane, Sphere
@@ -52,7 +50,7 @@ _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "er
 
 def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
     model, estimate, observations = analysis.model, analysis.estimate, analysis.model.observations
-    specification, process = replace(model.specification, solver=model.system.solver), estimate.process
+    specification, process = replace(model.specification, solver=model.plan.solver), estimate.process
     info, arrays = design_state(observations.info)
     content = {
         "specification": {name: _choice(value) for name, value in vars(specification).items()},
@@ -164,10 +162,10 @@ def _with_reading(observations: Observations, saved: Mapping[str, Any]) -> Obser
 
 def _check_consistent(model: Model, estimate: Estimate) -> None:
     """The compiled kernels trust the parameters that they are given."""
-    values = estimate.process.values
+    values = estimate.setting.values
     if list(values) != list(model.parameters):
         raise ValueError("its parameters are not those of its covariance")
-    for name, value in {**values, "jitter": estimate.process.jitter}.items():
+    for name, value in {**values, "jitter": estimate.setting.jitter}.items():
         if name not in DEPENDENCES:
             check_parameter(name, float(value), zero_allowed=kind_of(name) in ("nugget", "jitter"))
     check_admitted(covariance_of(values), model.specification.domain, bool(model.observations.info.time))

@@ -11,11 +11,12 @@ from kriglet.arrays import Floats
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
 from kriglet.errors import InputError
+from kriglet.model.effects import Setting
 from kriglet.runtime.threads import single_threaded_blas
 from kriglet.scenarios.scenario import matern_process, site_points
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.interface import Detail, SingularCovariance, Solver
-from kriglet.solvers.system import System
+from kriglet.solvers.planning import plan_field
 from kriglet.solvers.vecchia.solver import Vecchia
 from kriglet.theory.arguments import sample_sizes, vector
 from kriglet.theory.eigenbasis import estimator_moments
@@ -57,9 +58,9 @@ def cameron_martin_path(
 
 
 def _gram(process: Process, points: Floats, columns: Floats, solver: Solver | None) -> Floats:
-    system = System.set_up(solver, points, np.zeros(len(points), dtype=int), np.zeros(len(points)), columns[:, 0])
+    plan = plan_field(solver, points, response=columns[:, 0])
     try:
-        return system.sums(process, system.split(columns), Detail.VALUE).gram
+        return plan.at(Setting(process.values)).sums(plan.arrange(columns), Detail.VALUE).gram
     except SingularCovariance:
         raise InputError(
             f"The error's covariance is singular at {len(points):,} sites: some coincide, or lie too close for so "

@@ -11,9 +11,11 @@ from kriglet.confounding.scale_space import Ladder, into_bands
 from kriglet.confounding.smoothed_covariates import CovariateField
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.covariances.covariance import check_parameter
+from kriglet.covariances.matern import Matern
 from kriglet.covariances.on_domain import process_on
-from kriglet.covariances.parameters import covariance_of
+from kriglet.covariances.parameters import Values
 from kriglet.covariances.process import JITTER
+from kriglet.covariances.structure import parameters_of
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.state import checked_array
 
@@ -32,7 +34,7 @@ class BandFilter:
         """It may come from a file, and the compiled kernels trust what they are given."""
         if sorted(self.parameters) != ["nugget", "range", "smoothness", "variance"]:
             raise ValueError("the saved covariance is not one Matérn.")
-        covariance_of({name: float(value) for name, value in self.parameters.items()})
+        _ = self._values  # the family checks them
         check_parameter("nugget", float(self.parameters["nugget"]), zero_allowed=True)
         checked_array(np.array([self.mean, self.nugget_weight]), 2)
         checked_array(self.weights, len(checked_array(self.times, None)))
@@ -64,8 +66,13 @@ class BandFilter:
         plain = cls(mean, parameters, ladder.times, _weights(ladder, length, order))
         return replace(plain, weights=plain.weights * covariate.values.std() / plain(covariate, covariate).std())
 
+    @property
+    def _values(self) -> Values:
+        variance, range_, smoothness, nugget = (float(self.parameters[name]) for name in (*Matern.KINDS, "nugget"))
+        return parameters_of(Matern(variance, range_, smoothness), nugget)
+
     def __call__(self, known: Covariate, wanted: Covariate) -> Floats:
-        process = process_on(known.heat.nodes, self.parameters, known.points.shape[1], jitter=JITTER)
+        process = process_on(known.heat.nodes, self._values, known.points.shape[1], jitter=JITTER)
         result = np.full(len(wanted.points), np.nan)
         for sources, targets in _batches(known, wanted):
             blurring = known.heat.blurring(known.points[sources[:, 0]], wanted.points[targets[:, 0]], self.times)
@@ -94,12 +101,12 @@ def _batches(known: Covariate, wanted: Covariate) -> list[tuple[Integers, Intege
 
 
 def _fitted_field(covariate: Covariate) -> tuple[float, dict[str, float]]:
-    if (sites := covariate.system.most_sites) < FEWEST_SITES:
+    if (sites := covariate.plan.sampling.most_sites) < FEWEST_SITES:
         raise ValueError(f"{sites} sites are too few to krige it; that takes {FEWEST_SITES} in one replicate and time.")
-    field = CovariateField.fit(covariate.system, covariate.values, covariate.points.shape[1])
+    field = CovariateField.fit(covariate.plan, covariate.values, covariate.points.shape[1])
     if field.evidence < LEAST_SPATIAL_GAIN:
         raise ValueError("the covariate shows no spatial structure, so it cannot be kriged. lowess() needs none.")
-    return field.mean, dict(field.process.values)
+    return field.mean, {str(each.kind): value for each, value in field.process.values.items()}
 
 
 def _check_width(name: str, value: float, most: float) -> None:
@@ -111,7 +118,7 @@ def _check_width(name: str, value: float, most: float) -> None:
 
 
 def _ladder(covariate: Covariate) -> Ladder:
-    return covariate.heat.ladder(covariate.system.densest.points)
+    return covariate.heat.ladder(covariate.plan.sampling.densest.points)
 
 
 def _reach(length: float, order: float) -> float:

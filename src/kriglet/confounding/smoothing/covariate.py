@@ -8,7 +8,8 @@ import numpy as np
 from kriglet.arrays import Floats, Integers
 from kriglet.confounding.heat import Heat
 from kriglet.domains.layout import spatial_order
-from kriglet.solvers.system import System
+from kriglet.solvers.interface import Plan
+from kriglet.solvers.planning import plan_field
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +20,8 @@ class Covariate:
     heat: Heat
 
     @cached_property
-    def system(self) -> System:
-        return System.set_up(
-            None, self.points, self.replicate, np.zeros(len(self.points)), self.values, nodes=self.heat.nodes
-        )
+    def plan(self) -> Plan:
+        return plan_field(None, self.points, self.replicate, self.values, self.heat.nodes)
 
     @property
     def width(self) -> float:

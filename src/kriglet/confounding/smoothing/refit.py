@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from kriglet.confounding.analysis import Analysis, analyse
+from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS
 from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
-from kriglet.covariances.on_domain import simplest_covariance
 from kriglet.domains.layout import scaled
 from kriglet.errors import InputError
 from kriglet.formula.expressions import Column, Expression
+from kriglet.inference.model import Model
 
 
 def smoothed_formula(analysis: Analysis) -> str:
@@ -35,20 +35,15 @@ def smoothed_formula(analysis: Analysis) -> str:
 
     terms = [":".join(map(spelled, term)) for term in info.parsed.terms if term]
     no_intercept = [] if () in info.parsed.terms else ["0"]
-    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms)}"
+    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms + info.parsed.other_terms)}"
 
 
-def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
+def smoothed_model(analysis: Analysis) -> Model:
     if not _mismatched(analysis):
         raise InputError(f'No term has the verdict "{DEPENDS}", so there is no smoothing to refit with.')
     model = analysis.model
     observations = model.observations.with_formula(smoothed_formula(analysis), smoothers(model.specification.domain))
-    model = replace(model, observations=observations)
-    if analysis.tried:  # the covariance was chosen to fit the mismatch, so choose again
-        simplest = simplest_covariance(model.specification.domain)
-        model = replace(model.changed(covariance=simplest, axis_scales=None), metric=None)
-    nugget = None if "nugget" in model.specification.chosen else model.specification.nugget
-    return analyse(model, check, None, bool(analysis.tried), analysis.persistence == "allowed for", nugget)
+    return replace(model, observations=observations)
 
 
 def _mismatched(analysis: Analysis) -> list[str]:

@@ -18,20 +18,18 @@ from kriglet.errors import InputError
 from kriglet.linalg.shifted import Shifted
 
 # The Laplacian can be factorised once the level of each connected piece has a variance, here in units of the model's.
-_LEVEL_VARIANCE, _FREE_LEVEL_VARIANCE = 1e7, 1e4
+_LEVEL_VARIANCE = 1e7
 
 
 class AreaGraph(Nodal):
-    """`has_free_levels` is for saved models whose intrinsic CAR was fitted without sums of zero."""
-
     dimension = 2
 
-    def __init__(self, lattice: Lattice, has_free_levels: bool = False) -> None:
+    def __init__(self, lattice: Lattice) -> None:
         self.lattice, self._neighbours = lattice, lattice.adjacency.sum(axis=1)
-        self.size, self.has_free_levels = len(lattice.ids), has_free_levels
+        self.size = len(lattice.ids)
 
     def __reduce__(self) -> tuple:
-        return AreaGraph, (self.lattice, self.has_free_levels)
+        return AreaGraph, (self.lattice,)
 
     @cached_property
     def adjacency(self) -> Operator:
@@ -50,7 +48,7 @@ class AreaGraph(Nodal):
     @cached_property
     def anchored(self) -> Operator:
         """The Laplacian, made just invertible. An area without neighbours is independent, with variance 1."""
-        piece, level = self._piece, _FREE_LEVEL_VARIANCE if self.has_free_levels else _LEVEL_VARIANCE
+        piece, level = self._piece, _LEVEL_VARIANCE
         diagonal = np.where(self._neighbours, self._neighbours + 1 / (level * np.bincount(piece)[piece]), 1)
         return self._operator(sparse.diags_array(diagonal) - self.lattice.adjacency)
 
@@ -95,11 +93,11 @@ class AreaGraph(Nodal):
         return list(self.lattice.repairs)
 
     def to_state(self) -> dict[str, Any]:
-        return {"kind": "Lattice", "geometry": self.lattice.to_state(), "free_levels": self.has_free_levels}
+        return {"kind": "Lattice", "geometry": self.lattice.to_state()}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        return cls(Lattice.from_state(state["geometry"]), bool(state.get("free_levels", True)))
+        return cls(Lattice.from_state(state["geometry"]))
 
     @cached_property
     def _piece(self) -> Integers:

@@ -9,7 +9,7 @@ from kriglet.arrays import Floats
 from kriglet.linalg.rational import inverse_root
 from kriglet.solvers.interface import Factor
 from kriglet.solvers.markov.layout import Layout
-from kriglet.solvers.markov.posterior import Posterior
+from kriglet.solvers.markov.nodes import NodesGivenData
 
 _ROOT_TOLERANCE = 1e-4
 _POWER_STEPS, _POWER_MARGIN = 8, 3.0
@@ -20,11 +20,11 @@ class MarkovFactor(Factor):
     """V has no sparse triangular root. Its symmetric inverse root is a sum of inverses of V plus a little more
     noise, each of which is one more sparse factorisation."""
 
-    def __init__(self, posterior: Posterior) -> None:
-        self._posterior, self._kept = posterior, dict[float, Posterior]()
+    def __init__(self, posterior: NodesGivenData) -> None:
+        self._posterior, self._kept = posterior, dict[float, NodesGivenData]()
 
     def times(self, columns: Floats) -> Floats:
-        posterior, basis = self._posterior, self._posterior.readings.basis
+        posterior, basis = self._posterior, self._posterior.projector.basis
         return basis @ posterior.precision.covariance_times(basis.T @ columns) + posterior.noise[:, None] * columns
 
     def solve(self, columns: Floats) -> Floats:
@@ -49,11 +49,11 @@ class MarkovFactor(Factor):
     def inverse_diagonal(self) -> Floats:
         return self._posterior.inverse_diagonal()
 
-    def _noisier(self) -> Iterator[tuple[float, float, Posterior]]:
+    def _noisier(self) -> Iterator[tuple[float, float, NodesGivenData]]:
         posterior, (weights, shifts) = self._posterior, self._root
         keep = len(shifts) * Layout.of(posterior.precision).pattern.factor_bytes <= _KEPT_BYTES
         for weight, shift in zip(weights, shifts, strict=True):
-            noisier = Posterior(posterior.precision, posterior.readings, posterior.noise + shift)
+            noisier = NodesGivenData(posterior.precision, posterior.projector, posterior.noise + shift)
             yield weight, shift, self._kept.setdefault(shift, noisier) if keep else noisier
 
     @cached_property

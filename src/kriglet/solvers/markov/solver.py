@@ -3,20 +3,31 @@
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.nodal_process import NodalProcess
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.parameters import NUGGET
 from kriglet.covariances.precision import Block
-from kriglet.covariances.process import Process
 from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
-from kriglet.solvers.interface import Detail, Kriging, SiteSolver, Sums, gram_over_replicates
+from kriglet.model.effect_sum import Covariance
+from kriglet.model.effects import Effect
+from kriglet.model.sampling import Sampling
+from kriglet.solvers.interface import (
+    Detail,
+    Kriged,
+    Kriging,
+    SiteGaussian,
+    SitePlan,
+    Solver,
+    Sums,
+    gram_over_replicates,
+)
 from kriglet.solvers.markov.factor import MarkovFactor
-from kriglet.solvers.markov.posterior import Pinned, Posterior, Readings
+from kriglet.solvers.markov.nodes import NodesGivenData, Pinned, Projector
 
 # Noise, as a share of the field's variance, below which the data's precision would drown the field's in rounding.
 LEAST_NOISE = 1e-6
@@ -28,40 +39,53 @@ _PROBES, _PROBES_FOR_MANY = 32, 4
 
 
 @dataclass(frozen=True)
-class Markov:
+class Markov(Solver):
     """The solver for many sites on a mesh, a network or a lattice. A fractional smoothness is approximated by a sum
     of `order` fields that have sparse precisions; the time grows with the cube of the order."""
 
     order: int = 3
+    sums_effects = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.order, numbers.Integral) or not 1 <= self.order <= MOST_ORDER:
             raise InputError(f"order must be a whole number from 1 to {MOST_ORDER}; got {self.order!r}.")
 
-    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> "MarkovSolver":
-        return MarkovSolver(points, error_variance, int(self.order))
+    def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> SitePlan:
+        return MarkovPlan(points, int(self.order))
+
+    def on_nodes(self, sampling: Sampling) -> Solver:
+        return self
 
     def __str__(self) -> str:
         return "Markov"
 
 
 @dataclass(frozen=True, eq=False)
-class MarkovSolver(SiteSolver):
+class MarkovPlan(SitePlan):
     points: Floats
-    error_variance: Floats
     order: int
     is_rough: bool = False
-    _readings: dict[Operator, Readings] = field(default_factory=dict, repr=False)
+    projectors: dict[Operator, Projector] = field(default_factory=dict, repr=False)
 
-    def rough(self) -> "MarkovSolver":
+    def rough(self) -> "MarkovPlan":
         return self if self.is_rough else replace(self, order=min(self.order, _ROUGH_ORDER), is_rough=True)
 
-    def factor(self, process: Process) -> MarkovFactor:
-        return MarkovFactor(self._posterior(process))
+    def at(self, covariance: Covariance, noise: Floats | None = None) -> "MarkovGaussian":
+        if not isinstance(covariance, NodalProcess):
+            raise InputError("The Markov solver needs a Mesh, a Network or a Lattice as the domain.")
+        return MarkovGaussian(self, covariance, noise)
 
-    def sums(self, process: Process, columns: Floats, detail: Detail) -> Sums:
-        (sites, replicates, count), posterior = columns.shape, self._posterior(process)
-        assert isinstance(process, NodalProcess)
+
+class MarkovGaussian(SiteGaussian):
+    def __init__(self, plan: MarkovPlan, process: NodalProcess, noise: Floats | None) -> None:
+        self._plan, self._process, self._noise = plan, process, noise
+
+    @cached_property
+    def factor(self) -> MarkovFactor:  # type: ignore[override]
+        return MarkovFactor(self._posterior())
+
+    def sums(self, columns: Floats, detail: Detail) -> Sums:
+        (sites, replicates, count), posterior, process = columns.shape, self._posterior(), self._process
         precision, flat = posterior.precision, columns.reshape(sites, -1)
         gram = partial(gram_over_replicates, count)
 
@@ -69,71 +93,69 @@ class MarkovSolver(SiteSolver):
         mean = posterior.mean(flat)
         solved = posterior.solved(flat, mean)
         squares = gram(mean, precision.times(mean)) + gram(solved, posterior.noise[:, None] * solved)
-        directions = [] if detail == Detail.VALUE else [*process.precision_slopes(self.order), precision.scaling]
+        directions = (
+            [] if detail == Detail.VALUE else [*process.precision_derivatives(self._plan.order), precision.scaling]
+        )
         information: Floats | None
-        if self.is_rough and isinstance(posterior, Pinned) and posterior.is_complete:
+        if self._plan.is_rough and isinstance(posterior, Pinned) and posterior.is_complete:
             log_det, traces, information = _without_factorising(posterior, directions)
         else:
-            log_det, traces = posterior.log_det, [posterior.log_det_slope(each) for each in directions]
+            log_det, traces = posterior.log_det, [posterior.log_det_derivative(each) for each in directions]
             information = _information(posterior, directions) if detail == Detail.INFORMATION else None
         if not directions:
             return Sums(replicates * log_det, squares)
 
         has_noise = bool(posterior.noise.any())
         traces.append(float(posterior.inverse_diagonal().sum()) if has_noise else 0.0)
-        gram_slopes = [*(gram(mean, precision.times(mean, each)) for each in directions), -gram(solved, solved)]
+        gram_derivatives = [*(gram(mean, precision.times(mean, each)) for each in directions), -gram(solved, solved)]
         with_least_noise = np.eye(len(traces))
         with_least_noise[-2, -1] = has_noise * LEAST_NOISE * process.variance
         information = None if information is None else replicates * information
-        sums = Sums(replicates * log_det, squares, replicates * np.array(traces), np.array(gram_slopes), information)
+        sums = Sums(
+            replicates * log_det, squares, replicates * np.array(traces), np.array(gram_derivatives), information
+        )
         return sums.along(with_least_noise)
 
-    def locate(self, targets: Floats, widely: bool = False) -> Floats:
-        return targets
-
-    def kriging(self, process: Process, columns: Floats, cross: PairFunctions) -> Kriging:
-        """`cross` must be the covariance itself. The second result is the remaining variance."""
-        posterior, at_nodes = self._posterior(process), self.at_nodes(process, columns)
+    def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
+        posterior, at_nodes = self._posterior(), self.at_nodes(columns)
         operator = posterior.precision.operator
 
-        def krige(targets: Floats) -> tuple[Floats, Floats]:
-            readings = Readings(operator, operator.basis(targets))
-            return (readings.basis @ at_nodes)[:, None], posterior.variance(readings)
+        def krige(targets: Floats) -> Kriged:
+            projector = Projector(operator, operator.basis(targets))
+            variances = np.zeros(len(targets)) if for_draws else posterior.variance(projector).clip(0)
+            return Kriged(projector.basis @ at_nodes, variances)
 
         return krige
 
-    def remaining(self, process: Process, targets: Floats, explained: Floats) -> Floats:
-        return explained.clip(0)
+    def at_nodes(self, columns: Floats) -> Floats:
+        return self._posterior().mean(columns).sum(axis=0)
 
-    def at_nodes(self, process: Process, columns: Floats) -> Floats:
-        """The kriged field's scaled values."""
-        return self._posterior(process).mean(columns).sum(axis=0)
-
-    def _posterior(self, process: Process) -> Posterior:
+    def _posterior(self) -> NodesGivenData:
         """The latest on each operator is kept, with its factor."""
-        if not isinstance(process, NodalProcess):
-            raise InputError("The Markov solver needs a Mesh, a Network or a Lattice as the domain.")
-        operator, key = process.operator, (self, dict(process.values), process.free, process.jitter)
-        latest = operator.kept.pop(Posterior, None)
+        plan, process, known = self._plan, self._process, self._noise
+        operator = process.operator
+        key = plan, dict(process.values), process.free, process.jitter, None if known is None else known.tobytes()
+        latest = operator.kept.pop(NodesGivenData, None)
         if latest is None or latest[0] != key:
             del latest
-            if operator not in self._readings:
-                self._readings[operator] = Readings(operator, operator.basis(self.points))
-            readings, precision = self._readings[operator], process.precision(self.order)
-            is_exact = not (process.values["nugget"] or "nugget" in process.free or self.error_variance.any())
-            if is_exact and readings.are_single and len(precision.blocks) == 1:
-                latest = key, Pinned(precision, readings)
+            if operator not in plan.projectors:
+                plan.projectors[operator] = Projector(operator, operator.basis(plan.points))
+            projector, precision = plan.projectors[operator], process.precision(plan.order)
+            is_exact = not (process.nugget or NUGGET.of() in process.free) and known is None
+            if is_exact and projector.are_single and len(precision.blocks) == 1:
+                latest = key, Pinned(precision, projector)
             else:
-                noise = process.noise + LEAST_NOISE * process.variance + self.error_variance
-                latest = key, Posterior(precision, readings, noise, _LARGEST_ERROR / (1 + 4 * self.is_rough))
-        operator.kept[Posterior] = latest
+                noise = np.full(len(plan.points), process.noise + LEAST_NOISE * process.variance)
+                noise += 0.0 if known is None else known
+                latest = key, NodesGivenData(precision, projector, noise, _LARGEST_ERROR / (1 + 4 * plan.is_rough))
+        operator.kept[NodesGivenData] = latest
         return latest[1]
 
 
-def _information(posterior: Posterior, directions: Sequence[Sequence[Block]]) -> Floats:
+def _information(posterior: NodesGivenData, directions: Sequence[Sequence[Block]]) -> Floats:
     """Fisher's information is the mean of (dV V^-1 y)' V^-1 (dV V^-1 y) / 2 over data y from the model. A few sets
     of simulated data give it well; on few sites, the columns of a root of V give it exactly."""
-    precision, basis, factor = posterior.precision, posterior.readings.basis, MarkovFactor(posterior)
+    precision, basis, factor = posterior.precision, posterior.projector.basis, MarkovFactor(posterior)
     sites = len(posterior.noise)
     if sites <= _EXACT_INFORMATION_SITES:
         data = np.linalg.cholesky(factor.times(np.eye(sites)))
@@ -150,14 +172,14 @@ def _information(posterior: Posterior, directions: Sequence[Sequence[Block]]) ->
 
 
 def _without_factorising(posterior: Pinned, directions: Sequence[Sequence[Block]]) -> tuple[float, list[float], Floats]:
-    """When every node is seen without noise, the log-determinant, its slopes and roughly the information are sums
+    """When every node is seen without noise, the log-determinant, its derivatives and roughly the information are sums
     over the operator's eigenvalues."""
     precision = posterior.precision
     [block], (points, weights) = precision.blocks, precision.operator.matrix.quadrature
     ends = np.array([np.ones(len(points)), points])
     values = block.factors @ ends
-    slopes = np.zeros((len(directions) + 1, len(points)))
-    for row, [slope] in zip(slopes, directions, strict=False):
-        row[:] = -slope.level - (slope.factors @ ends / values).sum(axis=0)
+    derivatives = np.zeros((len(directions) + 1, len(points)))
+    for row, [derivative] in zip(derivatives, directions, strict=False):
+        row[:] = -derivative.level - (derivative.factors @ ends / values).sum(axis=0)
     log_det = posterior.log_gain - precision.log_det_without_factors - np.log(values).sum(axis=0) @ weights
-    return float(log_det), (slopes[:-1] @ weights).tolist(), (slopes * weights) @ slopes.T / 2
+    return float(log_det), (derivatives[:-1] @ weights).tolist(), (derivatives * weights) @ derivatives.T / 2

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
+from kriglet.covariances.anisotropy import STRETCHES
 from kriglet.covariances.listed_pairs import at_pairs
-from kriglet.covariances.names import kind_of
 from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.parameters import TIME_RANGE
 from kriglet.covariances.process import Process
+from kriglet.covariances.wendland import SUPPORT
 from kriglet.errors import InputError
 from kriglet.runtime.memory import memory_budget
 from kriglet.solvers.interface import SMALLEST_PIVOT, Factor, SingularCovariance
@@ -24,12 +26,12 @@ class Sparsity:
     def __init__(self, points: Floats, process: Process, taper: Process | None) -> None:
         bounding, self.points, self._taper = taper or process, points, taper
         assert bounding.support_map is not None
-        moves = any(kind_of(name) in ("support", "time_range", "stretch") for name in bounding.free)
+        moves = any(each.kind in (SUPPORT, TIME_RANGE, *STRETCHES) for each in bounding.free)
         self._map = bounding.support_map / (_ROOM_TO_GROW if moves else 1)
         try:
             self.pattern = Pattern.within_memory(self._scaled(points))
         except TooWide as found:
-            support = max(map(bounding.length, bounding.suffixes))
+            support = max(map(bounding.length, bounding.components))
             raise InputError(
                 f"A support of {support:.3g} gives about {found.entries_per_row:,.0f} entries in each of "
                 f"{len(points):,} rows, and the sparse factor would not fit in the {memory_budget() / 1e9:.2g} GB of "
@@ -92,16 +94,16 @@ class TaperedMatrix(Factor):
         return self.factor.selected_inverse()
 
     @cached_property
-    def slopes(self) -> list[Floats]:
+    def derivatives(self) -> list[Floats]:
         """The derivatives of S along the directions that `Process.chain` describes."""
         functions = self._process.functions
         shapes = [self.sparsity.within(functions, which) for which in range(1, len(functions))]
         return [*shapes, self._field, self.pattern.diagonal(1.0)]
 
     @cached_property
-    def inverse_slopes(self) -> list[Floats]:
-        *shapes, field, identity = self.slopes
-        along = self.factor.selected_inverse_slope
+    def inverse_derivatives(self) -> list[Floats]:
+        *shapes, field, identity = self.derivatives
+        along = self.factor.selected_inverse_derivative
         by_nugget = along(identity)
         # The field is S less its noise, which saves a pass if the noise is even.
         by_field = along(field) if np.ptp(self._noise) else -self.inverse - self._noise[0] * by_nugget

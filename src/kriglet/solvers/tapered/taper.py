@@ -2,26 +2,29 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy
 from kriglet.covariances.covariance import Family
-from kriglet.covariances.parameters import covariance_of, named_parameters
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import covariance_of, parameters_of
 from kriglet.covariances.wendland import SMOOTHNESS_LIMITS, Wendland
 from kriglet.covariances.wendland_correlation import least_valid_mu
 from kriglet.errors import InputError, check_choice
+from kriglet.model.effects import Effect
+from kriglet.solvers.interface import Solver
 from kriglet.solvers.tapered.pattern import Crowding
-from kriglet.solvers.tapered.solver import TaperedSolver
+from kriglet.solvers.tapered.solver import TaperedPlan
 
 Likelihood = Literal["two-taper", "one-taper"]
 
 
 @dataclass(frozen=True)
-class Tapered:
+class Tapered(Solver):
     """Multiply the covariance by a correlation with a short support, and factorise the sparse matrix that results.
 
     A `Wendland` covariance is sparse already. Unless a taper is given it gets none, and its likelihood is exact.
@@ -39,6 +42,9 @@ class Tapered:
     _: KW_ONLY
     entries: float = 50
 
+    sources = "Furrer, Genton and Nychka, 2006; Kaufman, Schervish and Nychka, 2008"
+    needs_pilot, sums_effects = True, False
+
     def __post_init__(self) -> None:
         check_choice("likelihood", self.likelihood, Likelihood)
         if not isinstance(self.entries, numbers.Real) or not 2 <= self.entries < math.inf:
@@ -48,21 +54,21 @@ class Tapered:
             raise InputError(f"taper must be a stationary Wendland, such as Wendland(support=1.5); got {taper!r}.")
 
     @property
-    def alters_covariance(self) -> bool:
+    def alters_covariance(self) -> bool:  # type: ignore[override]
         return self.taper is not None and self.likelihood == "one-taper"
 
     @property
-    def weighs_by_factor(self) -> bool:
+    def weighs_by_factor(self) -> bool:  # type: ignore[override]
         return self.taper is None or self.likelihood == "one-taper"
 
     def settled(self, points: Floats, process: Process) -> "Tapered":
         if self.taper is None and process.support_map is not None:
             return self
-        if process.persistent:
-            raise InputError("A persistent part cannot be combined with a taper. Use Exact() or Vecchia().")
         taper, axes = self.taper or Wendland(), process.dimension + process.has_time
         if taper.smoothness is None:
-            kappa = _order(min(process.values[f"smoothness{suffix}"] for suffix in process.suffixes), axes)
+            kappa = _order(
+                min(part.parameters["smoothness"] or 0 for part in covariance_of(process.values).components), axes
+            )
             taper = replace(taper, smoothness=kappa + 0.5, mu=taper.mu or math.ceil(least_valid_mu(kappa, axes)))
         taper.check_dimension(axes)
 
@@ -85,9 +91,9 @@ class Tapered:
             raise InputError("The taper has a time_range, so the fit needs time= to name the column of times.")
         return replace(self, taper=taper)
 
-    def set_up(self, points: Floats, error_variance: Floats, metric: Floats | None = None) -> TaperedSolver:
+    def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> TaperedPlan:
         taper = partial(_as_process, self.taper) if self.taper else None
-        return TaperedSolver(points, error_variance, metric, taper, twice=self.likelihood == "two-taper")
+        return TaperedPlan(points, metric, taper, twice=self.likelihood == "two-taper")
 
     def __str__(self) -> str:
         if self.taper is None:
@@ -107,6 +113,5 @@ def _length(component: Family) -> float:
 
 
 def _as_process(taper: Wendland, dimension: int) -> Process:
-    stretches = (*anisotropy.HORIZONTAL, anisotropy.VERTICAL)
-    values: dict[str, Any] = named_parameters(replace(taper, variance=1.0), 0.0, stretches, bool(taper.time_range))
+    values = parameters_of(replace(taper, variance=1.0), 0.0, anisotropy.STRETCHES, bool(taper.time_range))
     return Process(values, dimension)

@@ -7,27 +7,28 @@ import numpy as np
 
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.covariances.process import Process
 from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
+from kriglet.model.effect_sum import Covariance
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import SMALLEST_PIVOT, Detail, SingularCovariance, Sums, directions_for
 from kriglet.solvers.vecchia import kernels
 from kriglet.solvers.vecchia.shards import Shard
+from kriglet.solvers.vecchia.sparse_rows import multiply
 
 
 def shard_sums(
     shard: Shard,
     points: Floats,
-    error_variance: Floats,
+    noise: Floats | None,
     columns: Floats,
     weight: float,
-    process: Process,
+    process: Covariance,
     detail: Detail,
 ) -> Sums:
     """The arrays have a row for each member. Each set stands for `weight` sites."""
     sites, replicates, count = columns.shape
     directions = directions_for(process, detail)
-    inputs = kernel_sites(process, points, error_variance, columns.reshape(sites, -1))
+    inputs = kernel_sites(process, points, noise, columns.reshape(sites, -1))
 
     def add_up(some: slice) -> Sums:
         sets = shard.sets[some]
@@ -39,16 +40,15 @@ def shard_sums(
             return Sums(log_det, products[0])
         upper = moments[1:].sum(axis=2)
         information = upper + np.triu(upper, 1).T - moments[0] @ moments[0].T / 2
-        gram_slopes = -products[1:] - products[1:].transpose(0, 2, 1)
-        return Sums(log_det, products[0], times * moments[0].sum(axis=1), gram_slopes, times * information)
+        gram_derivatives = -products[1:] - products[1:].transpose(0, 2, 1)
+        return Sums(log_det, products[0], times * moments[0].sum(axis=1), gram_derivatives, times * information)
 
     return reduce(add, parallel_map(add_up, _pieces(shard.sets, (1 + directions) * replicates * count)))
 
 
-def shard_weights(shard: Shard, points: Floats, error_variance: Floats | None, process: Process) -> Floats:
+def shard_weights(shard: Shard, points: Floats, noise: Floats | None, process: Covariance) -> Floats:
     """The rows of the whitening matrix."""
-    error_variance = np.zeros(len(points)) if error_variance is None else error_variance
-    inputs, sets = kernel_sites(process, points, error_variance, np.empty((len(points), 0))), shard.sets
+    inputs, sets = kernel_sites(process, points, noise, np.empty((len(points), 0))), shard.sets
     weights = np.empty(sets.shape)
 
     def fill(some: slice) -> None:
@@ -56,6 +56,21 @@ def shard_weights(shard: Shard, points: Floats, error_variance: Floats | None, p
 
     parallel_map(fill, _pieces(sets, sets.shape[1]))
     return weights
+
+
+def shard_weight_derivatives(
+    shard: Shard, points: Floats, noise: Floats | None, columns: Floats, process: Covariance
+) -> Floats:
+    """The shard's part of d(W'W) columns along each direction, as (members, directions, count)."""
+    directions, sets = directions_for(process, Detail.GRADIENT), shard.sets
+    inputs, total = kernel_sites(process, points, noise, columns), np.zeros((directions, len(points), columns.shape[1]))
+    for some in _pieces(sets, (1 + directions) * sets.shape[1]):
+        weights, whitened, _ = whiten(inputs, sets[some], directions, (1 + directions, sets.shape[1]))
+        weights, whitened = (np.ascontiguousarray(each.transpose(0, 2, 1)) for each in (weights, whitened))
+        for k in range(directions):  # the kernel gives the derivatives negated
+            multiply(sets[some], weights[0], True, -whitened[1 + k], total[k])
+            multiply(sets[some], weights[1 + k], True, -whitened[0], total[k])
+    return total.transpose(1, 0, 2)
 
 
 def krige(inputs: kernels.Sites, cross: PairFunctions, located: tuple[Floats, Integers]) -> tuple[Floats, Floats]:
@@ -79,8 +94,9 @@ def _without_padding(sets: Integers) -> Integers:
     return np.ascontiguousarray(sets[:, : np.count_nonzero(sets.max(axis=0) >= 0)])
 
 
-def kernel_sites(process: Process, points: Floats, error_variance: Floats, columns: Floats) -> kernels.Sites:
-    functions, noise = process.functions, (process.noise + error_variance)[:, None]
+def kernel_sites(process: Covariance, points: Floats, noise: Floats | None, columns: Floats) -> kernels.Sites:
+    functions = process.functions
+    noise = np.full((len(points), 1), process.noise) if noise is None else process.noise + noise[:, None]
     columns = np.require(columns, float, ["C", "W"])
     return kernels.Sites(functions.program, functions.place(points), noise, columns, SMALLEST_PIVOT * process.variance)
 

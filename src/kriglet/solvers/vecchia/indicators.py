@@ -1,4 +1,4 @@
-"""Products with the indicators of stations. Whitened, these have a few entries in each row, and are never formed."""
+"""Products with the sparse projector Z of some effects. Whitened, it has few entries in a row, and is never formed."""
 
 import numpy as np
 
@@ -11,16 +11,21 @@ from kriglet.solvers.vecchia.kernels import Sites
 _SETS_AT_ONCE = 2048
 
 
-def add_indicator_products(sites: Sites, sets: Integers, station: Integers, times: float, products: Floats) -> None:
-    """One shard's part of `SiteSolver.add_indicator_products`."""
-    versions, stations, width = products.shape
+def add_sparse_products(
+    sites: Sites, sets: Integers, places: Integers, entries: Floats, times: float, products: Floats
+) -> None:
+    """One shard's part of `SiteGaussian.add_sparse_products`. Row i of Z has `entries[i]` in the columns `places[i]`."""
+    versions, values, width = products.shape
     for some in spans(len(sets), _SETS_AT_ONCE):
-        weights, whitened, _ = whiten(sites, sets[some], versions - 1, (versions, sets.shape[1]))
-        white = np.concatenate([weights, whitened], axis=1).transpose(0, 2, 1).copy()
-        places = np.hstack([station[sets[some]], np.tile(np.arange(stations, width), (white.shape[1], 1))])
+        members, count = sets[some], some.stop - some.start
+        weights, whitened, _ = whiten(sites, members, versions - 1, (versions, sets.shape[1]))
+        of_projector = (weights.transpose(0, 2, 1)[..., None] * entries[members]).reshape(versions, count, -1)
+        white = np.ascontiguousarray(np.concatenate([of_projector, whitened.transpose(0, 2, 1)], axis=2))
+        where = np.hstack([places[members].reshape(count, -1), np.tile(np.arange(values, width), (count, 1))])
 
-        def add(k: int, white: Floats = white, places: Integers = places) -> None:
-            _add_products(white[0], white[k] * (-times if k else times / 2), places, sets.shape[1], products[k])
+        def add(k: int, white: Floats = white, where: Integers = where) -> None:
+            size = where.shape[1] - (width - values)
+            _add_products(white[0], white[k] * (-times if k else times / 2), where, size, products[k])
 
         parallel_map(add, range(versions))
 

@@ -14,7 +14,8 @@ from kriglet.linalg.batched import dot, factorise, packed_size, row_of, solve_lo
 from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, gather, lanes_of
 from kriglet.runtime.compilation import compiled, compiled_part
 
-_NOWHERE = 1e70  # padding is placed so far away that it is independent of everything
+# Padding is placed so far away that it is independent of everything, yet products of such numbers stay finite.
+_NOWHERE = 1e40
 
 
 class Sites(NamedTuple):
@@ -71,7 +72,8 @@ def _factorise_batch(sites: Sites, sets: Integers, first: int, room: Room) -> No
     for lane in range(LANES):
         for i in range(len(members)):
             if sets[min(first + lane, len(sets) - 1), i] < 0:
-                places[i, 0, lane] = _NOWHERE * (i + 1)
+                for k in range(places.shape[1]):
+                    places[i, k, lane] = _NOWHERE * (i + 1)
 
     _fill(sites.program, 0, room, room.pairs, matrix)
     for i in range(len(members)):
@@ -106,7 +108,7 @@ def whiten_sets(
     size, batches = len(room.members), whitened.shape[2] // LANES
     directions, last, kept = moments.shape[1], size - 1, own_weights.shape[1]
     matrix, weights = lanes_of(room.matrices), advance(lanes_of(room.vectors), size)
-    derivative, slopes = advance(matrix, room.matrices.shape[1]), advance(weights, size)
+    derivative, changes = advance(matrix, room.matrices.shape[1]), advance(weights, size)
 
     for batch in range(batches):
         _factorise_batch(sites, sets, batch * LANES, room)
@@ -115,7 +117,7 @@ def whiten_sets(
         solve_upper(matrix, weights, size)
 
         for k in range(directions):
-            slope = advance(slopes, k * size)
+            change = advance(changes, k * size)
             if k < directions - 2:
                 _fill(sites.program, k + 1, room, room.pairs, derivative)
                 for i in range(size):
@@ -123,26 +125,26 @@ def whiten_sets(
                     total = row[i] * weights[i]
                     for j in range(i):
                         total += row[j] * weights[j]
-                        slope[j] += row[j] * weights[i]
-                    slope[i] = total
+                        change[j] += row[j] * weights[i]
+                    change[i] = total
             elif k == directions - 2:  # the field's covariance is A less its noise, and L^-1 A b = e
                 for i in range(size):
-                    slope[i] = 0.0 - weights[i] * gather(sites.noise, room.members, i, 0)
+                    change[i] = 0.0 - weights[i] * gather(sites.noise, room.members, i, 0)
             else:
                 for i in range(size):
-                    slope[i] = weights[i]
-            solve_lower(matrix, slope, size)
-            slope[last] += k == directions - 2
+                    change[i] = weights[i]
+            solve_lower(matrix, change, size)
+            change[last] += k == directions - 2
 
             out = advance(lanes_of(moments), k * batches + batch)
-            out[0] = slope[last]
+            out[0] = change[last]
             for other in range(k + 1):
-                out[(other + 1) * directions * batches] = dot(slope, advance(slopes, other * size), size)
+                out[(other + 1) * directions * batches] = dot(change, advance(changes, other * size), size)
 
         for k in range(directions):
-            slope = advance(slopes, k * size)
-            slope[last] *= 0.5
-            solve_upper(matrix, slope, size)
+            change = advance(changes, k * size)
+            change[last] *= 0.5
+            solve_upper(matrix, change, size)
         for k in range(len(own_weights)):
             for i in range(kept):
                 lanes_of(own_weights)[(k * kept + i) * batches + batch] = weights[(k + 1) * size - kept + i]

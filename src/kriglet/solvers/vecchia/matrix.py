@@ -6,8 +6,7 @@ another shard needs, with all that those depend on. It is solved here, and each 
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,8 @@ from kriglet.solvers.vecchia.sparse_rows import local_order, mark_ancestors, mul
 
 @dataclass(frozen=True, eq=False)
 class ShardedMatrix:
+    """W, of shape (sites, sites), such that W'W approximates the inverse covariance."""
+
     shards: Shards
     weights: list[Held]
 
@@ -27,7 +28,7 @@ class ShardedMatrix:
         given, made = (shards.own, shards.members) if transposed else (shards.members, shards.own)
         work = partial(_product, transposed=transposed)
         parts = shards.workers.run(work, shards.held, self.weights, Parts(np.asarray(columns, float), given))
-        return self._joined(parts, made)
+        return self.shards.joined(parts, made)
 
     def solve(self, columns: Floats, transposed: bool = False) -> Floats:
         shards, border = self.shards, self._border
@@ -43,33 +44,17 @@ class ShardedMatrix:
         given = Parts(solved, shards.own if transposed else shards.members)
         work = partial(_solve_interior, transposed=transposed)
         parts = shards.workers.run(work, shards.held, border.divisions, self.weights, given)
-        solved = self._joined(parts, shards.members if transposed else shards.own, solved)
+        solved = self.shards.joined(parts, shards.members if transposed else shards.own, solved)
         if transposed:
             solve_border()
         return solved
 
     def diagonal(self) -> Floats:
-        return self._joined(self.shards.workers.run(_diagonal, self.weights), self.shards.own)
+        return self.shards.joined(self.shards.workers.run(_diagonal, self.weights), self.shards.own)
 
     def column_squares(self) -> Floats:
         shards = self.shards
-        return self._joined(shards.workers.run(_column_squares, shards.held, self.weights), shards.members)
-
-    def gathered(self) -> tuple[Integers, Floats, Integers]:
-        """The sets, the weights and an order of elimination for all sites."""
-        shards, run = self.shards, self.shards.workers.run
-        sets = self._joined(list(map(_renumbered, run(attrgetter("sets"), shards.held), shards.members)), shards.own)
-        ranks = self._joined(run(attrgetter("ranks"), shards.held), shards.own)
-        return sets, self._joined(run(np.asarray, self.weights), shards.own), local_order(sets, np.argsort(ranks))
-
-    def _joined(self, parts: list[Any], rows: list[Integers], out: Floats | None = None) -> Any:
-        """What shards return for sites that are not their own is added."""
-        out = np.empty((self.shards.sites, *parts[0].shape[1:]), parts[0].dtype) if out is None else out
-        for part, own in zip(parts, self.shards.own, strict=True):
-            out[own] = part[: len(own)]
-        for part, own, some in zip(parts, self.shards.own, rows, strict=True):
-            out[some[len(own) :]] += part[len(own) :]
-        return out
+        return self.shards.joined(shards.workers.run(_column_squares, shards.held, self.weights), shards.members)
 
     @property
     def _border(self) -> "_Border":

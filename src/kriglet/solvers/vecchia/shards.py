@@ -7,7 +7,6 @@ So threads and clusters of any size do the same arithmetic, in the same order.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ import numpy as np
 from kriglet.arrays import Floats, Integers
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.runtime.workers import Held, Workers
-from kriglet.solvers.vecchia.search import Tree, nearest
-from kriglet.solvers.vecchia.tree import QUERIES_AT_ONCE, SiteTree
+from kriglet.solvers.vecchia.neighbors import Neighbors
+from kriglet.solvers.vecchia.tree import QUERIES_AT_ONCE
 
 _ROOT_OF_SITES_PER_SHARD = 50
 
@@ -25,7 +24,7 @@ _ROOT_OF_SITES_PER_SHARD = 50
 class Shard(NamedTuple):
     """Its members are its own sites, and then those of other shards on which they are conditioned."""
 
-    members: Integers  # positions in the tree
+    members: Integers  # their positions among the `Neighbors`
     sets: Integers  # among the members: each own site's earlier neighbours, then the site
     ranks: Integers  # of its own sites
 
@@ -36,13 +35,13 @@ def shard_positions(sites: int) -> list[range]:
     return [range(k * sites // count, (k + 1) * sites // count) for k in range(count)]
 
 
-def _find_shard(tree: Tree, positions: range | Integers, neighbors: int) -> Shard:
+def _find_shard(neighbors: Neighbors, positions: range | Integers) -> Shard:
     own = np.arange(positions.start, positions.stop) if isinstance(positions, range) else positions
-    sets, is_other = np.empty((len(own), neighbors + 1), dtype=np.int32), np.zeros(len(tree.points) + 1, dtype=bool)
-    pieces, ranks = spans(len(own), QUERIES_AT_ONCE), tree.ranks[own]
+    sets, is_other = np.empty((len(own), neighbors.width + 1), np.int32), np.zeros(len(neighbors.rows) + 1, bool)
+    pieces, ranks = spans(len(own), QUERIES_AT_ONCE), neighbors.ranks[own]
 
     def search(some: slice) -> None:
-        sets[some, :-1], sets[some, -1] = nearest(tree, tree.points[own[some]], ranks[some], neighbors), own[some]
+        sets[some, :-1], sets[some, -1] = neighbors.of(own[some]), own[some]
         is_other.put(sets[some], True)
 
     parallel_map(search, pieces)
@@ -69,13 +68,24 @@ class Parts(Sequence):
 
 
 class Shards:
-    def __init__(self, workers: Workers, tree: SiteTree, positions: Sequence[Any], neighbors: int) -> None:
-        self.workers, self.sites = workers, len(tree.rows)
-        trees = workers.send([tree.max_min]) * len(positions)
-        self.held: list[Held] = workers.keep(partial(_find_shard, neighbors=neighbors), trees, positions)
-        self.members = [tree.rows[each] for each in workers.run(attrgetter("members"), self.held)]
+    def __init__(self, workers: Workers, neighbors: Neighbors, positions: Sequence[Any]) -> None:
+        self.workers, self.sites = workers, len(neighbors.rows)
+        searches = workers.send([neighbors]) * len(positions)
+        self.held: list[Held] = workers.keep(_find_shard, searches, positions)
+        self.members = [neighbors.rows[each] for each in workers.run(attrgetter("members"), self.held)]
         self.own = [members[: len(own)] for members, own in zip(self.members, positions, strict=True)]
 
-    def hand_out(self, values: Floats) -> list[Held]:
+    def hand_out(self, values: Floats | None) -> list[Held]:
         """Each shard's members' rows. They are sent once, however often this is called."""
+        if values is None:
+            return [None] * len(self.held)
         return self.workers.remember(lambda: self.workers.send(Parts(values, self.members)), self, values)
+
+    def joined(self, parts: list[Any], rows: list[Integers], out: Floats | None = None) -> Any:
+        """The shards' results for their `rows`, as one array. What they return for others' sites is added."""
+        out = np.empty((self.sites, *parts[0].shape[1:]), parts[0].dtype) if out is None else out
+        for part, own in zip(parts, self.own, strict=True):
+            out[own] = part[: len(own)]
+        for part, own, some in zip(parts, self.own, rows, strict=True):
+            out[some[len(own) :]] += part[len(own) :]
+        return out

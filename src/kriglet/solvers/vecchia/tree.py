@@ -13,15 +13,16 @@ QUERIES_AT_ONCE = 2048
 
 
 class SiteTree:
-    def __init__(self, points: Floats) -> None:
+    def __init__(self, points: Floats, leaf_size: int = LEAF_SIZE) -> None:
         count, dimension = points.shape
-        leaves = 1 << max(0, int(np.ceil(np.log2(count / LEAF_SIZE))))
+        leaves = 1 << max(0, int(np.ceil(np.log2(count / leaf_size))))
         self._points = np.array(points, order="C")
         self.rows = np.arange(count, dtype=np.int32)
         """The site at each of the tree's positions."""
-        self._edges = np.arange(leaves + 1) * count // leaves
+        self.edges = np.arange(leaves + 1) * count // leaves
+        """The position at which each leaf starts."""
         self._boxes = np.empty((2 * leaves, dimension, 2))
-        _build(self._points, self.rows, self._edges, self._boxes)
+        _build(self._points, self.rows, self.edges, self._boxes)
 
     @cached_property
     def max_min(self) -> Tree:
@@ -31,17 +32,21 @@ class SiteTree:
         ranks, stack = np.empty_like(self.rows), np.empty(len(self._boxes) + 1, dtype=np.int64)
         for some in spans(len(ranks), 100_000):  # returns to Python now and then, to notice Ctrl-C
             first = _take_farthest(
-                self._points, self._edges, self._boxes, gaps, widest, stack, first, some.start, some.stop, ranks
+                self._points, self.edges, self._boxes, gaps, widest, stack, first, some.start, some.stop, ranks
             )
-        levels = [np.minimum.reduceat(ranks, self._edges[:-1])]
+        return self.ranked(ranks)
+
+    def ranked(self, ranks: Integers) -> Tree:
+        """With these places in an order, one for each of the tree's positions."""
+        levels = [np.minimum.reduceat(ranks, self.edges[:-1])]
         while len(levels[0]) > 1:
             levels.insert(0, levels[0].reshape(-1, 2).min(axis=1))
-        return Tree(self._points, self._edges, self._boxes, ranks, np.concatenate([levels[0], *levels]))
+        return Tree(self._points, self.edges, self._boxes, ranks, np.concatenate([levels[0], *levels]))
 
     @cached_property
     def _unranked(self) -> Tree:
         return Tree(
-            self._points, self._edges, self._boxes, *(np.zeros(len(a), np.int32) for a in (self.rows, self._boxes))
+            self._points, self.edges, self._boxes, *(np.zeros(len(a), np.int32) for a in (self.rows, self._boxes))
         )
 
     def nearest(self, targets: Floats, count: int) -> Integers:

@@ -24,7 +24,7 @@ SAFE_CONDITION = 1e11
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class Projector:
     """How some sites see the nodes."""
 
     operator: Operator
@@ -40,11 +40,11 @@ class Readings:
         return bool((np.diff(self.basis.indptr) == 1).all() and np.bincount(self.basis.indices).max() == 1)
 
 
-class Posterior:
+class NodesGivenData:
     """`noise` is positive at every site. Columns of data have the shape (sites, count)."""
 
-    def __init__(self, precision: Precision, readings: Readings, noise: Floats, largest_error: float = 0.01) -> None:
-        self.precision, self.readings, self.noise, self._largest_error = precision, readings, noise, largest_error
+    def __init__(self, precision: Precision, projector: Projector, noise: Floats, largest_error: float = 0.01) -> None:
+        self.precision, self.projector, self.noise, self._largest_error = precision, projector, noise, largest_error
 
     @property
     def log_det(self) -> float:
@@ -53,28 +53,28 @@ class Posterior:
 
     def mean(self, columns: Floats) -> Floats:
         """Each part's expected values, as (parts, nodes, count)."""
-        return self._solve(self.precision.repeated(self.readings.basis.T @ (columns / self.noise[:, None])))
+        return self._solve(self.precision.repeated(self.projector.basis.T @ (columns / self.noise[:, None])))
 
     def solved(self, columns: Floats, mean: Floats) -> Floats:
         """V^-1 columns, given their `mean`."""
-        return (columns - self.readings.basis @ mean.sum(axis=0)) / self.noise[:, None]
+        return (columns - self.projector.basis @ mean.sum(axis=0)) / self.noise[:, None]
 
     def solve(self, columns: Floats) -> Floats:
         return self.solved(columns, self.mean(columns))
 
-    def variance(self, readings: Readings) -> Floats:
+    def variance(self, projector: Projector) -> Floats:
         """Of the field at these sites."""
-        return self._on_links @ readings.products
+        return self._on_links @ projector.products
 
     def inverse_diagonal(self) -> Floats:
         """Of V^-1."""
-        return (1 - self.variance(self.readings) / self.noise) / self.noise
+        return (1 - self.variance(self.projector) / self.noise) / self.noise
 
-    def log_det_slope(self, slopes: Sequence[Block]) -> float:
-        layout, pairs = self._layout, zip(self.precision.blocks, slopes, strict=True)
-        change = layout.entries([block.polynomial_slope(slope) for block, slope in pairs])
-        of_update = slopes[0].level * (1 - 1 / self._factor.gains).sum()
-        return float(self._inverse[layout.prior] @ change + of_update) - self.precision.log_det_slope(slopes)
+    def log_det_derivative(self, derivatives: Sequence[Block]) -> float:
+        layout, pairs = self._layout, zip(self.precision.blocks, derivatives, strict=True)
+        change = layout.entries([block.polynomial_derivative(derivative) for block, derivative in pairs])
+        of_update = derivatives[0].level * (1 - 1 / self._factor.gains).sum()
+        return float(self._inverse[layout.prior] @ change + of_update) - self.precision.log_det_derivative(derivatives)
 
     @cached_property
     def _layout(self) -> Layout:
@@ -93,10 +93,10 @@ class Posterior:
 
     @cached_property
     def _sparse_factor(self) -> SparseFactor:
-        of_data = self.readings.products @ (1 / self.noise)
+        of_data = self.projector.products @ (1 / self.noise)
         factor = self._layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self._layout.links]])
         if self.precision.condition > SAFE_CONDITION:
-            basis, ones = self.readings.basis, self.precision.repeated(np.ones((self.readings.basis.shape[1], 1)))
+            basis, ones = self.projector.basis, self.precision.repeated(np.ones((self.projector.basis.shape[1], 1)))
             image = self.precision.times(ones) + basis.T @ (basis @ ones.sum(axis=0) / self.noise[:, None])
             if not np.abs(factor.solve(image.reshape(-1, 1)) - 1).mean() < self._largest_error:
                 raise SingularCovariance
@@ -115,12 +115,12 @@ class Posterior:
         return np.bincount(self._layout.links, self._inverse[self._layout.prior.stop :]).astype(float)
 
 
-class Pinned(Posterior):
+class Pinned(NodesGivenData):
     """One part, seen without noise at some nodes. P holds the identity in their place."""
 
-    def __init__(self, precision: Precision, readings: Readings) -> None:
-        super().__init__(precision, readings, np.zeros(readings.basis.shape[0]))
-        self._nodes, self._gains = readings.basis.indices, readings.basis.data[:, None]
+    def __init__(self, precision: Precision, projector: Projector) -> None:
+        super().__init__(precision, projector, np.zeros(projector.basis.shape[0]))
+        self._nodes, self._gains = projector.basis.indices, projector.basis.data[:, None]
         self._is_free = np.ones(precision.operator.matrix.size, dtype=bool)
         self._is_free[self._nodes] = False
         self.is_complete = not self._is_free.any()
@@ -141,8 +141,8 @@ class Pinned(Posterior):
     def solved(self, columns: Floats, mean: Floats) -> Floats:
         return self.precision.times(mean)[0, self._nodes] / self._gains
 
-    def variance(self, readings: Readings) -> Floats:
-        return np.zeros(readings.basis.shape[0]) if self.is_complete else super().variance(readings)
+    def variance(self, projector: Projector) -> Floats:
+        return np.zeros(projector.basis.shape[0]) if self.is_complete else super().variance(projector)
 
     def inverse_diagonal(self) -> Floats:
         """The diagonal of Q less what the free nodes take from it."""
@@ -157,8 +157,12 @@ class Pinned(Posterior):
             update = update.multiply(self._factor.gains**-0.5) - coupling.T @ self._factor.lost
         return (diagonal + update.power(2).sum(axis=1)) / self._gains[:, 0] ** 2
 
-    def log_det_slope(self, slopes: Sequence[Block]) -> float:
-        return -self.precision.log_det_slope(slopes) if self.is_complete else super().log_det_slope(slopes)
+    def log_det_derivative(self, derivatives: Sequence[Block]) -> float:
+        return (
+            -self.precision.log_det_derivative(derivatives)
+            if self.is_complete
+            else super().log_det_derivative(derivatives)
+        )
 
     @cached_property
     def _joins_free(self) -> Floats:

@@ -1,0 +1,103 @@
+"""The parameters as users read them, with Wald intervals."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from kriglet.covariances import anisotropy
+from kriglet.covariances.names import name_of
+from kriglet.covariances.parameters import NUGGET, Parameter, Values, of_effect, split_components
+from kriglet.covariances.search import LinearSearch, Search, StrictSearch
+from kriglet.covariances.structure import family_of
+from kriglet.inference.gls import Estimate
+from kriglet.inference.intervals import NORMAL_QUANTILE, parameter_covariance
+from kriglet.inference.search_space import SearchSpace
+from kriglet.solvers.interface import Plan
+
+_STEP = 1e-7
+_POSITIVE = Search(0.0, math.inf, 1.0)
+
+
+class _Row(NamedTuple):
+    name: str
+    value: float
+    scale: Search = _POSITIVE  # on whose positions the interval is symmetric
+
+
+class _Angle(Search):
+    """A bearing, whose interval spans at most a half turn."""
+
+    def position(self, value: float) -> float:
+        return self.lower + (value - self.lower) % 180
+
+    def value(self, position: float) -> float:
+        return min(max(position, self.lower), self.upper)
+
+
+def parameter_table(estimate: Estimate, plan: Plan) -> pd.DataFrame:
+    """Each interval is symmetric on the scale on which its parameter was searched for. What is fixed has none."""
+    values, free = estimate.setting.values, estimate.setting.free
+    space = SearchSpace({each: None if each in free else value for each, value in values.items()}, plan, 1.0)
+    # A nugget has no scale of its own here, so none of it counts as rounding.
+    searches = {
+        each: LinearSearch(0.0, math.inf, math.inf, 0.0) if search.is_linear else search
+        for each, search in zip(space.free, space.searches, strict=True)
+    }
+    rows = list(_reported(values, searches))
+    derivatives = np.zeros((len(rows), len(free)))
+    for k, each in enumerate(free):
+        if searches[each].is_linear:
+            derivatives[[row.name for row in rows].index(name_of(each, values)), k] = 1
+            continue
+        # The step goes inwards, since some parameters are not valid beyond their bounds.
+        position = searches[each].position(values[each])
+        step = _STEP if position < np.mean(searches[each].bounds) else -_STEP
+        moved = _reported({**values, each: searches[each].value(position + step)}, searches)
+        derivatives[:, k] = [_change(row, other.value) / step for row, other in zip(rows, moved, strict=True)]
+    margins = NORMAL_QUANTILE * np.sqrt(
+        ((derivatives @ parameter_covariance(estimate)) * derivatives).sum(axis=1).clip(0)
+    )
+    table = [
+        (row.value, *(_moved(row, side * margin) if own.any() else math.nan for side in (-1, 1)))
+        for row, margin, own in zip(rows, margins, derivatives, strict=True)
+    ]
+    return pd.DataFrame(table, index=[row.name for row in rows], columns=["estimate", "lower", "upper"], dtype=float)
+
+
+def _change(row: _Row, value: float) -> float:
+    return 0.0 if value == row.value else row.scale.position(value) - row.scale.position(row.value)
+
+
+def _moved(row: _Row, margin: float) -> float:
+    try:
+        return row.scale.value(row.scale.position(row.value or (0.0 if row.scale.is_linear else 1e-300)) + margin)
+    except OverflowError:
+        return row.scale.upper if isinstance(row.scale, StrictSearch) else math.inf
+
+
+def _reported(values: Values, searches: dict[Parameter, Search]) -> Iterator[_Row]:
+    """Each effect's parameters, and then what follows from the field's."""
+    for effect in dict.fromkeys(each.effect for each in values):
+        own = [each for each in values if each.effect == effect]
+        stretches = {each.kind: values[each] for each in own if each.kind in anisotropy.STRETCHES}
+        plain = [each for each in own if each.kind not in stretches]
+        if effect and len(plain) > 1 and not (values[nugget := NUGGET.of(effect=effect)] or nugget in searches):
+            plain.remove(nugget)  # a further field that has none
+        rows = [_Row(name_of(each, values), values[each], searches.get(each, _POSITIVE)) for each in plain]
+        of_components = sorted((each.component, k) for k, each in enumerate(plain) if each.component is not None)
+        yield from (rows[k] for _, k in of_components)
+        if anisotropy.AXES in stretches:
+            ratio, angle = anisotropy.ratio_and_angle(stretches)
+            yield _Row("anisotropy_ratio", ratio, StrictSearch(1.0, math.inf, 1.0))
+            yield _Row("anisotropy_angle", angle, _Angle(angle - 90, angle + 90, 1.0))
+        if anisotropy.VERTICAL in stretches:
+            yield _Row(
+                name_of(anisotropy.VERTICAL.of(effect=effect), values, "vertical_ratio"), stretches[anisotropy.VERTICAL]
+            )
+        yield from (row for row, each in zip(rows, plain, strict=True) if each.component is None)
+    for k, part in enumerate(split_components(of_effect(values, ""))[0]):
+        for word, value in family_of(part).implied(part).items():
+            yield _Row(name_of(next(iter(part)).of(k), values, word), value)

@@ -1,0 +1,31 @@
+"""Errors that allow for a solver's approximation (Godambe 1960).
+
+An approximate likelihood still gives unbiased equations, but its curvature, the sandwich's bread, no longer gives
+their covariance, the meat.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
+
+
+def with_sandwich(model: Model, fitted: Estimate, with_scores: bool = True) -> Estimate:
+    """The coefficients' errors are corrected, and `with_scores` those of the parameters too."""
+    regression, setting = model.regression, fitted.setting if with_scores else replace(fitted.setting, free=())
+    # For these combinations of the design's columns, the bread is the identity.
+    columns = regression.columns[:, :-1] @ (regression.triangle @ fitted.covariance_root)
+    if (meat := model.plan.at(setting, regression.noise).meat(columns, with_scores)) is None:
+        return fitted
+    root, derivatives, information = np.linalg.cholesky(meat.gram), fitted.relative_derivatives, fitted.information
+    if meat.gram_derivatives is not None:  # otherwise the meat is taken to move in proportion to the bread
+        inverse = np.linalg.inv(root)
+        derivatives = inverse @ meat.gram_derivatives @ inverse.T
+    if meat.information is not None:
+        unit = np.abs(meat.information.diagonal()).clip(1e-300) ** -0.5
+        scaled = information * unit
+        information = scaled @ np.linalg.pinv(meat.information * np.outer(unit, unit), hermitian=True) @ scaled.T
+    root = fitted.covariance_root @ root
+    return replace(fitted, covariance_root=root, relative_derivatives=derivatives, information=information)

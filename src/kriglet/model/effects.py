@@ -1,0 +1,148 @@
+"""Effects, and the processes that they become once their parameters have values.
+
+The rows of a model, and new sites alike, are an array of *points*: a row of numbers that holds all that any effect
+needs to know, such as coordinates, the replicate, a group's number or a covariate. An effect names its columns.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from kriglet.arrays import Floats
+from kriglet.covariances.on_domain import process_on
+from kriglet.covariances.parameters import NUGGET, Parameter, Values, of_effect
+from kriglet.covariances.process import JITTER, Process
+from kriglet.domains.nodal import Nodal
+from kriglet.model.distinct import Distinct
+from kriglet.model.spline import PenalisedSpline
+
+FIELD = ""
+"""The name of the effect that every model has. Its nugget is the noise; any other effect's is a part of that effect."""
+
+INDEPENDENT = -1
+"""Among an effect's functions, the one that is 1 between equal points and 0 between others."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A value for each parameter of a model. Derivatives are taken in the `free` ones, as `Process` describes."""
+
+    values: Values
+    free: tuple[Parameter, ...] = ()
+    jitter: float = 0.0  # extra noise, as a share of the field's variance
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Gaussian values u on an index. A row gets the value at its own place in the index, times its multiplier."""
+
+    name: str
+    index: tuple[int, ...]  # the columns that give a row's place
+    dimension: int = 0  # how many of those, from the first, are spatial
+    across: int | None = None  # the column of labels across which the effect is independent
+    multiplier: int | None = None
+    spline: PenalisedSpline | None = None  # if set, u holds the coefficients of this basis in the one index column
+    mean_square: float = 1.0  # of the multiplier over the data, which sets the scale of the variance
+
+    @classmethod
+    def field_on(cls, columns: int, dimension: int | None = None, across: int | None = None) -> "Effect":
+        """The field, on the first so many columns."""
+        return cls(FIELD, tuple(range(columns)), dimension or columns, across)
+
+    @property
+    def columns(self) -> set[int]:
+        return {*self.index, self.across, self.multiplier} - {None}  # type: ignore[return-value]
+
+    def at(self, setting: Setting, nodes: Nodal | None) -> "EffectProcess":
+        values, free = of_effect(setting.values, self.name), of_effect(dict.fromkeys(setting.free), self.name)
+        jitter = setting.jitter if self.name == FIELD else JITTER
+        return EffectProcess(self, process_on(nodes, values, self.dimension, tuple(free), jitter))
+
+    def places(self, points: Floats) -> Floats:
+        """The index columns, which are the points of the effect's process."""
+        is_all = self.index == tuple(range(points.shape[1]))
+        return points if is_all else np.ascontiguousarray(points[:, self.index])
+
+    def multipliers(self, points: Floats) -> Floats:
+        return np.ones(len(points)) if self.multiplier is None else points[:, self.multiplier]
+
+    def keys(self, points: Floats) -> Floats:
+        """The place, then any label. Rows with equal keys share one value of the effect."""
+        return self.places(points) if self.across is None else points[:, (*self.index, self.across)]
+
+    @property
+    def on_keys(self) -> "Effect":
+        """The effect without its multiplier, for points that are its `keys`."""
+        across = None if self.across is None else len(self.index)
+        return Effect(self.name, tuple(range(len(self.index))), self.dimension, across)
+
+    def project(self, points: Floats) -> tuple[Floats, sparse.csr_array]:
+        """The keys of the values u that these rows depend on, and Z such that the rows get Z u."""
+        if self.spline:
+            basis = self.spline(points[:, self.index[0]])
+            return np.arange(basis.shape[1], dtype=float)[:, None], sparse.csr_array(basis)
+        distinct = Distinct.among(self.keys(points), self.dimension)
+        return distinct.points, distinct.projector(self.multipliers(points))
+
+
+@dataclass(frozen=True)
+class EffectProcess:
+    effect: Effect
+    process: Process
+
+    @property
+    def own_nugget(self) -> float:
+        """The variance of the part that is independent from one place in the index to the next."""
+        return 0.0 if self.effect.name == FIELD else self.process.noise
+
+    @cached_property
+    def derivatives(self) -> dict[Parameter, int]:
+        """For each free parameter but the noise, the number of the function that is the derivative in it."""
+        shapes, name = self.process.shape_parameters, self.effect.name
+        found = {
+            each._replace(effect=name): 1 + shapes.index(each)
+            if each in shapes
+            else INDEPENDENT * (each.kind is NUGGET)
+            for each in self.process.free
+        }
+        return {each: function for each, function in found.items() if each != NUGGET.of()}
+
+    def covariance(self, rows: Floats, columns: Floats, derivative: int | None = None) -> Floats:
+        """Between two sets of points; or instead one of the `derivatives`."""
+        effect, process = self.effect, self.process
+        left, right = effect.places(rows), effect.places(columns)
+        if effect.spline:
+            products = effect.spline(left[:, 0]) @ effect.spline(right[:, 0]).T
+            return products if derivative == INDEPENDENT else self.own_nugget * products
+        if derivative == INDEPENDENT or not process.components:
+            matrix = _are_equal(left, right) * (1.0 if derivative == INDEPENDENT else self.own_nugget)
+        else:
+            matrix = process.functions.matrix(left, right, derivative or 0)
+            if derivative is None and self.own_nugget:
+                matrix = matrix + self.own_nugget * _are_equal(left, right)
+        if effect.across is not None:
+            matrix = matrix * _are_equal(rows[:, [effect.across]], columns[:, [effect.across]])
+        if effect.multiplier is not None:
+            matrix = matrix * effect.multipliers(rows)[:, None] * effect.multipliers(columns)
+        return matrix
+
+    def variance_at(self, points: Floats) -> Floats:
+        own = self.process.variance_at(self.effect.places(points)) + self.own_nugget
+        return own * self.effect.multipliers(points) ** 2
+
+    def expect(self, points: Floats) -> None:
+        """A hint that covariances among these points will be wanted for many values of the parameters."""
+        self.process.expect(self.effect.places(points))
+
+    @property
+    def on_keys(self) -> "EffectProcess":
+        return replace(self, effect=self.effect.on_keys)
+
+
+def _are_equal(left: Floats, right: Floats) -> Floats:
+    equal = left[:, 0, None] == right[:, 0]
+    for axis in range(1, left.shape[1]):
+        equal &= left[:, axis, None] == right[:, axis]
+    return equal

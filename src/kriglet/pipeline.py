@@ -1,0 +1,57 @@
+"""The steps of a fit, from a model as it was specified to all that a result holds."""
+
+import pandas as pd
+
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.finding import Effect, Finding, quoted_coefficients
+from kriglet.confounding.scale_check import check_scales
+from kriglet.confounding.size_limits import check_size_of_fit, check_size_of_scale_check
+from kriglet.confounding.smoothing.refit import smoothed_model
+from kriglet.inference.effect_tests import effect_tests
+from kriglet.inference.feasibility import check_feasible
+from kriglet.inference.intervals import coefficient_table, joint_tests
+from kriglet.inference.model import Model
+from kriglet.inference.parameter_table import parameter_table
+from kriglet.inference.persistence import residuals_persist
+from kriglet.inference.procedure import fit_as_specified
+from kriglet.inference.sandwich import with_sandwich
+
+
+def analyse(model: Model, check: bool, effect: Effect | None) -> Analysis:
+    # Refuse what cannot be done, before any long work.
+    check_size_of_fit(pilot := model.pilot)
+    check_feasible(pilot)
+    if check:
+        check_size_of_scale_check(pilot)
+
+    # Choose what was left open, maximise the likelihood, and allow for the solver's approximation.
+    fitted = fit_as_specified(model)
+    model, estimate = fitted.model, with_sandwich(fitted.model, fitted.estimate)
+
+    # Ask of each covariate whether one slope serves all scales. That needs a true likelihood, so it uses the pilot.
+    info, design = model.observations.info, model.observations.design
+    findings: dict[str, Finding] = {}
+    reasons = dict.fromkeys(info.column_names, "the check was turned off")
+    if check:
+        findings, reasons = check_scales(fitted.pilot.model, fitted.pilot.estimate.setting)
+
+    # Make the tables.
+    joint = {term.name: term.columns for term in info.terms if len(term.columns) > 1 or term.kind == "factor"}
+    return Analysis(
+        model=model,
+        estimate=estimate,
+        tried=fitted.tried,
+        ignores_persistence="persistent" not in model.specification.chosen
+        and residuals_persist(fitted.pilot.model, fitted.pilot.estimate),
+        effect=effect,
+        findings=findings,
+        not_checked=reasons,
+        coefficients=quoted_coefficients(coefficient_table(estimate, info.column_names, len(design)), findings, effect),
+        parameters=parameter_table(estimate, model.plan),
+        tests=pd.concat([joint_tests(estimate, joint, design), effect_tests(model, estimate)]),
+    )
+
+
+def refit_smoothed(analysis: Analysis, check: bool) -> Analysis:
+    """A covariance that was chosen to fit the mismatch is chosen again."""
+    return analyse(smoothed_model(analysis), check, None)

@@ -1,0 +1,189 @@
+"""The posterior of the trend and the effects: means, variances and draws of linear functions of them.
+
+This is universal kriging. The coefficients' error is written as *loadings* times independent unit normals. Given the
+coefficients, the effects are kriged from the residuals, and the loadings are kriged along with them.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kriglet.arrays import Floats, Integers
+from kriglet.domains.layout import spatial_order
+from kriglet.errors import KrigletWarning
+from kriglet.formula.design_info import NewSites
+from kriglet.formula.observations import Observations
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
+from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
+from kriglet.linalg.lanes import whole_lanes
+from kriglet.prediction.joint import Joint
+from kriglet.prediction.own_effects import OwnEffects
+from kriglet.runtime.progress import progress
+from kriglet.runtime.threads import spans
+from kriglet.runtime.workers import current_workers
+from kriglet.solvers.interface import Gaussian, Kriging
+
+_MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
+_MOST_DRAWN, _FEWEST_DRAWS = 16_000_000, 16  # each batch of draws repeats the kriging, so none should be tiny
+_TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 300
+
+
+class Targets(NamedTuple):
+    """Each is `offset + design @ coefficients`, plus the effects at its point."""
+
+    points: Floats
+    design: Floats
+    offset: Floats
+
+    @classmethod
+    def of(cls, model: Model, rows: NewSites | Observations) -> "Targets":
+        return cls(model.points_of(rows), rows.design, rows.offset)
+
+    def take(self, some: Integers | slice) -> "Targets":
+        return Targets(self.points[some], self.design[some], self.offset[some])
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    model: Model
+    estimate: Estimate
+    effect: str | None = None  # if set, targets have only this effect
+    keeps_nugget: bool = False  # whether the nugget is a site's own effect, and so a part of the targets
+
+    def __reduce__(self) -> tuple:
+        return Posterior, (self.model, self.estimate, self.effect, self.keeps_nugget)
+
+    def moments(self, targets: Targets) -> tuple[Floats, Floats]:
+        """Each target's mean and variance."""
+        (mean, variance), workers = np.empty((2, len(targets.points))), current_workers(len(targets.points))
+        tiles = self._tiles(targets.points, workers.tasks)
+        results = workers.stream(Posterior._moments, self, map(targets.take, tiles))
+        with progress("predicting", "sites", total=len(mean)) as advance:
+            for tile, result in zip(tiles, results, strict=True):
+                mean[tile], variance[tile] = result
+                advance(len(tile))
+        return mean, variance
+
+    def moments_of_sums(self, targets: Targets, weights: sparse.csr_array) -> tuple[Floats, Floats]:
+        """For each row of `weights`, the weighted sum of the targets' means, and its mean squared error."""
+        by_target, tiles = weights.tocsc(), self._tiles(targets.points)
+        sums = sum(by_target[:, tile] @ self._loadings(targets.take(tile))[0] for tile in tiles)
+        mean, variance = sums[:, 0], np.square(sums[:, 1:]).sum(axis=1)  # type: ignore[index]
+        best = weights @ (targets.offset + targets.design @ self.estimate.coefficients)
+        joint = self._joint(targets.points)
+        with progress("averaging", "groups", total=len(mean)) as advance:
+            for some in spans(len(mean), whole_lanes(1 + 2 * _MOST_VALUES // joint.size)):
+                kriged, unexplained = self._kriged_sums(joint, weights[some].T.toarray(order="C"))
+                best[some] += kriged
+                variance[some] += unexplained
+                advance(len(kriged))
+        # An approximate solver leaves errors in the means that are slight at a site, but need not average out.
+        return mean, variance + (mean - best) ** 2
+
+    def draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
+        """In batches: which draws, and their values as (targets, draws).
+
+        Each is the mean plus the error that kriging makes on a simulated copy of the data (Matheron's rule).
+        """
+        joint, tiles, root = self._joint(targets.points), self._tiles(targets.points), self.estimate.covariance_root
+        mean = self.moments(targets)[0]
+        for some in _batches(count, joint.size):
+            data, values = joint.draw(some.stop - some.start, random)
+            coefficients = root @ random.standard_normal((len(root), values.shape[1]))
+            values += mean[:, None] + targets.design @ coefficients
+            errors = self._kriging_of(data + self.model.observations.design @ coefficients, for_draws=True)
+            for tile in tiles:
+                values[tile] -= errors(targets.points[tile]).means
+            yield some, values
+
+    def prior_draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
+        """As `draws`, but of fresh effects, with the coefficients at their estimates."""
+        joint = Joint.of(self.model, self.estimate.setting, targets.points, self._own_effects, with_data=False)
+        trend = targets.offset + targets.design @ self.estimate.coefficients
+        for some in _batches(count, joint.size):
+            yield some, trend[:, None] + joint.draw(some.stop - some.start, random)[1]
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        return self.model.gaussian(self.estimate.setting)
+
+    @cached_property
+    def _from_design(self) -> Floats:
+        """The coefficients, then their loadings."""
+        return np.column_stack([self.estimate.coefficients, self.estimate.covariance_root])
+
+    @cached_property
+    def columns(self) -> Floats:
+        """At the data: the expected trend less the response, then the trend's loadings."""
+        columns = self.model.observations.design @ self._from_design
+        columns[:, 0] -= self.model.observations.adjusted
+        return columns
+
+    @cached_property
+    def _own_effects(self) -> OwnEffects | None:
+        return OwnEffects(self.model, self.estimate.setting) if self.keeps_nugget else None
+
+    @cached_property
+    def _kriging(self) -> Kriging:
+        return self._kriging_of(self.columns, for_draws=False)
+
+    def _kriging_of(self, columns: Floats, for_draws: bool) -> Kriging:
+        kriging = self.gaussian.kriging(columns, self.effect, for_draws)
+        return self._own_effects.kriging(self.gaussian, columns, kriging) if self._own_effects else kriging
+
+    def _joint(self, points: Floats) -> Joint:
+        return Joint.of(self.model, self.estimate.setting, points, self._own_effects)
+
+    def _tiles(self, points: Floats, fewest: int = 1) -> list[Integers]:
+        """Targets that are near each other and, as far as can be, in one replicate."""
+        if not len(points):
+            return []
+        field = self.model.effects[0]
+        order = spatial_order(points[:, : field.dimension])
+        if field.across is not None:
+            order = order[np.argsort(points[order, field.across], kind="stable")]
+        size = min(_MOST_TARGETS, 1 + _MOST_VALUES // self._from_design.shape[1], -(-len(order) // fewest))
+        return [order[some] for some in spans(len(order), size)]
+
+    def _loadings(self, targets: Targets) -> tuple[Floats, Floats]:
+        """Each target's mean followed by its error's loadings; and the rest of its error's variance."""
+        kriged, rest = self._kriging(targets.points)
+        loadings = targets.design @ self._from_design - kriged
+        loadings[:, 0] += targets.offset
+        return loadings, rest
+
+    def _moments(self, targets: Targets) -> tuple[Floats, Floats]:
+        loadings, rest = self._loadings(targets)
+        return loadings[:, 0], np.square(loadings[:, 1:]).sum(axis=1) + rest
+
+    def _kriged_sums(self, joint: Joint, weights: Floats) -> tuple[Floats, Floats]:
+        """Simple kriging of weighted sums of the effects, with the variance w'Cw - c'V^-1 c.
+
+        That is a small difference of large numbers, so V must come from the very same prior as C and c.
+        """
+        with_data, with_targets = joint.covariance_with_sums(weights)
+        prior = dots(weights, with_targets)
+
+        def is_close() -> bool:
+            return bool((search.left <= _TOLERANCE * (prior - search.found) + _ROUNDING * prior).all())
+
+        search = ConjugateGradients(joint.data_covariance_times, self.gaussian.solve, with_data)
+        residuals = -self.columns[:, 0]
+        if search.run(is_close, _MOST_STEPS):
+            return residuals @ (search.solution + search.correction), (prior - search.found - search.left).clip(0)
+        message = f"Some standard errors of averages were still falling after {_MOST_STEPS} steps, and are too large."
+        warnings.warn(message, KrigletWarning, stacklevel=7)
+        return residuals @ search.solution, (prior - search.found).clip(0)
+
+
+def _batches(count: int, rows: int) -> Iterator[slice]:
+    with progress("simulating", "draws", total=count) as advance:
+        for some in spans(count, max(_FEWEST_DRAWS, _MOST_DRAWN // rows)):
+            yield some
+            advance(some.stop - some.start)

@@ -1,0 +1,91 @@
+"""From effects and rows to a plan: which effects are integrated out, and which solver takes the others."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers
+from kriglet.domains.nodal import Nodal
+from kriglet.errors import InputError
+from kriglet.model.effects import Effect
+from kriglet.model.sampling import Sampling
+from kriglet.solvers.exact import Exact
+from kriglet.solvers.integrated import Integrated, IntegratedPlan
+from kriglet.solvers.interface import Plan, SitePlan, Solver
+from kriglet.solvers.markov.solver import Markov
+from kriglet.solvers.on_nodes import is_cheap_when_exact
+from kriglet.solvers.replicates import Blocks, ReplicatePlan
+from kriglet.solvers.vecchia.solver import Vecchia
+
+LARGEST_EXACT_DEFAULT = 1000
+# Integrating costs the cube of the number of values in time, and that number for each row of a replicate in memory.
+MOST_INTEGRATED, _MOST_ENTRIES, _FEWEST_ROWS_EACH = 1200, 2e7, 3
+
+
+def default_solver(site_counts: Iterable[int], largest: int = LARGEST_EXACT_DEFAULT, neighbors: int = 30) -> Solver:
+    """Exact, while all factorisations together cost no more than one of the `largest` number of sites."""
+    return Exact() if sum(int(count) ** 3 for count in site_counts) <= largest**3 else Vecchia(neighbors)
+
+
+def plan_field(
+    solver: Solver | None,
+    points: Floats,
+    replicate: Integers | None = None,
+    response: Floats | None = None,
+    nodes: Nodal | None = None,
+) -> Plan:
+    """For one field in space, and nothing else."""
+    field = Effect.field_on(points.shape[1], across=None if replicate is None else points.shape[1])
+    sampling = Sampling.of(points, replicate, response, nodes=nodes)
+    return ReplicatePlan.of(solver or _solver_for(sampling, None), [field], sampling, sampling, None)
+
+
+def plan_sites(points: Floats, nodes: Nodal) -> SitePlan:
+    """The default for one set of sites on a domain of nodes."""
+    sampling = Sampling.of(points, nodes=nodes)
+    return _solver_for(sampling, None).on_nodes(sampling).plan(points)
+
+
+def plan_effects(
+    solver: Solver | None,
+    effects: Sequence[Effect],
+    points: Floats,
+    sampling: Sampling,
+    response: Floats | None = None,
+    metric: Floats | None = None,
+    noise: Floats | None = None,
+) -> Plan:
+    """`sampling` is that of the field, which comes first. `noise` only tells the default what replicates can share."""
+    further = [Integrated(effect, *effect.project(points)) for effect in effects[1:]]
+    integrated = _to_integrate(further, sampling, solver)
+    names = {each.effect.name for each in integrated}
+    kept = [effect for effect in effects if effect.name not in names]
+    blocks = Blocks(kept).sampling(points, response, sampling) if len(kept) > 1 else sampling
+    plan = ReplicatePlan.of(solver or _solver_for(blocks, noise), kept, sampling, blocks, metric)
+    return IntegratedPlan(plan, integrated) if integrated else plan
+
+
+def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver | None) -> list[Integrated]:
+    """All effects if that is affordable and spares work. Else those with very few values, which cost next to nothing."""
+    values, rows = sum(len(each.keys) for each in further), len(sampling.order)
+    is_affordable = values <= MOST_INTEGRATED and values * len(sampling.densest.rows) <= _MOST_ENTRIES
+    if solver and not solver.sums_effects:
+        if further and not (is_affordable and solver.weighs_by_factor):
+            raise InputError(
+                f"The solver ({solver}) cannot take {further[0].effect.name or 'a persistent part'}. A two-taper fit has "
+                f"only the field, and another sparse one at most {MOST_INTEGRATED:,} further values. Leave the solver out."
+            )
+        return further
+    if is_affordable and (rows >= _FEWEST_ROWS_EACH * values or rows > LARGEST_EXACT_DEFAULT * 2):
+        return further
+    return [each for each in further if each.is_few]
+
+
+def _solver_for(blocks: Sampling, noise: Floats | None) -> Solver:
+    sizes = []
+    for layout in blocks.layouts:
+        sizes += [len(layout.rows)] * (1 if noise is None else len({noise[rows].tobytes() for rows in layout.rows.T}))
+    if blocks.nodes is None:
+        return default_solver(sizes)
+    points = np.concatenate([layout.points for layout in blocks.layouts])
+    return Exact() if is_cheap_when_exact(blocks.nodes, points[:, : blocks.dimension], max(sizes)) else Markov()

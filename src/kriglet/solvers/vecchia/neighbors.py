@@ -1,0 +1,148 @@
+"""The order of the rows, and the earlier rows on which each is conditioned."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from kriglet.arrays import Floats, Integers
+from kriglet.domains.layout import Snapping, extent
+from kriglet.model.distinct import Distinct
+from kriglet.model.effects import Effect
+from kriglet.runtime.threads import parallel_map, spans
+from kriglet.solvers.vecchia.search import Tree, nearest
+from kriglet.solvers.vecchia.tree import QUERIES_AT_ONCE, SiteTree
+
+
+class Neighbors(Protocol):
+    """Rows are known here by their *positions*, in an order that keeps near rows together."""
+
+    @property
+    def rows(self) -> Integers:
+        """The row at each position."""
+
+    @property
+    def ranks(self) -> Integers:
+        """Each position's place in the order of conditioning."""
+
+    @property
+    def width(self) -> int:
+        """The most neighbours that a row has."""
+
+    def of(self, positions: Integers) -> Integers:
+        """The neighbours' positions, padded with -1."""
+
+
+class NearestEarlier(NamedTuple):
+    """For one field: the nearest of the earlier sites in max-min order (Guinness 2018)."""
+
+    tree: Tree
+    rows: Integers
+    width: int
+
+    @property
+    def ranks(self) -> Integers:
+        return self.tree.ranks
+
+    def of(self, positions: Integers) -> Integers:
+        return nearest(self.tree, self.tree.points[positions], self.ranks[positions], self.width)
+
+
+class Listed(NamedTuple):
+    rows: Integers
+    ranks: Integers
+    sets: Integers
+
+    @property
+    def width(self) -> int:
+        return self.sets.shape[1]
+
+    def of(self, positions: Integers) -> Integers:
+        return self.sets[positions]
+
+
+def for_effects(points: Floats, effects: Sequence[Effect], metric: Floats, count: int) -> Listed:
+    """For a sum of effects, whose first is the field.
+
+    Beside its nearest rows under the field, a row needs some that share each further effect with it: its station in
+    other years, or its group. The nearest rows have such effects too, which would hide what they tell of the field, so
+    each of those brings the row that shares most with it. Differences between the two are then free of the effect.
+    """
+    field, third = effects[0], max(count // 3, 1)
+    places = field.places(points) @ metric
+    occasion = np.zeros(len(points)) if field.across is None else points[:, field.across]
+    in_space = places[:, : field.dimension]
+    ranks = _ranks(points, effects, metric, occasion)
+    own = _nearest_earlier(_apart(places, occasion), ranks, count)
+    candidates, shared = [own[:, :third]], 0
+    when = occasion if places.shape[1] == field.dimension else places[:, -1]
+    for effect in effects[1:]:
+        if not effect.dimension:
+            group = points[:, effect.index[0]]
+            found = _nearest_earlier(_apart(places, group), ranks, third)
+            found[group[found] != group[:, None]] = -1
+        elif np.ptp(when):
+            # Among the rows at one station, the nearest is that of the nearest occasion.
+            sites = effect.places(points) @ metric[: field.dimension, : field.dimension]
+            nudge = 1e-4 * extent(in_space) * (when - when.min()) / np.ptp(when)
+            found = _nearest_earlier(np.column_stack([sites, nudge]), ranks, third)
+        else:
+            continue
+        candidates += [found, np.where(own[:, :third] < 0, -1, found[own[:, :third], 0])]
+        shared += 1
+    sets = _first_distinct(np.hstack([*candidates, own[:, third:]]), count + third * min(shared, 3))
+    return Listed(np.arange(len(points), dtype=np.int32), ranks, sets)
+
+
+def _ranks(points: Floats, effects: Sequence[Effect], metric: Floats, occasion: Floats) -> Integers:
+    """Max-min order of the sites, as the last spatial effect has them, and at each site the occasions in turn."""
+    dimension = effects[0].dimension
+    last = [effect for effect in effects if effect.dimension][-1]
+    sites = Distinct.among(last.places(points)[:, :dimension])
+    tree = SiteTree(_snapped(sites.points @ metric[:dimension, :dimension]))
+    of_site = np.empty(len(sites.points), dtype=np.int32)
+    of_site[tree.rows] = tree.max_min.ranks
+    return np.argsort(np.lexsort((occasion, of_site[sites.of_row]))).astype(np.int32)
+
+
+def _snapped(places: Floats) -> Floats:
+    return Snapping.around(places)(places)
+
+
+def _apart(places: Floats, labels: Floats) -> Floats:
+    """The places, with each label's moved so far along the first axis that its own rows are the nearest."""
+    moved = places.copy()
+    moved[:, 0] += 2 * (extent(places) or 1.0) * labels
+    return moved
+
+
+def _nearest_earlier(places: Floats, ranks: Integers, count: int) -> Integers:
+    """For each row, nearest first, padded with -1."""
+    tree = SiteTree(_snapped(places))
+    search, found = (
+        NearestEarlier(tree.ranked(ranks[tree.rows]), tree.rows, count),
+        np.empty((len(ranks), count), np.int32),
+    )
+
+    def fill(some: slice) -> None:
+        positions = search.of(np.arange(some.start, some.stop))
+        found[tree.rows[some]] = np.where(positions < 0, -1, tree.rows.take(positions))
+
+    parallel_map(fill, spans(len(ranks), QUERIES_AT_ONCE))
+    return found
+
+
+def _first_distinct(candidates: Integers, count: int) -> Integers:
+    """In each row, the first so many distinct entries, padded with -1."""
+    sets = np.empty((len(candidates), min(count, candidates.shape[1])), dtype=np.int32)
+
+    def fill(some: slice) -> None:
+        rows = candidates[some]
+        order = np.argsort(rows, axis=1, kind="stable")
+        ordered = np.take_along_axis(rows, order, axis=1)
+        ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = -1
+        np.put_along_axis(rows, order, ordered, axis=1)
+        sets[some] = np.take_along_axis(rows, np.argsort(rows < 0, axis=1, kind="stable")[:, :count], axis=1)
+
+    parallel_map(fill, spans(len(candidates), QUERIES_AT_ONCE))
+    return sets
