@@ -6,8 +6,9 @@ from kriglet.covariances.autoregressions import CAR, Autoregression, dependence_
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.lattice_process import LatticeProcess
 from kriglet.covariances.matern import RANGE, Matern
-from kriglet.covariances.parameters import VARIANCE, Parameter, Values
+from kriglet.covariances.parameters import TIME_RANGE, VARIANCE, Parameter, Values
 from kriglet.covariances.process import Process
+from kriglet.covariances.separable import Separable
 from kriglet.covariances.whittle_matern import WhittleMatern
 from kriglet.domains.choice import Domain
 from kriglet.domains.lattice.area_graph import AreaGraph
@@ -21,6 +22,8 @@ def process_on(
     if nodes is None or VARIANCE.of(0) not in values:
         return Process(values, dimension, free, jitter)
     kind: Any = WhittleMatern if RANGE.of(0) in values else LatticeProcess
+    if TIME_RANGE.of(0) in values:
+        return Separable(values, dimension, free, jitter, domain=nodes, in_space=kind)
     return kind(values, dimension, free, jitter, domain=nodes)
 
 
@@ -42,11 +45,9 @@ def check_admitted(covariance: Covariance, domain: Domain, has_time: bool) -> No
     if not isinstance(domain, Nodal):
         return
     where = "On a mesh, a network or a lattice"
-    if has_time or any(part.time_range for part in parts):
-        raise InputError(f"{where} there is no covariance in time. Pass the times as replicate= instead.")
     if not all(isinstance(part, Matern | Autoregression) for part in parts):
         raise InputError(f"{where} the covariance must be a Matern, or on a lattice CAR() or SAR().")
-    if any(part.is_extended for part in parts):
+    if any(part.anisotropic or part.variance_by or part.range_by for part in parts):
         raise InputError(
             f"{where} a covariance cannot be anisotropic or take range_by or variance_by. On a mesh or a network, "
             "domain=Medium(domain, kappa=..., diffusion=...) lets the range vary with place and direction."

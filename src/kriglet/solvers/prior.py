@@ -6,7 +6,6 @@ is at its best, since a few neighbours then screen off the rest. The sum can be 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,26 +17,9 @@ from kriglet.covariances.process import JITTER, Process
 from kriglet.model.effects import FIELD, Effect, EffectProcess, Setting
 from kriglet.model.sampling import Sampling
 from kriglet.solvers.interface import Kriged, Kriging, Solver
+from kriglet.solvers.nodal_prior import OnNodes
 from kriglet.solvers.replicates import Blocks, ReplicatePlan
-
-
-class Values:
-    """Gaussian values with the covariance K = R R', as columns with a row for each."""
-
-    def draw(self, count: int, random: np.random.Generator) -> Floats:
-        raise NotImplementedError
-
-    def times(self, columns: Floats) -> Floats:
-        """K columns."""
-        raise NotImplementedError
-
-    def root(self, columns: Floats) -> Floats:
-        """R' columns."""
-        raise NotImplementedError
-
-    def kriging(self, columns: Floats) -> Kriging:
-        """At other keys, given the values."""
-        raise NotImplementedError
+from kriglet.solvers.values import Values
 
 
 @dataclass(frozen=True)
@@ -89,7 +71,7 @@ class Prior:
             if each.own_nugget or not process.components:
                 parts.append(Part(effect, Independent(keys, each.own_nugget), projector))
             if isinstance(process, NodalProcess):
-                parts.append(Part(effect, _OnNodes(effect.on_keys, process.without_noise, keys), projector))
+                parts.append(Part(effect, OnNodes(effect.on_keys, process.without_noise, keys), projector))
             elif process.components:
                 fields = process.single_components if by_component else [process.without_noise]
                 factorised = _factorised(effect.on_keys, fields, process.metric, keys, solver_for)
@@ -163,25 +145,3 @@ class Independent(Values):
             return Kriged(columns[found] * (found >= 0)[:, None], self.variance * (found < 0))
 
         return look_up
-
-
-class _OnNodes(Values):
-    """A field on a domain of nodes, in independent replicates that are each read off at their own points."""
-
-    def __init__(self, effect: Effect, process: Any, keys: Floats) -> None:
-        self._precision, self._jitter, self._size = process.precision(), process.noise, len(keys)
-        basis, labels = process.operator.basis(effect.places(keys)), Blocks([effect]).labels(keys)
-        rows = [np.arange(len(keys))] if labels is None else [np.flatnonzero(labels == k) for k in np.unique(labels)]
-        self._replicates = [(some, basis[some]) for some in rows]
-
-    def draw(self, count: int, random: np.random.Generator) -> Floats:
-        values = np.sqrt(self._jitter) * random.standard_normal((self._size, count))
-        for rows, basis in self._replicates:
-            values[rows] += basis @ self._precision.draw(count, random)
-        return values
-
-    def times(self, columns: Floats) -> Floats:
-        product = self._jitter * columns
-        for rows, basis in self._replicates:
-            product[rows] += basis @ self._precision.covariance_times(basis.T @ columns[rows])
-        return product
