@@ -111,14 +111,18 @@ class VecchiaGaussian(SiteGaussian):
     def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
         return kriging(self, columns, effect, for_draws)
 
-    def kriging_from_neighbors(self, columns: Floats) -> Kriging:
-        process = self.covariance
-        assert isinstance(process, Process)
+    def kriging_from_neighbors(self, columns: Floats, widening: int = 1) -> Kriging:
+        """From `widening` times as many sites as the likelihood conditions on."""
+        process = self.parts[0].process
         explain = self.kriging_with(columns, process.functions.first)
 
         def krige(targets: Floats) -> Kriged:
-            means, explained = explain(self.plan.surround(targets))
-            return Kriged(means[:, 0], np.maximum(process.variance_at(targets) - explained, 0))
+            means, variances = np.empty((len(targets), columns.shape[1])), process.variance_at(targets)
+            for some, located in self.plan.surround(targets, widening * self.plan.count):
+                kriged, explained = explain(located)
+                means[some] = kriged[:, 0]
+                variances[some] -= explained
+            return Kriged(means, variances.clip(0))
 
         return krige
 
@@ -127,7 +131,7 @@ class VecchiaGaussian(SiteGaussian):
         return partial(conditionals.krige, sites, cross)
 
     def denoised(self, columns: Floats) -> Floats | None:
-        if not self._averages_widely():
+        if not self.averages_widely():
             return None
         search, enough = self.solving(self._whole_prior, columns), _LEFT_OF_NOISE * self.noise.sum()
         search.run(lambda: dots(search.residual, search.residual).max() < enough, _MOST_ITERATIONS)
@@ -138,12 +142,14 @@ class VecchiaGaussian(SiteGaussian):
         noise = self.noise[:, None]
         return ConjugateGradients(lambda some: prior.times(some) + noise * some, self.factor.solve, columns)
 
-    def _averages_widely(self) -> bool:
+    def averages_widely(self) -> bool:
         """Whether the noise is well above what kriging leaves unknown of the field between neighbouring sites."""
         points, process, stride = self.plan.points, self.parts[0].process, 1 + len(self.plan.points) // 200
+        if len(points) <= self.plan.count or not self.noise.any():
+            return False
         between = self.plan.locate((points[:-1:stride] + points[1::stride]) / 2)
         explained = self.kriging_with(points[:, :0], process.functions.first)(between)[1]
-        return bool(process.nugget > 2 * np.median(process.variance - explained))
+        return bool(np.median(self.noise[::stride]) > 2 * np.median(process.variance_at(between[0]) - explained))
 
     @cached_property
     def _is_accurate(self) -> bool:

@@ -22,8 +22,7 @@ from kriglet.solvers.vecchia.pooling import pooled
 if TYPE_CHECKING:
     from kriglet.solvers.vecchia.gaussian import VecchiaGaussian
 
-# Unless pooling spares more of the sites than this, the noise is too weak to matter.
-_LEAST_SPARED = 0.05
+_WIDENING = 2  # where near sites do not screen off the rest, errors come from this many times as many
 # What the search leaves of a column's squared length under V^-1. For data, that length is about the number of rows.
 _LEFT, _MOST_STEPS = 1e-6, 300
 _SIMULATED_VALUES, _FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 4_000_000, 64, 256
@@ -33,18 +32,16 @@ _COLUMNS_AT_ONCE = 16
 def kriging(gaussian: "VecchiaGaussian", columns: Floats, effect: str | None, for_draws: bool) -> Kriging:
     if len(gaussian.parts) > 1:
         return _of_effects(gaussian, columns, effect, for_draws)
-    plan, process, noise = gaussian.plan, gaussian.parts[0].process, gaussian.noise
-    is_small, cells = len(plan.points) <= plan.count, None
-    if noise.any() and not is_small:
-        cells = pooled(process, plan.points, plan.snap(plan.points), noise)
-    if cells is None or len(cells.noise) > (1 - _LEAST_SPARED) * len(noise):
-        errors = gaussian.kriging_from_neighbors(columns)
-        if len(process.components) == 1 or is_small:
-            return errors
-    else:
+    plan, process = gaussian.plan, gaussian.parts[0].process
+    if gaussian.averages_widely():
+        cells = pooled(process, plan.points, plan.snap(plan.points), gaussian.noise)
         without_nugget = replace(process, values={**process.values, NUGGET.of(): 0.0}, free=())
         on_cells = plan.solver.plan(cells.averaging @ plan.points, plan.metric).at(without_nugget, cells.noise)
-        errors = on_cells.kriging_from_neighbors(cells.averaging @ columns)
+        errors = on_cells.kriging_from_neighbors(cells.averaging @ columns, _WIDENING)
+    elif len(process.components) > 1 and len(plan.points) > plan.count:  # the short ones act as noise on the long
+        errors = gaussian.kriging_from_neighbors(columns, _WIDENING)
+    else:
+        return gaussian.kriging_from_neighbors(columns)
     if for_draws:
         return errors
     prior = gaussian.prior_by_component

@@ -15,7 +15,7 @@ from kriglet.covariances.process import Process
 from kriglet.solvers.vecchia.tree import SiteTree
 
 # The field's semivariance from a cell's centre to its sites, over the variance of the noise in the cell's mean.
-_MOST_LOSS = 0.25
+_MOST_LOSS = 0.1
 
 
 class Cells(NamedTuple):

@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,7 +24,9 @@ from kriglet.solvers.vecchia.tree import QUERIES_AT_ONCE, SiteTree
 MOST_NEIGHBORS = 1000
 # A rough plan keeps the first sites in the order, which carry the long distances, and a sample of the rest.
 _QUICK_SITES, _ROUGH_FIRST_SITES, _ROUGH_SAMPLE, _ROUGH_LEAST_STRIDE = 4000, 1000, 12_000, 6
-_THINNING, _SHARE_OF_EACH_THINNING = 4, 0.3
+_THINNING, _SHARE_OF_EACH_THINNING = 4, 0.6
+# The distance to the nearest site over that to the last neighbour. Among random sites it is about 0.16.
+_NEAREST_IN_GAP = 0.4
 
 
 @dataclass(frozen=True)
@@ -98,16 +100,30 @@ class VecchiaPlan(SitePlan):
     def locate(self, targets: Floats) -> tuple[Floats, Integers]:
         return targets, self._tree.nearest(self.snap(targets), self.count)
 
-    def surround(self, targets: Floats) -> tuple[Floats, Integers]:
-        """In a gap, the nearest sites all lie on one edge. The nearest of each sparser subset surround the target."""
+    def surround(self, targets: Floats, count: int) -> Iterator[tuple[Integers, tuple[Floats, Integers]]]:
+        """The targets in two parts, each as their numbers and what `locate` gives: those among the sites, which get
+        the nearest `count`, and those in gaps.
+
+        In a gap the nearest sites all lie on one edge, about equally far away. The nearest of ever sparser subsets
+        surround the target.
+        """
         snapped = self.snap(targets)
-        parts = [self._tree.nearest(snapped, self.count)]
-        for rows, tree in self._thinned:
-            found = tree.nearest(snapped, math.ceil(_SHARE_OF_EACH_THINNING * self.count))
-            parts.append(np.where(found < 0, -1, rows.take(found)))
-        sets = np.sort(np.hstack(parts), axis=1)
-        sets[:, 1:][sets[:, 1:] == sets[:, :-1]] = -1
-        return targets, np.sort(sets, axis=1)[:, ::-1]
+        sets = self._tree.nearest(snapped, count := min(count, len(self.points)))
+        first, last = (
+            np.linalg.norm(self.snap(self.points[sets[:, k]]) - snapped, axis=1)
+            for k in (0, min(self.count, count) - 1)
+        )
+        is_in_gap = (first > _NEAREST_IN_GAP * last) & (count < len(self.points))
+        among, in_gap = np.flatnonzero(~is_in_gap), np.flatnonzero(is_in_gap)
+        yield among, (targets[among], sets[among])
+        if len(in_gap):
+            parts = [sets[in_gap, : self.count]]
+            for rows, tree in self._thinned:
+                found = tree.nearest(snapped[in_gap], math.ceil(_SHARE_OF_EACH_THINNING * self.count))
+                parts.append(np.where(found < 0, -1, rows.take(found)))
+            sets = np.sort(np.hstack(parts), axis=1)
+            sets[:, 1:][sets[:, 1:] == sets[:, :-1]] = -1
+            yield in_gap, (targets[in_gap], np.sort(sets, axis=1)[:, ::-1])
 
     @cached_property
     def _snapping(self) -> Snapping:
