@@ -20,7 +20,7 @@ from kriglet.formula.observations import read_observations
 from kriglet.inference.likelihood import Method
 from kriglet.inference.model import Model, Specification
 from kriglet.io.gridded import grid_crs
-from kriglet.io.inputs import inputs_of
+from kriglet.io.inputs import inputs_of, with_fingerprints
 from kriglet.io.sources import coordinate_names, open_source
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.io.vectors.geometry import GEOMETRY_Z, degrees_per_unit, reference_system, refuse_unused_heights
@@ -110,7 +110,7 @@ def fit(
     check_client(client)
     reading = Reading.of(missing, encoding)
 
-    inputs = inputs_of(data, None if isinstance(domain, str) else domain)
+    inputs = with_fingerprints(inputs_of(data, None if isinstance(domain, str) else domain))
     data = open_source(data, reading)
     if not lattice_of(domain):
         axes = coordinate_names(coords, data)
@@ -156,4 +156,5 @@ def load(path: str | os.PathLike[str], *, client: Any = None) -> Fit:
     With a Dask `client`, its workers make the model's predictions.
     """
     check_client(client)
-    return Fit(read_model(path), path, client)
+    analysis, inputs = read_model(path)
+    return Fit(analysis, path, client, inputs_of(path, *inputs))

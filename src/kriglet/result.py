@@ -21,7 +21,7 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.parameters import covariance_of
 from kriglet.formula.design_info import NewSites
 from kriglet.io.gridded import in_form_of
-from kriglet.io.inputs import Input, inputs_of, protecting
+from kriglet.io.inputs import Inputs, protecting
 from kriglet.io.naming import plain_index
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
@@ -66,10 +66,10 @@ class Fit:
         analysis: Analysis,
         file: str | os.PathLike[str] | None = None,
         client: Any = None,
-        inputs: tuple[Input, ...] = (),
+        inputs: Inputs = (),
     ) -> None:
         self._analysis, self._file, self._client = analysis, file, client
-        self._inputs = inputs or inputs_of(file)
+        self._inputs = inputs
         self._model, self._estimate = analysis.model, analysis.estimate
 
     @property
@@ -381,7 +381,7 @@ class Fit:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""
         with protecting(*self._inputs):
-            write_model(self._analysis, path)
+            write_model(self._analysis, path, self._inputs)
 
     def __repr__(self) -> str:
         return str(Summary.of(self._analysis))

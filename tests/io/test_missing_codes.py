@@ -202,6 +202,9 @@ def test_codes_for_a_misspelt_column_are_refused(sites, tmp_path):
         with pytest.raises(kg.InputError, match="Did you mean 'elev'"):
             fit(data, missing={"elv": [0]})
         assert fit(data, missing={"Elev": [0], "region": ["?"]}).n == len(sites) - 1
+    with pytest.raises(kg.InputError, match="Did you mean 'elev'"):
+        fit(sites).predict(sites, missing={"elv": [0]})
+    assert fit(sites).predict(sites.drop(columns="z"), missing={"elev": [0], "z": [0]})["mean"].isna().sum() == 1
 
 
 @pytest.mark.parametrize("name", [None, "well"])

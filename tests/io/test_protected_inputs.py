@@ -111,3 +111,18 @@ def test_columns_of_types_that_a_layer_lacks_are_kept():
         assert pd.to_timedelta(written["wait"]).tolist() == sites["wait"].tolist()
         assert written["half"].tolist() == [1.5, 1.5] and written["month"].tolist() == ["2024-01", "2024-02"]
         assert shapely.equals_exact(shapely.from_wkt(written["plot"]), sites["plot"], 1e-15).all()
+
+
+def test_a_saved_model_knows_its_data_without_its_path(tmp_path):
+    gpd.read_file("p.shp").to_file("p.gpkg", layer="wells")
+    for data, options in {"d.csv": XY, "p.shp": FIXED, "p.gpkg:wells": FIXED}.items():
+        kg.fit("z ~ 1", data, **options).save("first")
+        kg.load("first").save("second")
+        saved = Path("second").read_bytes()
+        assert not any(name.encode() in saved for name in (tmp_path.name, data, "wells"))
+        for command in (f"predict second new.csv -o {data}", f"validate second -o {data}"):
+            result = CliRunner().invoke(main, command.split())
+            assert result.exit_code == 2 and "input of the fit" in result.stderr
+    for output in ("p.gpkg:map", "map.shp", "map.shp"):
+        kg.load("second").predict("p.shp", output=output)
+    assert len(gpd.read_file("p.gpkg", layer="wells").columns) == len(TABLE.columns) + 1

@@ -128,7 +128,8 @@ class DesignInfo:
     def read(self, source: Any, columns: Sequence[str], labels: Collection[str] = (), **options: Any) -> pd.DataFrame:
         """Columns of new sites, with `labels` beside the fit's own. The options are those of `as_table`."""
         levels = chain(self.replicate_labels, *self.learned.levels.values())
-        reading = replace(self.reading, levels=MISSING_MARKS.intersection(levels))
+        known = (*self.parsed.columns, *self.new_columns, *self.optional_columns)
+        reading = replace(self.reading, levels=MISSING_MARKS.intersection(levels), model_columns=known)
         return as_table(source, columns, labels={*self.label_columns, *labels}, reading=reading, **options)
 
     def whole_table(self, source: Any, supplied: Collection[str] = (), labels: Collection[str] = ()) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from typing import Any
 from kriglet.errors import InputError
 from kriglet.io.containers import members
 from kriglet.io.file_names import split_member
+from kriglet.io.fingerprints import Fingerprint, fingerprints
 from kriglet.io.gridded import is_xarray
 
 
@@ -22,14 +23,16 @@ class Input:
     """The layers or sheets that may have been read. If there are none, the whole file was."""
 
 
-_protected: ContextVar[tuple[Input, ...]] = ContextVar("protected inputs", default=())
+Inputs = tuple[Input | Fingerprint, ...]
+
+_protected: ContextVar[Inputs] = ContextVar("protected inputs", default=())
 
 
-def inputs_of(*sources: object) -> tuple[Input, ...]:
+def inputs_of(*sources: object) -> Inputs:
     """The files behind paths, xarray objects and domains. Anything else, such as a frame, has none."""
-    found: list[Input] = []
+    found: list[Input | Fingerprint] = []
     for source in sources:
-        if isinstance(source, Input):
+        if isinstance(source, Input | Fingerprint):
             found.append(source)
         elif isinstance(source, str | os.PathLike):
             found.append(_input_at(source))
@@ -42,6 +45,12 @@ def inputs_of(*sources: object) -> tuple[Input, ...]:
     return tuple(found)
 
 
+def with_fingerprints(inputs: Inputs) -> Inputs:
+    """The inputs, and what a saved model may know of them."""
+    files = [each for each in inputs if isinstance(each, Input)]
+    return (*inputs, *(found for each in files for found in fingerprints(each.path, *each.members)))
+
+
 @contextmanager
 def protecting(*sources: object) -> Iterator[None]:
     """Within the block, no output may replace these."""
@@ -52,7 +61,7 @@ def protecting(*sources: object) -> Iterator[None]:
         _protected.reset(token)
 
 
-def protected_inputs(*sources: object) -> tuple[Input, ...]:
+def protected_inputs(*sources: object) -> Inputs:
     """Those of the sources, and those of the enclosing `protecting` blocks."""
     return _protected.get() + inputs_of(*sources)
 

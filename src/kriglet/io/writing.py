@@ -12,6 +12,7 @@ from typing import BinaryIO
 from kriglet.errors import InputError
 from kriglet.io.containers import MEMBER_NOUNS, default_member, members
 from kriglet.io.file_names import NETCDF, split_member
+from kriglet.io.fingerprints import Fingerprint
 from kriglet.io.inputs import Input, protected_inputs
 from kriglet.io.naming import folded, listing
 from kriglet.io.sidecars import JOURNAL_ENDINGS, sidecars
@@ -46,9 +47,12 @@ def check_writable(
             _check_variables_are_spared(target, variables)
 
 
-def _check_input_is_spared(path: str | os.PathLike[str], source: Input) -> None:
+def _check_input_is_spared(path: str | os.PathLike[str], source: Input | Fingerprint) -> None:
     target, member = split_member(path)
-    if source.path.is_dir():
+    if isinstance(source, Fingerprint):
+        if source.matches(target, member):
+            raise InputError(f"{path} is an input of the fit, or a copy of one. Choose another name for the output.")
+    elif source.path.is_dir():
         is_inside = any(_is_same(each, source.path) for each in (_real(target), *_real(target).parents))
         if is_inside or (target.exists() and any(_is_same(target, each) for each in source.path.rglob("*"))):
             raise InputError(f"{path} lies within the input folder {source.path}. Choose another place for the output.")

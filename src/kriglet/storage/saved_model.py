@@ -27,6 +27,8 @@ from kriglet.formula.design_info import DesignInfo
 from kriglet.formula.observations import Observations
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model, Specification
+from kriglet.io.fingerprints import Fingerprint
+from kriglet.io.inputs import Inputs
 from kriglet.io.naming import LINE, FilePlaces, file_index, plain_index
 from kriglet.io.tables.calendars import CALENDARS
 from kriglet.io.tables.missing_codes import usual_values
@@ -50,7 +52,7 @@ _CHOICES = {
 _ROW_ARRAYS = ("response", "design", "coordinates", "features", "replicate", "error_variance")
 
 
-def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
+def write_model(analysis: Analysis, path: str | os.PathLike[str], inputs: Inputs = ()) -> None:
     model, estimate, observations = analysis.model, analysis.estimate, analysis.model.observations
     specification, process = replace(model.specification, solver=model.system.solver), estimate.process
     info, arrays = design_state(observations.info)
@@ -65,6 +67,7 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
             "table": _frame(observations.table),
         },
         "reading": _reading_state(observations),
+        "fingerprints": sorted(each.digest for each in inputs if isinstance(each, Fingerprint)),
         "process": {"values": dict(process.values), "free": process.free, "jitter": process.jitter},
         "estimate": {name: value for name, value in vars(estimate).items() if name != "process"},
         "findings": {
@@ -77,7 +80,8 @@ def write_model(analysis: Analysis, path: str | os.PathLike[str]) -> None:
     write_archive(path, header | {"recipe": info, "content": pack(content, arrays)}, arrays)
 
 
-def read_model(path: str | os.PathLike[str]) -> Analysis:
+def read_model(path: str | os.PathLike[str]) -> tuple[Analysis, Inputs]:
+    """The model, and the fingerprints of the files that it was fitted to."""
     try:
         document = read_document(path)
         if document["format"] != FORMAT or not isinstance(document["version"], int) or document["version"] < 1:
@@ -87,7 +91,8 @@ def read_model(path: str | os.PathLike[str]) -> Analysis:
             functions = smoothers(None)  # Only their names are needed.
             document = with_formula_as_fitted(document, arrays, functions)
             info = design_from_state(document["recipe"], arrays, functions)
-            return _analysis(info, unpack(document["content"], arrays))
+            content = unpack(document["content"], arrays)
+            return _analysis(info, content), tuple(Fingerprint(str(each)) for each in content.get("fingerprints", ()))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:  # a damaged file can fail in any way, and each means the same to the user

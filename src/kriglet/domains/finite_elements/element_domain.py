@@ -18,7 +18,7 @@ from kriglet.domains.geometry.features import Features
 from kriglet.domains.geometry.space import Space, could_be_degrees
 from kriglet.errors import InputError, check_choice
 from kriglet.io.axes import names_degrees
-from kriglet.io.inputs import Input
+from kriglet.io.inputs import Inputs
 from kriglet.io.naming import listing
 
 Boundary = Literal["neumann", "dirichlet"]
@@ -66,7 +66,7 @@ class Options:
 
 
 class ElementDomain(ABC):
-    inputs: tuple[Input, ...] = ()
+    inputs: Inputs = ()
     """The files that it was read from."""
 
     def __init__(self, shape: Shape, options: Options, presumes_degrees: bool = False) -> None:

@@ -12,7 +12,7 @@ from kriglet.domains.finite_elements.element_domain import ElementDomain
 from kriglet.domains.finite_elements.elements import Elements
 from kriglet.domains.finite_elements.tabulated import Tabulated
 from kriglet.errors import InputError
-from kriglet.io.inputs import Input
+from kriglet.io.inputs import Inputs
 
 Coefficient = Callable[[Floats], ArrayLike] | ArrayLike | None
 _LARGEST = 1e50  # the operator multiplies several such numbers
@@ -42,7 +42,7 @@ class Medium:
             raise InputError("kappa and diffusion need projected coordinates, not longitude and latitude.")
 
     @property
-    def inputs(self) -> tuple[Input, ...]:
+    def inputs(self) -> Inputs:
         return self.domain.inputs
 
     @property

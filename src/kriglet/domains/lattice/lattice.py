@@ -18,7 +18,7 @@ from kriglet.domains.lattice.areas import Areas
 from kriglet.domains.lattice.contiguity import Rule, touching
 from kriglet.errors import InputError, check_choice
 from kriglet.io.axes import east_and_north, names_degrees
-from kriglet.io.inputs import Input, inputs_of
+from kriglet.io.inputs import Inputs, inputs_of
 from kriglet.io.naming import describe_rows, folded, listing
 from kriglet.io.sources import as_table
 from kriglet.io.tables.cells import is_number
@@ -40,7 +40,7 @@ class Lattice:
     polygons: Areas | None = None
     geographic = False
     """Whether the positions are longitude and latitude."""
-    inputs: tuple[Input, ...] = ()
+    inputs: Inputs = ()
     """The files that it was read from."""
 
     def __init__(self, pairs: Any, ids: Any = None, *, positions: Any = None) -> None:

@@ -25,6 +25,8 @@ class Reading:
     """For new sites, what was said of the fit's data. It holds where nothing is said of them."""
     levels: frozenset[str] = frozenset()
     """For new sites, the fit's labels. Even one that is spelt NA is then no missing value."""
+    model_columns: tuple[str, ...] = ()
+    """For new sites, the columns of the fit, which may have codes although this table lacks them."""
 
     @classmethod
     def of(cls, missing: Missing, encoding: str | None) -> "Reading":
@@ -43,8 +45,8 @@ class Reading:
 
     def check_columns(self, header: Iterable[object]) -> None:
         """Refuse codes for a column that the table does not have, since a misspelt name would leave them in place."""
-        if self.of_fit is None and (named := self.missing.keys() - {_EVERY_COLUMN}):
-            columns = list(map(str, header))
+        if named := self.missing.keys() - {_EVERY_COLUMN, *(self.of_fit.missing if self.of_fit else ())}:
+            columns = [*map(str, header), *self.model_columns]
             for name in sorted(named - set(map(folded, columns))):
                 raise InputError(f"missing names {name!r}, but there is no such column.{suggestion(name, columns)}")
 
