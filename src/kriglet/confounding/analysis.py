@@ -23,6 +23,7 @@ class Analysis:
     coefficients: pd.DataFrame
     parameters: pd.DataFrame
     tests: pd.DataFrame
+    notes: tuple[str, ...] = ()  # what a model from an earlier release must be read with
 
     @property
     def field(self) -> Process:

@@ -52,6 +52,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
                 f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the "
                 "variance, which the nugget partly takes up. A smaller resolution on the domain reduces that."
             )
+    yield from analysis.notes
     if analysis.ignores_persistence:
         yield (
             "Residuals at the same site are alike across replicates or times, which this model ignores, so intervals "
