@@ -1,8 +1,14 @@
-"""Write the small models that stand for the current file format in the tests, with what they predict.
+"""Write the small models that stand for a file format in the tests, with their summaries and what they predict.
 
-Run it when the format gets a new version. It never replaces a model: files from every release must keep opening.
+The models go to the folder of the version that the kriglet in use writes, so an earlier release can add to its own.
+Existing ones are kept, since files from every release must keep opening. Until a version is released, `--replace`
+writes its models again.
 """
 
+import json
+import sys
+import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +17,8 @@ import numpy as np
 import pandas as pd
 
 import kriglet as kg
-from kriglet.storage.saved_model import VERSION
 
-FOLDER = Path(__file__).parent.parent / "tests" / "storage" / "models" / f"version_{VERSION}"
+FOLDER = Path(__file__).parent.parent / "tests" / "storage" / "models"
 ROWS, NEW = 80, 6
 SQUARE = [[0, 0], [1, 0], [1, 1], [0, 1]]
 STAR = np.array([[[0, 0], end] for end in ([1, 0], [0, 1], [-0.6, -0.6])])
@@ -39,8 +44,21 @@ def models() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
     yield "smoothers", "growth ~ blur(rain, 0.1) + lowess(depth, 0.6)", plane, {"covariance": matern}
     replicated = {"replicate": "year", "persistent": matern, "covariance": matern, "error_variance": "known"}
     yield "persistent", "growth ~ rain", survey(sites[row // 2]), replicated
+    stations, given = survey(sites[row // 4]), {"persistent": matern, "covariance": matern}
+    yield "persistent_in_time", "growth ~ rain", stations, given | {"time": "day"}
+    yield "persistent_vecchia", "growth ~ rain", stations, given | {"replicate": "day", "solver": kg.Vecchia(8)}
+    lasting = stations.assign(growth=stations["growth"] + 2 * rng.normal(size=len(row))[row // 4])
+    yield "persistent_chosen", "growth ~ rain", lasting, {"replicate": "day"}
+    yield "persistence_ignored", "growth ~ rain", lasting, {"replicate": "day", "covariance": matern}
     in_time = kg.Matern(smoothness=1.5, anisotropic=True) + kg.Matern(0.1, 0.05, 0.5)
     yield "time", "growth ~ rain", plane, {"time": "day", "covariance": in_time, "solver": kg.Vecchia(10)}
+    mixed = kg.Matern(smoothness=2.5, anisotropic=kg.Anisotropy(2, 30)) + kg.Wendland(support=0.3, mu=5)
+    yield "sum", "growth ~ rain", plane, {"covariance": mixed, "nugget": 0.05}
+    stretched = {"coords": ("x", "y", "depth"), "covariance": kg.Matern(smoothness=1.5, anisotropic=True)}
+    yield "anisotropic", "growth ~ rain", plane, stretched
+    yield "vecchia", "growth ~ rain", plane, {"solver": kg.Vecchia(15), "check_scales": True, "effect": "broad"}
+    one_taper = kg.Tapered(kg.Wendland(support=0.6), "one-taper")
+    yield "one_taper", "growth ~ rain", plane, {"covariance": matern, "solver": one_taper}
     driven = kg.Matern(smoothness=1.5, variance_by="depth", range_by="rain")
     yield "driven", "growth ~ 1", plane, {"covariance": driven, "method": "ml"}
     yield "sphere", "growth ~ rain", globe, on_globe | {"solver": kg.Tapered(entries=20)}
@@ -50,6 +68,7 @@ def models() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
     yield "polygon", "growth ~ rain", plane, {"domain": lake, "covariance": matern, "solver": kg.Markov(2)}
     triangles = kg.Mesh(SQUARE, [[0, 1, 2], [0, 2, 3]], resolution=0.3)
     yield "triangles", "growth ~ rain", plane, {"domain": triangles, "covariance": matern}
+    yield "persistent_mesh", "growth ~ rain", stations, given | {"replicate": "day", "domain": triangles}
     line = {"coords": "x", "domain": kg.Mesh.interval(-1, 2, resolution=0.1, boundary="dirichlet")}
     yield "interval", "growth ~ rain", plane, line | {"covariance": matern}
     yield "globe", "growth ~ rain", globe, on_globe | {"domain": kg.Mesh.sphere(resolution=2500)}
@@ -60,15 +79,50 @@ def models() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
     areas = survey(cells / 9).assign(area=row)
     lattice = {"coords": "area", "domain": kg.Lattice(np.argwhere(np.abs(cells[:, None] - cells).sum(axis=2) == 1))}
     yield "car", "growth ~ rain", areas, lattice | {"covariance": kg.CAR()}
-    yield "intrinsic", "growth ~ rain", areas, lattice | {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate"}
+    yield "centred_car", "growth ~ rain", areas, lattice | {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate"}
     yield "sar", "growth ~ rain", areas, lattice | {"covariance": kg.SAR(), "solver": kg.Markov()}
 
 
+def models_of_version_1() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
+    """Release 0.1.0 widened the intervals where it could not model what persists."""
+    rng, station = np.random.default_rng(3), np.arange(ROWS + NEW) // 4
+    table = survey(rng.random((len(station), 2))[station])
+    table["growth"] += 2 * rng.normal(size=len(station))[station]
+    yield "widened", "growth ~ rain", table, {"replicate": "day", "solver": kg.Tapered(entries=10)}
+
+
+def models_of_version_2() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
+    rng, row = np.random.default_rng(2), np.arange(ROWS + NEW)
+    sites, matern = rng.random((len(row), 2)), kg.Matern(smoothness=1.5)
+    plane = survey(sites)
+    plots = plane.assign(plot=row % 12, growth=plane["growth"] + rng.normal(size=12)[row % 12])
+    grouped = "growth ~ rain + (1 | soil/plot) + (0 + depth | plot) + offset(depth)"
+    yield "groups", grouped, plots, {"covariance": matern}
+    curved = plane.assign(growth=plane["growth"] + 2 * plane["x"] * plane["rain"] + np.sin(8 * plane["depth"]))
+    yield "varying", "growth ~ varying(rain) + s(depth, k=6)", curved, {"covariance": matern}
+    read_anew = survey(sites[row // 2] + rng.normal(0, 1e-5, sites.shape))
+    yield "stations", "growth ~ rain", read_anew, {"replicate": "year", "persistent": matern, "covariance": matern}
+    yield "depths", "growth ~ rain", plane.assign(z=100 * plane["depth"]), {"coords": ("x", "y", "z")}
+
+
+def format_version() -> int:
+    fit = kg.fit("growth ~ 1", survey(np.random.default_rng(0).random((20, 2))), coords=("x", "y"))
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(path := Path(folder) / "model.kriglet")
+        with zipfile.ZipFile(path) as archive:
+            return json.loads(archive.read("model.json"))["version"]
+
+
 if __name__ == "__main__":
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for name, formula, table, options in models():
-        if not (path := FOLDER / f"{name}.kriglet").exists():
+    version = format_version()
+    (folder := FOLDER / f"version_{version}").mkdir(parents=True, exist_ok=True)
+    for name, formula, table, options in (
+        *models(),
+        *(models_of_version_2() if version >= 2 else models_of_version_1()),
+    ):
+        if not (path := folder / f"{name}.kriglet").exists() or "--replace" in sys.argv:
             fit = kg.fit(formula, table[:ROWS], **{"coords": ("x", "y"), "check_scales": False} | options)
             new = table[ROWS:].drop(columns="growth")
             new.join(fit.predict(new)).to_csv(path.with_suffix(".csv"), index=False)
+            path.with_suffix(".txt").write_text(f"{fit}\n", encoding="utf-8")
             fit.save(path)

@@ -10,7 +10,7 @@ import numpy as np
 def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """The value as JSON; its arrays are added to `arrays`. Every JSON object in the result is a one-key tag."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        name = f"recipe_{len(arrays)}"
+        name = f"array_{len(arrays)}"
         arrays[name] = value
         return {"array": name}
     if isinstance(value, np.generic):
@@ -23,7 +23,7 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"float": str(value)}
     if isinstance(value, int | float | str | None):
         return value
-    raise TypeError(f"A transform's state cannot hold a {type(value).__name__}.")
+    raise TypeError(f"A saved model cannot hold a {type(value).__name__}.")
 
 
 def unpack(packed: Any, arrays: Mapping[str, np.ndarray]) -> Any:

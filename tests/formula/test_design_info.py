@@ -1,12 +1,14 @@
 import json
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 from kriglet.errors import InputError, KrigletWarning
 from kriglet.formula.observations import read_observations
-from kriglet.storage.saved_design import design_from_state, design_state
+from kriglet.storage import schema
+from kriglet.storage.saved_design import loaded_design, saved_design
 
 
 def nearest(values, times=1, *, state, rows):
@@ -25,6 +27,10 @@ def read(formula, data, **options):
     return read_observations(formula, data, coords=("x", "y"), transforms=TRANSFORMS, **options)
 
 
+def design_from_state(state, arrays, transforms):
+    return loaded_design(schema.decode(state, arrays, schema.Design), transforms)
+
+
 @pytest.fixture
 def rich(sites):
     return read(RICH, sites.assign(wet=sites.index % 4 == 0), replicate="zone", error_variance="a")
@@ -39,7 +45,7 @@ def test_new_sites_use_the_fits_centring_knots_and_levels(rich):
 
 
 def test_the_state_survives_strict_json(rich):
-    state, arrays = design_state(rich.info)
+    state, arrays = schema.encode(saved_design(rich.info))
     loaded = design_from_state(json.loads(json.dumps(state, allow_nan=False)), arrays, TRANSFORMS)
     np.testing.assert_array_equal(loaded.new_sites(rich.table, TRANSFORMS).design, rich.design)
     for name in ("terms", "column_names", "response_name", "response_log", "replicate_labels", "new_columns"):
@@ -47,7 +53,7 @@ def test_the_state_survives_strict_json(rich):
 
 
 def test_a_damaged_state_is_refused(rich):
-    state, arrays = design_state(rich.info)
+    state, arrays = schema.encode(saved_design(rich.info))
     damaged = [None, [], *({key: value for key, value in state.items() if key != absent} for absent in state)]
     damaged += [{**state, key: junk} for key in state for junk in (7, [[]], {"a": 1})]
     damaged += [
@@ -59,9 +65,9 @@ def test_a_damaged_state_is_refused(rich):
     ]
     damaged += [{**state, "formula": formula} for formula in ("z ~ I(__import__('os'))", "z ~ I(a + 9**9**9)")]
     for attempt in damaged:
-        with pytest.raises(InputError):
+        with pytest.raises((InputError, msgspec.ValidationError)):
             design_from_state(attempt, arrays, TRANSFORMS)
-    with pytest.raises(InputError):
+    with pytest.raises(KeyError):
         design_from_state(state, {}, TRANSFORMS)
 
 

@@ -10,7 +10,8 @@ from kriglet.formula.evaluation import Evaluator, Learned
 from kriglet.formula.functions import Rows
 from kriglet.formula.observations import read_observations
 from kriglet.formula.parsing import parse_formula
-from kriglet.storage.saved_design import design_from_state, design_state
+from kriglet.storage import schema
+from kriglet.storage.saved_design import loaded_design, saved_design
 
 
 def built(terms, table, learned=None, fitting=True):
@@ -67,9 +68,10 @@ def test_values(sites):
 def test_new_sites_of_a_saved_model(sites):
     terms = "zone + (1 | soil/zone) + varying(scale(a)) + offset(b)"
     fitted = sites[(sites.soil != "sand") | (sites.zone != 10)]
-    state, arrays = design_state(read_observations(f"z ~ {terms}", fitted, coords=("x", "y")).info)
-    info = design_from_state(json.loads(json.dumps(state)), arrays, {})
-    assert set(info.new_columns) == {"x", "y", "zone", "soil", "a", "b"}
+    state, arrays = schema.encode(saved_design(read_observations(f"z ~ {terms}", fitted, coords=("x", "y")).info))
+    info = loaded_design(schema.decode(json.loads(json.dumps(state)), arrays, schema.Design), {})
+    assert set(info.new_columns) == {"x", "y", "zone", "a", "b"}
+    assert info.group_columns == ("soil",)
     assert {"soil", "zone"} & set(info.label_columns) == {"soil"}
 
     soils = ["Clay", "peat", "silt", "PEAT", "sand", "sand", "clay", "peat"]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
-from kriglet.storage.saved_model import VERSION
+from kriglet.storage.schema import VERSION
 
 FOLDER = Path(__file__).parent / "models"
 PREDICTED = ["mean", "se", "lower", "upper"]

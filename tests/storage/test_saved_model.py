@@ -60,7 +60,9 @@ def test_code_in_a_saved_formula_does_not_run(fit, tmp_path):
     marker = tmp_path / "ran"
     formula = f"z ~ I(__import__('pathlib').Path({str(marker)!r}).touch())"
     with pytest.raises(kg.InputError, match="formula"):
-        kg.load(altered(fit, tmp_path / "m", lambda document, _: document["recipe"].update(formula=formula)))
+        kg.load(
+            altered(fit, tmp_path / "m", lambda document, _: document["responses"][0]["design"].update(formula=formula))
+        )
     assert not marker.exists()
 
 
@@ -90,8 +92,8 @@ def test_damaged_and_missing_files(fit, tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda document, _: document["recipe"].update(coords=["y", "x"]),
-        lambda _, members: members.update({"recipe_0.npy": members["recipe_0.npy"][:-1] + b"?"}),
+        lambda document, _: document["responses"][0]["design"].update(coords=["y", "x"]),
+        lambda _, members: members.update({"array_0.npy": members["array_0.npy"][:-1] + b"?"}),
         lambda _, members: members.pop("SHA256SUMS"),
     ],
 )

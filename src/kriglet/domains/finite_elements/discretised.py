@@ -146,9 +146,7 @@ class Discretised(Nodal):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         kind: Any = {"Mesh": Mesh, "Network": Network}[state["kind"]]
-        return cls(
-            Medium.from_state(kind.from_state(state["geometry"]), state["asked"], state["medium"]), state["asked"]
-        )
+        return cls(Medium.from_state(kind.from_state(state["geometry"]), state["medium"]), state["asked"])
 
     def _refined(self, edge: float) -> Self:
         asked = max(edge / self._mean_stretch, _edge_for(self._medium, MOST_DEFAULT_NODES))

@@ -69,11 +69,10 @@ class Medium:
         return {"points": points[distinct], "kappa": kappa[distinct], "diffusion": diffusion[distinct]}
 
     @classmethod
-    def from_state(cls, domain: ElementDomain, edge: float | None, state: Mapping[str, Any]) -> Self:
-        """A state without points holds the values on the cells for `edge`."""
+    def from_state(cls, domain: ElementDomain, state: Mapping[str, Any]) -> Self:
         if not state:
             return cls(domain)
-        points = state["points"] if "points" in state else _centres(domain.elements(edge))
+        points = state["points"]
         medium = cls(domain, Tabulated(points, state["kappa"]), Tabulated(points, state["diffusion"]))
         medium._kept[None] = points, state["kappa"], state["diffusion"]
         return medium

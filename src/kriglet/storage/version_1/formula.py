@@ -17,6 +17,7 @@ import numpy as np
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Token
 
+from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.errors import InputError
 from kriglet.formula.expressions import BracketedLogic, Call, Column, columns_of, parse_expression, python_tree, text_of
 from kriglet.formula.parsing import expanded, parse_formula
@@ -26,11 +27,9 @@ from kriglet.state import unpack
 _SPACING = re.compile(r"(?<!\d) | (?!\d)|[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
 
 
-def with_formula_as_fitted(document: Any, arrays: Mapping[str, np.ndarray], functions: Collection[str]) -> Any:
+def with_formula_as_fitted(document: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The document of a version 1 file, changed so that today's reading of it gives the same model."""
-    design = document["recipe"]
-    if "spellings" in design:
-        return document
+    design, functions = document["recipe"], smoothers(None)  # Only their names are needed.
     content = unpack(document["content"], arrays)
     columns = content["observations"]["table"]["columns"]
     levels = _levels_by_column(design, content, functions)

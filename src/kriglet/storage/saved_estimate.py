@@ -1,0 +1,56 @@
+"""The effects' parameters and the estimate as parts of a saved model, and back."""
+
+from kriglet.covariances.parameters import KINDS, Parameter
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
+from kriglet.model.effects import FIELD, Setting
+from kriglet.storage import schema
+
+_FIELD = "field"
+
+
+def saved_effects(model: Model, estimate: Estimate) -> list[schema.Effect]:
+    effects = {effect.name: schema.Effect(effect.name or _FIELD, []) for effect in model.effects}
+    positions = {each: k for k, each in enumerate(estimate.setting.free)}
+    for each, value in estimate.setting.values.items():
+        bound = estimate.at_bounds.get(each)
+        saved = schema.Parameter(each.kind.key, value, each.component, each.column, positions.get(each), bound)  # type: ignore[arg-type]
+        effects[each.effect].parameters.append(saved)
+    return list(effects.values())
+
+
+def saved_estimate(model: Model, estimate: Estimate) -> schema.Estimate:
+    return schema.Estimate(
+        loglik=schema.number(estimate.loglik),
+        spatial_gain=schema.number(estimate.spatial_gain),
+        converged=estimate.converged,
+        jitter=estimate.setting.jitter,
+        metric=model.metric,
+        coefficients=estimate.coefficients,
+        covariance_root=estimate.covariance_root,
+        relative_derivatives=estimate.relative_derivatives,
+        information=estimate.information,
+    )
+
+
+def loaded_estimate(saved: schema.Estimate, effects: list[schema.Effect]) -> Estimate:
+    parameters = {_address(each, effect.name): each for effect in effects for each in effect.parameters}
+    free = {each.position: address for address, each in parameters.items() if each.position is not None}
+    values = {address: each.value for address, each in parameters.items()}
+    return Estimate(
+        setting=Setting(values, tuple(free[k] for k in range(len(free))), saved.jitter),
+        loglik=float(saved.loglik),
+        spatial_gain=float(saved.spatial_gain),
+        converged=saved.converged,
+        at_bounds={address: each.at_bound for address, each in parameters.items() if each.at_bound},
+        coefficients=saved.coefficients,
+        covariance_root=saved.covariance_root,
+        relative_derivatives=saved.relative_derivatives,
+        information=saved.information,
+    )
+
+
+def _address(saved: schema.Parameter, effect: str) -> Parameter:
+    if saved.kind not in KINDS:
+        raise schema.Unsupported(f"the parameter {saved.kind!r}")
+    return KINDS[saved.kind].of(saved.component, saved.column, FIELD if effect == _FIELD else effect)
