@@ -178,7 +178,7 @@ class Posterior:
         if search.run(is_close, _MOST_STEPS):
             return residuals @ (search.solution + search.correction), (prior - search.found - search.left).clip(0)
         message = f"Some standard errors of averages were still falling after {_MOST_STEPS} steps, and are too large."
-        warnings.warn(message, KrigletWarning, stacklevel=7)
+        warnings.warn(message, KrigletWarning, stacklevel=6)
         return residuals @ search.solution, (prior - search.found).clip(0)
 
 
