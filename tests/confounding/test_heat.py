@@ -11,6 +11,7 @@ from kriglet.confounding import smoothed_covariates as copies
 from kriglet.confounding.heat import heat_on
 from kriglet.confounding.scale_space import into_bands
 from kriglet.covariances.on_domain import process_on
+from kriglet.covariances.structure import parameters_of
 from kriglet.domains.continuous.spaces import EARTH_RADIUS
 from kriglet.domains.layout import spatial_order
 
@@ -35,7 +36,8 @@ def test_heat_on_nodes(domain):
     points = points[spatial_order(points)]
     heat, values = heat_on(nodes, points), rng.normal(size=(len(points), 1))
     shape, times = {"variance": 1.0, "range": nodes.extent / 8, "smoothness": 1.2}, heat.ladder(points).times
-    fast = heat.blurring(points, points, times)(process_on(nodes, shape | {"nugget": 0.01}, points.shape[1]), values)
+    process = process_on(nodes, parameters_of(kg.Matern(**shape), 0.01), points.shape[1])
+    fast = heat.blurring(points, points, times)(process, values)
 
     density = nodal.density(nodes.dimension, **shape)
     blurred = [
@@ -59,7 +61,7 @@ def test_heat_on_the_globe(monkeypatch, most_dense):
     weights = np.linalg.solve(np.linalg.cholesky(covariance(chords)).T, rng.normal(size=150))
 
     heat = heat_on(kg.Sphere(), points)
-    times, process = heat.ladder(points).times, process_on(None, covariance.parameters | {"nugget": 0}, 3, jitter=1e-10)
+    times, process = heat.ladder(points).times, process_on(None, parameters_of(covariance, 0), 3, jitter=1e-10)
     fast = heat.blurring(points, points, times)(process, (covariance(chords) @ weights)[:, None])
 
     heights, shares = legendre.leggauss(600)

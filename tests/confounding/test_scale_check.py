@@ -13,9 +13,10 @@ from kriglet.confounding.heat import Heat
 from kriglet.confounding.one_slope import OneSlopeTest
 from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.domains.layout import spatial_order
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
-from kriglet.solvers.system import System
+from kriglet.solvers.planning import plan_field
 
 XY = ("x", "y")
 ROUGH, SMOOTH, GAIN = kg.Matern(1.7, 2.5, 1), kg.Matern(1.7, 2.5, 2), kg.FractionalGain(2.5, 0.5)
@@ -48,7 +49,7 @@ def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, nugget, m
     points = rng.uniform(0, 18, (1300, dimension))
     points = points[spatial_order(points)]
     values = naive.draw(naive.matern(points, points, 1, 2.5, 1) + nugget * np.eye(1300), rng, 1)
-    process = Process({"variance": 1, "range": 2.5, "smoothness": 1, "nugget": nugget}, dimension, jitter=1e-10)
+    process = Process(parameters_of(kg.Matern(1, 2.5, 1), nugget), dimension, jitter=1e-10)
     times = Heat(kg.Plane()).ladder(points).times[:-6]
     fast = copies.Blurring(points, points, times)(process, values)[..., 0]
     monkeypatch.setattr(copies, "MOST_EXACT_SITES", 2000)
@@ -126,16 +127,16 @@ def test_what_cannot_be_checked_says_why(mismatch):
 def test_on_many_sites_noise_has_no_structure_and_a_faint_field_has():
     rng = np.random.default_rng(0)
     sites = rng.random((6000, 2))
-    system = System.set_up(None, sites, np.zeros(6000, int), np.zeros(6000), sites[:, 0])
-    assert system.rough  # which sees only a sample
+    plan = plan_field(None, sites)
+    assert plan.rough  # which sees only a sample
     for noise in rng.normal(size=(4, 6000)):
-        assert copies.CovariateField.fit(system, noise, 2).evidence < LEAST_SPATIAL_GAIN
-        assert copies.CovariateField.fit(system, noise + 0.3 * np.sin(9 * sites[:, 0]), 2).evidence > 20
+        assert copies.CovariateField.fit(plan, noise, 2).evidence < LEAST_SPATIAL_GAIN
+        assert copies.CovariateField.fit(plan, noise + 0.3 * np.sin(9 * sites[:, 0]), 2).evidence > 20
 
 
 def test_spikes_that_the_sample_misses_do_not_hide_a_field():
     sites = np.random.default_rng(0).random((6000, 2))
-    system = System.set_up(None, sites, np.zeros(6000, int), np.zeros(6000), sites[:, 0])
+    plan = plan_field(None, sites)
     values = np.sin(9 * sites[:, 0]) * np.cos(7 * sites[:, 1])
     values[2] = 30
-    assert copies.CovariateField.fit(system, values, 2).evidence > 2000
+    assert copies.CovariateField.fit(plan, values, 2).evidence > 2000

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy import integrate, special
 
 import kriglet as kg
-from kriglet.covariances.matern import practical_range
+from kriglet.covariances.matern import RANGE, SMOOTHNESS, practical_range
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 
 
 def exact(ratio, smoothness):
@@ -16,7 +17,7 @@ def exact(ratio, smoothness):
 
 
 def process(smoothness, dimension=1, free=()):
-    return Process({"variance": 1.0, "range": 1.0, "smoothness": smoothness, "nugget": 0.0}, dimension, free)
+    return Process(parameters_of(kg.Matern(1.0, 1.0, smoothness), 0.0), dimension, free)
 
 
 def looked_up(functions, distances, which=0, dimension=1):
@@ -36,7 +37,7 @@ def test_table_and_call_agree_with_mpmath(smoothness):
 
 @given(st.floats(0.1, 10), st.floats(1e-3, 20))
 def test_derivative_tables_agree_with_mpmath(smoothness, distance):
-    functions = process(smoothness, free=("range", "smoothness")).functions
+    functions = process(smoothness, free=(RANGE.of(0), SMOOTHNESS.of(0))).functions
     with mpmath.workdps(20):
         in_range = mpmath.diff(lambda log: exact(distance / mpmath.exp(log), smoothness), 0, h=1e-6)
         in_smoothness = mpmath.diff(lambda log: exact(distance, smoothness * mpmath.exp(log)), 0, h=1e-6)

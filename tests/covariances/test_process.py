@@ -6,6 +6,7 @@ import pytest
 
 import kriglet as kg
 from kriglet.covariances import anisotropy
+from kriglet.covariances.parameters import KINDS
 from kriglet.covariances.process import Process
 from kriglet.solvers.interface import Detail
 
@@ -28,10 +29,20 @@ CASES = {
 }
 
 
+def parameter(name, among):
+    """The typed parameter for a name in the cases above."""
+    name, _, column = name.partition(":")
+    key, suffix = (name[:-2], name[-2:]) if name[-1].isdigit() else (name, "")
+    if column or key == "nugget" or key.startswith("stretch"):
+        return KINDS[key].of(column=column)
+    family = kg.Wendland if f"support{suffix}" in among else kg.Matern
+    return family.KINDS.get(key, KINDS[key]).of(int(suffix == "_2"))
+
+
 def written_out(values, dimension, points):
     space = points[:, :dimension].copy()
     if "stretch_axes" in values:
-        ratio, angle = anisotropy.ratio_and_angle(values)
+        ratio, angle = anisotropy.ratio_and_angle({kind: values[kind.key] for kind in anisotropy.HORIZONTAL})
         along = np.array([np.sin(np.radians(angle)), np.cos(np.radians(angle))])
         space[:, :2] = np.c_[space[:, :2] @ along / ratio**0.5, space[:, :2] @ [along[1], -along[0]] * ratio**0.5]
         space[:, 2:] /= values.get("stretch_vertical", 1)
@@ -61,9 +72,15 @@ def test_likelihood_sums_and_derivatives(solver, values, dimension):
     values, rng = values | {"nugget": 0.1}, np.random.default_rng(0)
     width = dimension + any("time" in name for name in values) + sum(":" in name for name in values)
     points, column = rng.random((30, width)), rng.normal(size=30)
-    process = Process(values, dimension, tuple(name for name in values if name != "mu_1"))
-    ready = solver.set_up(points, np.zeros(30), process.metric)
-    sums = ready.sums(process, column[:, None, None], Detail.GRADIENT).along(process.chain)
+    free = [name for name in values if name != "mu_1"]
+    typed = {parameter(name, values): value for name, value in values.items()}
+    process = Process(typed, dimension, tuple(parameter(name, values) for name in free))
+    sums = (
+        solver.plan(points, process.metric)
+        .at(process)
+        .sums(column[:, None, None], Detail.GRADIENT)
+        .along(process.chain)
+    )
 
     def dense(values):
         covariance = written_out(values, dimension, points)
@@ -71,7 +88,7 @@ def test_likelihood_sums_and_derivatives(solver, values, dimension):
 
     np.testing.assert_allclose([sums.log_det, sums.gram[0, 0]], dense(values), rtol=1e-10)
     np.testing.assert_allclose(process.variance_at(points) + 0.1, written_out(values, dimension, points).diagonal())
-    for k, name in enumerate(process.free):
+    for k, name in enumerate(free):
         value = values[name]
         up, down = (dense(values | {name: value + h if name == "nugget" else value * np.exp(h)}) for h in (1e-5, -1e-5))
         np.testing.assert_allclose(

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.covariances.wendland import Wendland
 from kriglet.covariances.wendland_correlation import correlation
 from kriglet.errors import InputError
@@ -63,7 +64,7 @@ def test_reference_values(mu, kappa, expected):
 def test_the_table_matches_mpmath_up_to_the_end_of_the_support(kappa, mu):
     near = 10 ** np.random.default_rng(int(1e3 * mu)).uniform(-4, 0, 5)
     r = np.r_[near, 1 - near, near**4, 1 - near**3, np.nextafter(0.5**0.5, [0, 1]), 0.5**0.5]
-    values = {"variance": 1.0, "support": 1.0, "smoothness": kappa + 0.5, "mu": mu, "nugget": 0.0}
+    values = parameters_of(Wendland(1.0, 1.0, kappa + 0.5, mu), 0.0)
     tabulated = Process(values, 1).functions.matrix(np.zeros((1, 1)), np.r_[r, 0, 1, 1.5, 1e9][:, None])[0]
     with mpmath.workdps(50):
         expected = [float(exact(mpmath.mpf(each), mpmath.mpf(kappa), mpmath.mpf(mu))) for each in r]

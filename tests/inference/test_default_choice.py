@@ -92,7 +92,7 @@ def test_far_rows_are_missed_by_their_studentised_errors():
     table = naive.survey()
     table.loc[[7, 50], "z"] += [12, -8]
     fit = kg.fit("z ~ w", table, coords=XY, covariance=kg.Matern(1, 0.15, 1), nugget=0.1, check_scales=False)
-    rows, misses = far_rows(fit._model, fit._estimate.process)
+    rows, misses = far_rows(fit._model, fit._estimate.setting)
     assert list(rows) == [7, 50] and "Far out when held out: rows 7" in repr(fit.cross_validate())
 
     # The second miss is the t statistic of that row's own indicator, in a regression that has one for the first.

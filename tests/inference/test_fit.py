@@ -62,7 +62,7 @@ def test_replicates_with_gaps_and_known_variances(solver):
     coefficients, _, loglik = naive.gls(covariance, naive.design_of(table, "w"), table["z"].to_numpy())
     assert fit.loglik == pytest.approx(loglik, abs=1e-6)
     np.testing.assert_allclose(fit.coefficients["estimate"], coefficients, rtol=1e-7)
-    assert sorted(len(group.replicates) for group in fit._model.system.groups) == [1, 1, 2]
+    assert sorted(share.rows.shape[1] for share in fit._model.plan.shares(fit._model.noise)) == [1, 1, 2]
 
 
 @pytest.mark.parametrize("dimension", [1, 3])

@@ -122,7 +122,7 @@ def test_a_persistent_part_agrees_with_the_dense_model(solver, kept):
         covariance(), field(table, new), field(new, new), design, response, naive.design_of(new, "height")
     )
     np.testing.assert_allclose(fit.predict(new, "field")[["mean", "se"]].T, [mean, errors.diagonal() ** 0.5], atol=1e-5)
-    white = fit._model.system.whitening(fit._estimate.process)(design)
+    white = fit._model.gaussian(fit._estimate.setting).whiten(design)
     np.testing.assert_allclose(white.T @ white, design.T @ np.linalg.solve(covariance(), design), rtol=1e-5)
 
 
@@ -137,13 +137,14 @@ def test_intervals_for_a_persistent_covariate_cover_by_default():
     assert np.mean([covers(seed, covariance=kg.Matern()) for seed in range(60)]) < 0.7
 
 
-def test_with_too_many_stations_to_model_the_interval_is_still_about_right(monkeypatch):
+def test_with_too_many_stations_to_integrate_the_interval_is_still_about_right(monkeypatch):
     table, options = panel(0, stations=150), {"coords": XY, "replicate": "year", "check_scales": False}
-    modelled = kg.fit("z ~ height", table, **options)
-    monkeypatch.setattr("kriglet.solvers.persistent.MOST_STATIONS", 100)
-    widened = kg.fit("z ~ height", table, **options)
-    assert "persistent part" in str(modelled) and "widened" in str(widened)
-    assert widened.coefficients.loc["height", "se"] == pytest.approx(modelled.coefficients.loc["height", "se"], rel=0.2)
+    integrated = kg.fit("z ~ height", table, **options)
+    monkeypatch.setattr("kriglet.solvers.planning.MOST_INTEGRATED", 100)
+    summed = kg.fit("z ~ height", table, **options)
+    assert "persistent part" in str(integrated) and "persistent part" in str(summed) and "Vecchia" in str(summed)
+    expected = integrated.coefficients.loc["height", "se"]
+    assert summed.coefficients.loc["height", "se"] == pytest.approx(expected, rel=0.2)
 
 
 def test_kriging_in_a_large_gap_is_close_to_exact():

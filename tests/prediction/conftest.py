@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
-from kriglet.prediction import fields
+from kriglet.prediction import joint
 
 XY, ROWS, NEW = ["x", "y"], 90, 24
 
@@ -96,7 +96,7 @@ def either_root(request, monkeypatch):
     """Take small problems along the path of large ones too. Gives the relative error allowed in a deviation."""
     if request.param == "dense":
         return 1e-6
-    monkeypatch.setattr(fields, "LARGEST_EXACT", 0)
+    monkeypatch.setattr(joint, "LARGEST_EXACT", 0)
     return 0.01
 
 

@@ -82,7 +82,7 @@ def test_exceedance_on_either_scale(log_fit):
 
 def test_bad_requests(log_fit):
     fit, new = log_fit
-    for options in ({"n": 0}, {"n": 1.5}, {"seed": -1}, {"target": "mean"}, {"scale": "log"}):
+    for options in ({"n": 0}, {"n": 1.5}, {"seed": -1}, {"target": "median"}, {"scale": "log"}):
         with pytest.raises(kg.InputError, match=f"{next(iter(options))} must be"):
             fit.simulate(new, **options)
     with pytest.raises(kg.InputError, match=r"need 160,000\.0 GB"):

@@ -9,13 +9,14 @@ from scipy.spatial.distance import cdist
 
 import kriglet as kg
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.runtime.workers import HERE
 from kriglet.solvers.interface import Detail
 from kriglet.solvers.vecchia import shards
 from kriglet.solvers.vecchia.tree import SiteTree
 
 SITES, NEIGHBORS = 500, 4
-PROCESS = Process({"variance": 1, "range": 0.1, "smoothness": 0.8, "nugget": 0.3}, 2)
+PROCESS = Process(parameters_of(kg.Matern(1, 0.1, 0.8), 0.3), 2)
 
 
 def dense_whitening(points, covariance):
@@ -38,8 +39,8 @@ def test_the_sharded_factor_is_the_dense_one(monkeypatch, count, width):
     points, columns, errors = rng.random((SITES, 2)), rng.normal(size=(SITES, width)), rng.random(SITES) / 5
     field, noise = naive.matern(points, points, 1, 0.1, 0.8), np.diag(0.3 + errors)
     whitening, of_field = dense_whitening(points, field + noise), dense_whitening(points, field)
-    solver = kg.Vecchia(NEIGHBORS).set_up(points, errors)
-    factor, solved = solver.factor(PROCESS), whitening.T @ whitening @ columns
+    gaussian = kg.Vecchia(NEIGHBORS).plan(points).at(PROCESS, errors)
+    factor, solved = gaussian.factor, whitening.T @ whitening @ columns
 
     def assert_close(found, expected, tolerance=1e-10):
         np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max(), rtol=0)
@@ -49,11 +50,12 @@ def test_the_sharded_factor_is_the_dense_one(monkeypatch, count, width):
     assert_close(factor.colour(columns), np.linalg.solve(whitening, columns))
     assert_close(factor.colour(columns, transposed=True), np.linalg.solve(whitening.T, columns))
     assert_close(factor.inverse_diagonal(), np.square(whitening).sum(axis=0))
-    sums = solver.sums(PROCESS, columns[:, None], Detail.VALUE)
+    sums = gaussian.sums(columns[:, None], Detail.VALUE)
     assert_close(sums.log_det, -2 * np.log(whitening.diagonal()).sum())
     assert_close(sums.gram, columns.T @ solved)
     better = np.linalg.inv(of_field.T @ of_field) + noise
-    assert_close(solver.spread(PROCESS, columns[:, None]).gram, solved.T @ better @ solved, 1e-7)  # less its jitter
+    meat = gaussian.meat(columns[:, None], with_scores=False)
+    assert_close(meat.gram, solved.T @ better @ solved, 1e-7)  # less its jitter
 
 
 def test_shards_go_with_their_fit():

@@ -10,7 +10,11 @@ from numpy.testing import assert_allclose
 from scipy import linalg, optimize, spatial
 
 import kriglet as kg
+from kriglet.covariances.matern import RANGE
+from kriglet.covariances.parameters import VARIANCE
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
+from kriglet.covariances.wendland import SUPPORT
 from kriglet.solvers.interface import Detail
 from kriglet.solvers.tapered import pattern
 
@@ -27,6 +31,10 @@ def dense(sites, likelihood, nugget, known=0, **shape):
     return covariance, covariance * taper, np.linalg.inv(covariance * taper) * (taper if "two" in likelihood else 1)
 
 
+def matern_values(nugget, **shape):
+    return parameters_of(kg.Matern(**shape), nugget)
+
+
 def fit(table, solver, formula="z ~ w + x", **options):
     return kg.fit(formula, table, coords=XY, solver=solver, **{"check_scales": False} | options)
 
@@ -41,8 +49,8 @@ def test_sums_and_gradients(likelihood, uneven):
         _, tapered, weights = dense(sites, likelihood, known=known, **values)
         return np.r_[2 * np.linalg.slogdet(tapered)[1], sum(y.T @ weights @ y for y in columns.swapaxes(0, 1)).ravel()]
 
-    process = Process(values, 2, tuple(values))
-    sums = kg.Tapered(TAPER, likelihood).set_up(sites, known).sums(process, columns, Detail.GRADIENT)
+    process = Process(matern_values(**values), 2, tuple(matern_values(**values)))
+    sums = kg.Tapered(TAPER, likelihood).plan(sites).at(process, known).sums(columns, Detail.GRADIENT)
     sums = sums.along(process.chain)
     assert_allclose(np.r_[sums.log_det, sums.gram.ravel()], expected(values), rtol=1e-9)
     for k, (name, value) in enumerate(values.items()):
@@ -77,14 +85,14 @@ def test_a_fit_maximises_the_stated_reml_and_has_sandwich_errors(likelihood):
 
 def test_the_covariance_of_the_two_taper_scores():
     sites, values = np.random.default_rng(1).random((200, 2)), SHAPE | {"nugget": 0.1}
-    process, column = Process(values, 2, ("range",)), sites[:, :1]
-    spread = kg.Tapered(TAPER).set_up(sites, np.zeros(200)).spread(process, column[:, None]).along(process.chain)
+    process, column = Process(matern_values(**values), 2, (RANGE.of(0),)), sites[:, :1]
+    meat = kg.Tapered(TAPER).plan(sites).at(process).meat(column[:, None], with_scores=True).along(process.chain)
     covariance, _, weights = dense(sites, "two-taper", **values)
     up, down = (np.array(dense(sites, "two-taper", **values | {"range": 0.1 * np.exp(h)})) for h in (1e-5, -1e-5))
     slope, _, weights_slope = (up - down) / 2e-5
-    assert_allclose(spread.gram_derivatives[0], column.T @ weights @ slope @ weights @ column, rtol=1e-6)
+    assert_allclose(meat.gram_derivatives[0], column.T @ weights @ slope @ weights @ column, rtol=1e-6)
     product = weights_slope @ covariance
-    assert_allclose(spread.information, np.trace(product @ product) / 2, rtol=0.2)  # it is simulated
+    assert_allclose(meat.information, np.trace(product @ product) / 2, rtol=0.2)  # it is simulated
 
 
 @both_likelihoods
@@ -105,10 +113,10 @@ def test_replicates_with_gaps_can_each_have_a_mean(likelihood):
 
 def test_the_slopes_of_the_sandwich_for_dependent_columns():
     sites, values = np.random.default_rng(1).random((60, 2)), SHAPE | {"nugget": 0.1}
-    process, columns = Process(values, 2, ("variance",)), sites @ [[1, 2, 0, 0], [0, 0, 0, 1]]
-    spread = kg.Tapered(TAPER).set_up(sites, np.zeros(60)).spread(process, columns[:, None]).along(process.chain)
+    process, columns = Process(matern_values(**values), 2, (VARIANCE.of(0),)), sites @ [[1, 2, 0, 0], [0, 0, 0, 1]]
+    meat = kg.Tapered(TAPER).plan(sites).at(process).meat(columns[:, None], with_scores=True).along(process.chain)
     weighed = dense(sites, "two-taper", **values)[2] @ columns
-    assert_allclose(spread.gram_derivatives[0], weighed.T @ naive.matern(sites, sites, **SHAPE) @ weighed, rtol=1e-6)
+    assert_allclose(meat.gram_derivatives[0], weighed.T @ naive.matern(sites, sites, **SHAPE) @ weighed, rtol=1e-6)
 
 
 def test_the_value_from_spam(real_data):
@@ -178,16 +186,16 @@ def test_a_wendland_needs_no_taper_and_is_exact(covariance):
 
 def test_the_pattern_follows_a_moving_support():
     sites, column = np.random.default_rng(2).random((200, 2)), np.ones((200, 1, 1))
-    ready = kg.Tapered().set_up(sites, np.zeros(200))
+    plan = kg.Tapered().plan(sites)
     for support in 0.1, 0.105, 0.3, 0.28, 0.05:
-        process = Process({"variance": 1, "support": support, "smoothness": 1.5, "mu": 3, "nugget": 0}, 2, ("support",))
+        process = Process(parameters_of(kg.Wendland(1, support, 1.5, 3), 0), 2, (SUPPORT.of(0),))
         expected = np.linalg.slogdet(naive.wendland(sites, sites, support))[1]
-        assert ready.sums(process, column, Detail.VALUE).log_det == pytest.approx(expected)
+        assert plan.at(process).sums(column, Detail.VALUE).log_det == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("smoothness", "kappa"), [(0.5, 1), (1, 2), (1.5, 2), (2, 3), (2.5, 3)])
 def test_the_default_order(smoothness, kappa):
-    process = Process(SHAPE | {"smoothness": smoothness, "nugget": 0}, 2)
+    process = Process(matern_values(0, **SHAPE | {"smoothness": smoothness}), 2)
     assert kg.Tapered().settled(np.eye(2), process).taper.exponents == (kappa, kappa + 2)
 
 
@@ -198,7 +206,7 @@ def test_the_default_support_keeps_to_its_budget(layout):
         sites[:15_000] = sites[:3].repeat(5000, axis=0) + 1e-4 * sites[5000:]
     if layout == "repeated":
         sites, repeats = sites[:2000].repeat(10, axis=0), 9
-    support = kg.Tapered().settled(sites, Process(SHAPE | {"nugget": 0}, 2)).taper.support
+    support = kg.Tapered().settled(sites, Process(matern_values(0, **SHAPE), 2)).taper.support
     tree = spatial.KDTree(sites)
     assert tree.count_neighbors(tree, support) / len(sites) - repeats == pytest.approx(50, rel=0.1)
 
@@ -248,7 +256,7 @@ def test_the_choice_of_covariance_and_the_scale_check_need_no_taper():
         (lambda: {"solver": kg.Tapered(likelihood="both")}, "likelihood must be"),
         (lambda: {"solver": kg.Tapered(kg.Wendland(1, 1, 1.5, 2))}, "at least 2.5"),
         (lambda: {"solver": kg.Tapered(kg.Wendland(1, 1, time_range=1))}, "needs time="),
-        (lambda: {"solver": kg.Tapered(), "replicate": "year", "persistent": True}, "persistent part cannot"),
+        (lambda: {"solver": kg.Tapered(), "replicate": "year", "persistent": True}, "cannot take .*persistent"),
         (lambda: {"covariance": kg.Wendland(smoothness=1.5, mu=2.5), "time": "year"}, "at least 3"),
         (lambda: {"covariance": kg.Wendland(mu=1.5)}, "can only be 0.5"),
         (lambda: {"covariance": kg.Wendland() + kg.Matern(range_by="w")}, "range_by is valid only"),

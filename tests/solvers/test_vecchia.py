@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import kriglet as kg
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.solvers.interface import Detail
 from kriglet.solvers.vecchia.search import nearest
 from kriglet.solvers.vecchia.tree import SiteTree
@@ -58,8 +59,8 @@ def test_few_neighbours_give_the_product_of_conditional_densities():
         weights = np.linalg.solve(covariance[np.ix_(near, near)], covariance[near, site])
         variance = covariance[site, site] - weights @ covariance[near, site]
         log_det, squares = log_det + np.log(variance), squares + (values[site] - weights @ values[near]) ** 2 / variance
-    process = Process({"variance": 1, "range": 0.1, "smoothness": 0.8, "nugget": 0.05}, 2)
-    sums = kg.Vecchia(6).set_up(points, np.zeros(200)).sums(process, values[:, None, None], Detail.VALUE)
+    process = Process(parameters_of(kg.Matern(1, 0.1, 0.8), 0.05), 2)
+    sums = kg.Vecchia(6).plan(points).at(process).sums(values[:, None, None], Detail.VALUE)
     assert (sums.log_det, sums.gram[0, 0]) == pytest.approx((log_det, squares), rel=1e-10)
 
 
@@ -97,7 +98,7 @@ def test_errors_on_dense_noisy_sites_are_those_of_the_estimator_used():
     model = {"covariance": kg.Matern(1, 0.5, 2), "nugget": 0.05, "solver": kg.Vecchia(15), "check_scales": False}
     fit = kg.fit("z ~ w + wave", table, coords=("x", "y"), **model)
     design, sites = naive.design_of(table, "w", "wave"), table[["x", "y"]]
-    weights = fit._model.system.factor(fit._estimate.process).solve(design)
+    weights = fit._model.gaussian(fit._estimate.setting).solve(design)
     claimed = np.linalg.inv(design.T @ weights)
     truth = claimed @ weights.T @ (naive.matern(sites, sites, 1, 0.5, 2) + 0.05 * np.eye(1500)) @ weights @ claimed
     assert claimed[0, 0] < 0.7 * truth[0, 0]
