@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -155,7 +156,9 @@ class _Search:
         self, plan: Plan, regression: Regression, space: SearchSpace, method: Method, advance: Callable
     ) -> None:
         self._plan, self._regression, self._space, self._method = plan, regression, space, method
-        self._advance, self._columns = advance, plan.arrange(regression.columns)
+        self._advance = advance
+        # A rough plan may arrange the columns in another way. Only the latest arrangement is kept.
+        self._columns_for = lru_cache(1)(lambda each: each.arrange(regression.columns))
         self._rescale = space.is_linear if space.has_free_scale and regression.noise is None else None
         self.jitter, self.met_singularity = 0.0, False
 
@@ -217,7 +220,7 @@ class _Search:
     def _evaluate(self, plan: Plan, position: Floats, detail: Detail) -> Point | None:
         self._advance(1)
         try:
-            sums = plan.at(self.setting(position), self._regression.noise).sums(self._columns, detail)
+            sums = plan.at(self.setting(position), self._regression.noise).sums(self._columns_for(plan), detail)
             found = likelihood(sums, self._regression, self._method, self._rescale)
         except np.linalg.LinAlgError:
             self.met_singularity = True

@@ -5,10 +5,10 @@ covariance K, and Z takes them to the rows. With G = Z' D^-1 Z, write K = M M' s
 of M are the *modes*, and that diagonal holds their *gains*: the data shrink a mode's variance by 1 / (1 + gain).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -18,7 +18,7 @@ from kriglet.linalg import dense
 from kriglet.model.effects import Effect, EffectProcess, Setting
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import HERE, using
-from kriglet.solvers.interface import Detail, Kriged, Kriging, Sums
+from kriglet.solvers.interface import Detail, Kriged, Kriging, Plan, Sums
 from kriglet.solvers.replicates import ReplicatePlan
 
 FEW_VALUES = 64
@@ -38,7 +38,11 @@ class Integrated(NamedTuple):
 
 
 class IntegratedPlan:
-    def __init__(self, inner: ReplicatePlan, integrated: Sequence[Integrated]) -> None:
+    def __init__(
+        self, inner: ReplicatePlan, integrated: Sequence[Integrated], cheaper: Callable[[], Plan] | None = None
+    ) -> None:
+        """`cheaper` makes a plan that integrates less, on which a search can start."""
+        self._cheaper = cheaper
         self.inner, self.integrated = inner, sorted(integrated, key=lambda each: each.is_few)
         self.solver, self.sampling = inner.solver, inner.sampling
         self.effects: Sequence[Effect] = (*inner.effects, *(each.effect for each in self.integrated))
@@ -48,8 +52,10 @@ class IntegratedPlan:
         self.sparse_part = sparse.hstack(many, format="csr") if many else self.projector[:, :0]
 
     @cached_property
-    def rough(self) -> Self | None:
-        return None if self.inner.rough is None else type(self)(self.inner.rough, self.integrated)
+    def rough(self) -> Plan | None:
+        if self._cheaper:
+            return (plan := self._cheaper()).rough or plan
+        return None if self.inner.rough is None else IntegratedPlan(self.inner.rough, self.integrated)
 
     def arrange(self, columns: Floats) -> list[Floats]:
         return self.inner.arrange(np.hstack([self.projector[:, self.sparse_part.shape[1] :].toarray(), columns]))

@@ -20,6 +20,8 @@ from kriglet.solvers.vecchia.solver import Vecchia
 LARGEST_EXACT_DEFAULT = 1000
 # Integrating costs the cube of the number of values in time, and that number for each row of a replicate in memory.
 MOST_INTEGRATED, _MOST_ENTRIES, _FEWEST_ROWS_EACH = 1200, 2e7, 3
+_MOST_BESIDE_VECCHIA = 500  # the likelihood is approximate anyway, and beyond this far quicker as a sum of effects
+_QUICK_VALUES = 200  # beyond these, the first steps of a search leave the effects to Vecchia's approximation
 
 
 def default_solver(site_counts: Iterable[int], largest: int = LARGEST_EXACT_DEFAULT, neighbors: int = 30) -> Solver:
@@ -57,19 +59,28 @@ def plan_effects(
 ) -> Plan:
     """`sampling` is that of the field, which comes first. `noise` only tells the default what replicates can share."""
     further = [Integrated(effect, *effect.project(points)) for effect in effects[1:]]
-    integrated = _to_integrate(further, sampling, solver)
-    names = {each.effect.name for each in integrated}
-    kept = [effect for effect in effects if effect.name not in names]
-    blocks = Blocks(kept).sampling(points, response, sampling) if len(kept) > 1 else sampling
-    plan = ReplicatePlan.of(solver or _solver_for(blocks, noise), kept, sampling, blocks, metric)
-    return IntegratedPlan(plan, integrated) if integrated else plan
+
+    def planned(solver: Solver | None, integrated: list[Integrated]) -> Plan:
+        names = {each.effect.name for each in integrated}
+        kept = [effect for effect in effects if effect.name not in names]
+        blocks = Blocks(kept).sampling(points, response, sampling) if len(kept) > 1 else sampling
+        plan = ReplicatePlan.of(solver or _solver_for(blocks, noise), kept, sampling, blocks, metric)
+        many = sum(len(each.keys) for each in integrated if not each.is_few)
+        if many > _QUICK_VALUES and not sampling.nodes:
+            return IntegratedPlan(
+                plan, integrated, lambda: planned(Vecchia(), [each for each in integrated if each.is_few])
+            )
+        return IntegratedPlan(plan, integrated) if integrated else plan
+
+    return planned(solver, _to_integrate(further, sampling, solver or _solver_for(sampling, noise)) if further else [])
 
 
-def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver | None) -> list[Integrated]:
+def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver) -> list[Integrated]:
     """All effects if that is affordable and spares work. Else those with very few values, which cost next to nothing."""
     values, rows = sum(len(each.keys) for each in further), len(sampling.order)
-    is_affordable = values <= MOST_INTEGRATED and values * len(sampling.densest.rows) <= _MOST_ENTRIES
-    if solver and not solver.sums_effects:
+    most = _MOST_BESIDE_VECCHIA if solver.neighbors_kept(rows) else MOST_INTEGRATED
+    is_affordable = values <= most and values * len(sampling.densest.rows) <= _MOST_ENTRIES
+    if not solver.sums_effects:
         if further and not (is_affordable and solver.weighs_by_factor):
             raise InputError(
                 f"The solver ({solver}) cannot take {further[0].effect.name or 'a persistent part'}. A two-taper fit has "

@@ -17,7 +17,6 @@ from scipy import sparse
 
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.covariances.process import Process
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.model.effect_sum import Covariance, parts_of
 from kriglet.runtime.workers import HERE, using
