@@ -3,6 +3,8 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
+from functools import partial
 
 import naive
 import numpy as np
@@ -10,6 +12,9 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
+from kriglet.covariances.covariance import Family
+from kriglet.solvers.interface import Solver
+from kriglet.storage.saved_choices import COVARIANCES, SOLVERS
 
 TABLE = naive.survey(160).assign(
     soil=np.array(["clay", "sand", "peat"])[np.arange(160) % 3],
@@ -50,6 +55,20 @@ def test_a_loaded_model_is_whole_and_predicts_exactly_as_before(fit, tmp_path):
         pd.testing.assert_frame_equal(getattr(loaded, name), getattr(fit, name), check_exact=True)
     new = TABLE.assign(y=TABLE["y"] + 0.01)
     pd.testing.assert_frame_equal(loaded.predict(new), fit.predict(new), check_exact=True)
+
+
+def test_a_model_keeps_what_it_learned_from_other_rows(tmp_path):
+    whole = kg.fit("z ~ s(w, k=5)", TABLE, coords=("x", "y"), covariance=kg.Matern(1, 0.3, 1.5), check_scales=False)
+    model = whole._model.on_rows(whole._model.observations.take((TABLE["w"] > 0).to_numpy()))
+    fit = kg.Fit(replace(whole._analysis, model=model))
+    fit.save(tmp_path / "m")
+    pd.testing.assert_frame_equal(kg.load(tmp_path / "m").predict(TABLE), fit.predict(TABLE), check_exact=True)
+
+
+def test_every_public_covariance_and_solver_can_be_saved():
+    public = [each for each in map(partial(getattr, kg), kg.__all__) if isinstance(each, type)]
+    assert {each for each in public if issubclass(each, Family)} == set(COVARIANCES)
+    assert {each for each in public if issubclass(each, Solver)} == set(SOLVERS)
 
 
 def test_a_fit_can_be_sent_to_another_process(fit):

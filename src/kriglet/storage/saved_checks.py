@@ -21,6 +21,7 @@ from kriglet.formula.observations import Observations
 from kriglet.solvers.tapered.taper import Tapered
 
 _LARGEST = 1e150  # its square is still finite
+_LARGEST_FACTOR = 1e3  # of non-stationarity, which is raised to the power of a standardised covariate
 _BY_SCALE = ["slope", "lower", "upper", "fitted", "fitted_lower", "fitted_upper"]
 
 
@@ -62,6 +63,8 @@ def _check_parameters(analysis: Analysis) -> None:
     for each, value in setting.values.items():
         if each.component is None:
             check_parameter(str(each.kind), value, zero_allowed=each.kind is NUGGET)
+        if each.column and not 1 / _LARGEST_FACTOR < value < _LARGEST_FACTOR:
+            raise ValueError(f"its factor for {each.column} is out of range")
     for effect in model.effects:
         if effect.dimension:
             covariance_of(setting.values, effect.name)  # Each family checks the parameters of its own components.
@@ -70,6 +73,8 @@ def _check_parameters(analysis: Analysis) -> None:
 
 def _sound_solver(analysis: Analysis) -> bool:
     solver, metric, field = analysis.model.specification.solver, analysis.model.metric, analysis.field
+    if (scales := analysis.model.specification.axis_scales) and len(scales) != field.dimension:
+        return False
     if metric is not None and not (_are_floats(metric) and metric.shape == field.metric.shape):
         return False
     if not isinstance(solver, Tapered):

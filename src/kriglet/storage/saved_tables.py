@@ -41,4 +41,4 @@ def _loaded(saved: schema.Column) -> Any:
         return saved.values
     if saved.categorical:
         return pd.Categorical.from_codes(saved.values, saved.labels)
-    return [saved.labels[code] for code in saved.values.tolist()]
+    return [saved.labels[code] for code in saved.values.tolist()] or np.empty(0, dtype=object)
