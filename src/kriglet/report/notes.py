@@ -70,7 +70,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
 
 def _at_bounds(analysis: Analysis) -> Iterator[str]:
     at_bounds, values, field = analysis.estimate.at_bounds, analysis.estimate.setting.values, analysis.field
-    for each, side in at_bounds.items():
+    for each, side in ((each, at_bounds[each]) for each in values if each in at_bounds):
         variance = VARIANCE.of(each.component or 0, effect=each.effect)
         if each != variance and at_bounds.get(variance) == "lower" and (each.component is not None or not each.effect):
             continue  # the rest of a field that is not there means nothing
