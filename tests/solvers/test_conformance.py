@@ -10,7 +10,7 @@ import pytest
 
 import kriglet as kg
 from kriglet.covariances.matern import SMOOTHNESS
-from kriglet.covariances.parameters import NUGGET, in_effect, of_effect
+from kriglet.covariances.parameters import NUGGET, TIME_RANGE, in_effect, of_effect
 from kriglet.covariances.structure import parameters_of
 from kriglet.model.effects import Effect, Setting
 from kriglet.model.sampling import Sampling
@@ -28,7 +28,10 @@ SOLVERS = {
     "one-taper": kg.Tapered(FLAT_TAPER, "one-taper"),
     "exact on a mesh": kg.Exact(),
     "markov": kg.Markov(),
+    "exact on a lattice": kg.Exact(),
+    "markov on a lattice": kg.Markov(),
 }
+ON_NODES = list(SOLVERS)[4:]
 REPLICATE, GROUP, OTHER_GROUP, COVARIATE = range(-4, 0)
 FURTHER = {
     "lasting": (kg.Matern(0.7, 0.3, 1.0), 0.2),
@@ -44,10 +47,13 @@ class Case:
     solver: str
     further: tuple = ()
     dimension: int = 2
+    has_time: bool = False
 
     @cached_property
     def nodes(self):
-        if self.solver in ("markov", "exact on a mesh"):
+        if "lattice" in self.solver:
+            return nodal.discretised(nodal.grid_lattice(7, islands=1))
+        if self.solver in ON_NODES:
             return nodal.discretised(kg.Mesh.polygon(3 * nodal.SQUARE - 1, resolution=0.4))
         return None
 
@@ -55,7 +61,10 @@ class Case:
         """The replicates share their sites, one of which is there twice."""
         rng = np.random.default_rng(seed)
         sites = rng.random((SITES, self.dimension))
+        sites = np.floor(self.nodes.size * sites) if "lattice" in self.solver else sites
         sites[7] = sites[3]
+        if self.has_time:  # the data's times are uneven, and new sites also have times between and beyond them
+            sites = np.column_stack([sites, rng.choice([-1, 0, 0.3, 1, 2, 5] if seed else [0, 1, 3], SITES)])
         others = np.arange(ROWS) // SITES, rng.integers(9, size=ROWS), rng.integers(5, size=ROWS), rng.normal(size=ROWS)
         return np.column_stack([np.tile(sites, (REPLICATES, 1)), *others])
 
@@ -74,9 +83,10 @@ class Case:
 
     @cached_property
     def effects(self):
-        space, (replicate, group, other, covariate) = tuple(range(self.dimension)), self.dimension + np.arange(4)
+        space, axes = tuple(range(self.dimension)), self.dimension + self.has_time
+        replicate, group, other, covariate = axes + np.arange(4)
         known = [
-            Effect("", space, self.dimension, across=int(replicate)),
+            Effect("", tuple(range(axes)), self.dimension, across=int(replicate)),
             Effect("lasting", space, self.dimension),
             Effect("group", (int(group),)),
             Effect("slope", (int(other),), multiplier=int(covariate)),
@@ -87,7 +97,8 @@ class Case:
 
     @cached_property
     def setting(self):
-        values = parameters_of(kg.Matern(2.0, 0.2, 1.0 if self.nodes else 1.3), 0.1)
+        field = kg.Matern(2.0, 0.2, 1.0 if self.nodes else 1.3, time_range=1.5 if self.has_time else None)
+        values = parameters_of(field, 0.1, has_time=self.has_time)
         for name in self.further:
             covariance, nugget = FURTHER[name]
             values |= in_effect(parameters_of(covariance, nugget) if covariance else {NUGGET.of(): nugget}, name)
@@ -98,7 +109,8 @@ class Case:
 
     @cached_property
     def plan(self):
-        sampling = Sampling.of(self.data[:, : self.dimension], self.data[:, REPLICATE].astype(int), nodes=self.nodes)
+        places, replicate = self.effects[0].places(self.data), self.data[:, REPLICATE].astype(int)
+        sampling = Sampling.of(places, replicate, dimension=self.dimension, nodes=self.nodes)
         return planning.plan_effects(SOLVERS[self.solver], self.effects, self.data, sampling)
 
     @cached_property
@@ -123,8 +135,10 @@ class Case:
             return values[NUGGET.of(effect=name)]
 
         products = np.outer(a[:, COVARIATE], b[:, COVARIATE])
+        lags = np.abs(a[:, [self.dimension]] - b[:, self.dimension])
+        in_time = np.exp(-lags / values[TIME_RANGE.of(0)]) if self.has_time else 1
         terms = {
-            "": lambda: field("") * same([REPLICATE]),
+            "": lambda: field("") * in_time * same([REPLICATE]),
             "lasting": lambda: field("lasting") + nugget("lasting") * same(list(range(self.dimension))),
             "group": lambda: nugget("group") * same([GROUP]),
             "slope": lambda: nugget("slope") * same([OTHER_GROUP]) * products,
@@ -142,22 +156,32 @@ class Case:
 
     @property
     def tolerance(self):
-        """The Markov solver adds a millionth of the variance to the noise, and fields on nodes are sums of resolvents."""
+        """Markov adds a millionth of the variance to the noise, and fields on nodes are sums of resolvents."""
         return 2e-4 if self.nodes else 1e-7
 
 
-ALONE = [(solver, (), 2, "alone") for solver in SOLVERS]
+ALONE = [(solver, (), 2, "alone") for solver in list(SOLVERS)[:6]]
 ALONE += [(solver, (), dimension, "alone") for solver in list(SOLVERS)[:4] for dimension in (1, 3)]
 INTEGRATED = [
-    (solver, tuple(FURTHER), 2, way) for solver in SOLVERS if solver != "two-taper" for way in ("few", "many")
+    (solver, tuple(FURTHER), 2, way) for solver in list(SOLVERS)[:6] if solver != "two-taper" for way in ("few", "many")
 ]
-SUMMED = [(solver, tuple(FURTHER), 2, "summed") for solver in ("exact", "vecchia", "exact on a mesh")]
+SUMMED = [(solver, tuple(FURTHER), 2, "summed") for solver in ("exact", "vecchia", "exact on a mesh", "markov")]
 SUMMED += [("vecchia", ("group", "varying"), 3, "summed"), ("exact", ("lasting",), 2, "many")]
+ON_A_LATTICE = [("markov on a lattice", ("lasting",), 1, "many"), ("markov on a lattice", tuple(FURTHER), 1, "summed")]
+IN_TIME = [
+    (solver, further, 1 if "lattice" in solver else 2, True, way)
+    for solver, further, way in [
+        *((solver, (), "alone") for solver in ON_NODES),
+        ("exact on a lattice", tuple(FURTHER), "summed"),
+        ("markov on a lattice", tuple(FURTHER), "summed"),
+        ("markov", ("lasting", "group"), "summed"),
+    ]
+]
 
 
 @pytest.fixture(
-    params=ALONE + INTEGRATED + SUMMED,
-    ids=lambda each: f"{each[0]}-{each[2]}d-{len(each[1])}-{each[3]}",
+    params=ALONE + INTEGRATED + SUMMED + ON_A_LATTICE + IN_TIME,
+    ids=lambda each: f"{each[0]}-{each[2]}d-{len(each[1])}-{each[-1]}" + "-in time" * (len(each) > 4),
     scope="module",
 )
 def case(request):
@@ -166,6 +190,7 @@ def case(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(integrated, "FEW_VALUES", 1000 if way == "few" else 0)
         patch.setattr(planning, "_FEWEST_ROWS_EACH", 1000 if way == "summed" else 0)
+        patch.setattr(planning, "MOST_INTEGRATED", 0 if way == "summed" else planning.MOST_INTEGRATED)
         found = Case(*arguments)
         _ = found.plan
     return found

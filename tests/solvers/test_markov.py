@@ -8,30 +8,43 @@ import numpy as np
 import pytest
 
 import kriglet as kg
-from kriglet.covariances.on_domain import dependence_intervals, process_on
+from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE, dependence_interval
+from kriglet.covariances.matern import SMOOTHNESS
+from kriglet.covariances.parameters import NUGGET, TIME_RANGE, VARIANCE, split_components
+from kriglet.covariances.structure import parameters_of
 from kriglet.linalg import rational, spectrum
+from kriglet.model.effects import Effect, Setting
+from kriglet.model.sampling import Sampling
 from kriglet.solvers.interface import Detail
 from kriglet.solvers.markov.solver import LEAST_NOISE
-from kriglet.solvers.on_nodes import solver_on
+from kriglet.solvers.prior import Prior
 
-MATERN = {"variance": 2.0, "range": 0.3}
+TIMES, NEW_TIMES = np.array([0, 1, 3.5]), np.array([-1, 0, 0.4, 1, 3, 3.5, 6])
+FIRST_SMOOTHNESS = [SMOOTHNESS.of(0)]
+# Where, the covariance, the nugget, and what is fixed beside a nugget of zero.
 CASES = {
-    "whole": ("square", MATERN | {"smoothness": 2.0, "nugget": 0.1}, ["smoothness"]),
-    "fractional": ("square", MATERN | {"smoothness": 1.3, "nugget": 0.1}, []),
-    "rough network": ("star", MATERN | {"smoothness": 0.3, "nugget": 0.1}, []),
-    "sum": (
+    "whole": ("square", kg.Matern(2.0, 0.3, 2.0), 0.1, FIRST_SMOOTHNESS),
+    "fractional": ("square", kg.Matern(2.0, 0.3, 1.3), 0.1, []),
+    "rough network": ("star", kg.Matern(2.0, 0.3, 0.3), 0.1, []),
+    "sum": ("star", kg.Matern(1.0, 0.1, 0.5) + kg.Matern(2.0, 0.5, 1.2), 0.1, FIRST_SMOOTHNESS),
+    "noisy CAR": ("lattice", kg.CAR(2.0, 0.2), 0.1, []),
+    "CAR with gaps": ("lattice", kg.CAR(2.0, -0.2), 0.0, []),
+    "SAR with gaps": ("lattice", kg.SAR(2.0, 0.7), 0.0, []),
+    "complete SAR": ("complete", kg.SAR(2.0, 0.7), 0.0, []),
+    "noisy intrinsic": ("archipelago", kg.CAR(2.0, intrinsic=True), 0.1, []),
+    "intrinsic with gaps": ("archipelago", kg.CAR(2.0, intrinsic=True), 0.0, []),
+    "complete intrinsic": ("complete archipelago", kg.CAR(2.0, intrinsic=True), 0.0, []),
+    "sum in time": (
         "star",
-        {"variance_1": 1.0, "range_1": 0.1, "smoothness_1": 0.5, "variance_2": 2.0, "range_2": 0.5}
-        | {"smoothness_2": 1.2, "nugget": 0.1},
-        ["smoothness_1"],
+        kg.Matern(1.0, 0.1, 0.5, time_range=0.7) + kg.Matern(2.0, 0.5, 1.2, time_range=5),
+        0.1,
+        FIRST_SMOOTHNESS,
     ),
-    "noisy CAR": ("lattice", {"variance": 2.0, "car_dependence": 0.2, "nugget": 0.1}, []),
-    "CAR with gaps": ("lattice", {"variance": 2.0, "car_dependence": -0.2, "nugget": 0.0}, ["nugget"]),
-    "SAR with gaps": ("lattice", {"variance": 2.0, "sar_dependence": 0.7, "nugget": 0.0}, ["nugget"]),
-    "complete SAR": ("complete", {"variance": 2.0, "sar_dependence": 0.7, "nugget": 0.0}, ["nugget"]),
-    "noisy intrinsic": ("archipelago", {"variance": 2.0, "nugget": 0.1}, []),
-    "intrinsic with gaps": ("archipelago", {"variance": 2.0, "nugget": 0.0}, ["nugget"]),
-    "complete intrinsic": ("complete archipelago", {"variance": 2.0, "nugget": 0.0}, ["nugget"]),
+    "SAR with gaps in time": ("lattice", kg.SAR(2.0, 0.7, time_range=2), 0.0, []),
+    "complete CAR in time": ("complete", kg.CAR(2.0, 0.2, time_range=2), 0.0, []),
+    "noisy intrinsic in time": ("archipelago", kg.CAR(2.0, intrinsic=True, time_range=2), 0.1, []),
+    "intrinsic with gaps in time": ("archipelago", kg.CAR(2.0, intrinsic=True, time_range=2), 0.0, []),
+    "all but a random walk": ("lattice", kg.CAR(2.0, 0.2, time_range=1e6), 0.1, []),
 }
 
 
@@ -51,47 +64,68 @@ def layout(name):
     return nodes, points[: None if "complete" in name else 60], points[55:]
 
 
+def site_plan(solver, nodes, points, dimension):
+    return solver.on_nodes(Sampling.of(points, dimension=dimension, nodes=nodes)).plan(points)
+
+
 @dataclass
 class Case:
     name: str
     solver: object
 
     def __post_init__(self):
-        where, self.values, fixed = CASES[self.name]
+        where, covariance, nugget, fixed = CASES[self.name]
         self.nodes, self.points, self.targets = layout(where)
-        self.free = tuple(name for name in self.values if name not in fixed)
-        self.process = process_on(self.nodes, self.values, self.points.shape[1], self.free)
-        self.known = np.linspace(0, self.values["nugget"], len(self.points))
-        self.ready = solver_on(self.nodes, self.solver, self.points)[1].set_up(self.points, self.known)
+        self.dimension, has_time = self.points.shape[1], bool(covariance.components[0].time_range)
+        if has_time:
+            times = TIMES[:2] if "complete" in where else TIMES
+            every = np.column_stack([np.repeat(self.points, len(times), axis=0), np.tile(times, len(self.points))])
+            self.points = every if "complete" in where else every[np.arange(len(every)) % 4 > 0]
+            self.targets = np.column_stack([self.targets, np.resize(NEW_TIMES, len(self.targets))])
+        self.values = parameters_of(covariance, nugget, has_time=has_time)
+        self.free = tuple(each for each, value in self.values.items() if value and each not in fixed)
+        self.part = Effect.field_on(self.points.shape[1], self.dimension).at(
+            Setting(self.values, self.free), self.nodes
+        )
+        self.process, self.known = self.part.process, np.linspace(0, nugget, len(self.points))
+        plan = site_plan(self.solver, self.nodes, self.points, self.dimension)
+        self.gaussian = plan.at(self.process, self.known if nugget else None)
         self.columns = np.random.default_rng(2).normal(size=(len(self.points), 2, 3))
         self.is_markov = isinstance(self.solver, kg.Markov)
-        is_rational = self.is_markov and any(name.startswith("smoothness") for name in self.free)
+        is_rational = self.is_markov and any(each.kind is SMOOTHNESS for each in self.free)
         self.tolerance = 1e-3 if is_rational else 2e-6
 
-    def field(self, left, right, **changes):
-        values = self.values | changes
-        del values["nugget"]
-        if not self.process.matern_shapes:
-            areas = (points[:, 0].astype(int) for points in (left, right))
-            whole = nodal.autoregression(self.nodes.lattice, **values)
-            if "intrinsic" in self.name and not self.values["nugget"]:
-                whole += values["variance"] * nodal.piece_means(self.nodes.lattice)
-            return whole[np.ix_(*areas)]
-        parts = [nodal.density(self.nodes.dimension, *each) for each in np.reshape(list(values.values()), (-1, 3))]
-        return nodal.spectral(self.nodes, left, right, lambda eigenvalues: sum(part(eigenvalues) for part in parts))
+    def field(self, left, right, values=None):
+        total = 0
+        for part in split_components(values or self.values)[0]:
+            time_range = part.pop(TIME_RANGE, None)
+            in_time = np.exp(-np.abs(left[:, -1:] - right[:, -1]) / time_range) if time_range else 1
+            total += in_time * self.in_space(left[:, : self.dimension], right[:, : self.dimension], part)
+        return total
 
-    def covariance(self, **changes):
-        values = self.values | changes
-        least = self.is_markov * (values["nugget"] > 0) * LEAST_NOISE * self.process.with_values(values).variance
-        return self.field(self.points, self.points, **changes) + np.diag(values["nugget"] + least + self.known)
+    def in_space(self, left, right, part):
+        if SMOOTHNESS in part:
+            return nodal.spectral(self.nodes, left, right, nodal.density(self.nodes.dimension, *part.values()))
+        whole = nodal.autoregression(self.nodes.lattice, **{kind.key: value for kind, value in part.items()})
+        if "intrinsic" in self.name and not self.values[NUGGET.of()]:
+            whole += part[VARIANCE] * nodal.piece_means(self.nodes.lattice)
+        return whole[np.ix_(left[:, 0].astype(int), right[:, 0].astype(int))]
 
-    def slope(self, name, step=1e-5):
-        value, interval = self.values[name], dependence_intervals(self.nodes, self.values).get(name)
-        if interval:
-            up, down = (interval.value(interval.position(value) + h) for h in (step, -step))
+    def covariance(self, values=None):
+        values = values or self.values
+        nugget, variance = values[NUGGET.of()], sum(values[each] for each in values if each.kind is VARIANCE)
+        least = self.is_markov * (nugget > 0) * LEAST_NOISE * variance
+        return self.field(self.points, self.points, values) + np.diag(nugget + least + self.known)
+
+    def slope(self, parameter, step=1e-5):
+        value = self.values[parameter]
+        if parameter.kind in (CAR_DEPENDENCE, SAR_DEPENDENCE):
+            interval = dependence_interval(parameter.kind, self.nodes)
+            moved = (interval.value(interval.position(value) + h) for h in (step, -step))
         else:
-            up, down = (value + h if name == "nugget" else value * np.exp(h) for h in (step, -step))
-        return (self.covariance(**{name: up}) - self.covariance(**{name: down})) / (2 * step)
+            moved = (value + h if parameter.kind is NUGGET else value * np.exp(h) for h in (step, -step))
+        up, down = (self.covariance(self.values | {parameter: each}) for each in moved)
+        return (up - down) / (2 * step)
 
     def assert_close(self, found, expected):
         np.testing.assert_allclose(found, expected, atol=self.tolerance * np.abs(expected).max(), rtol=0)
@@ -115,7 +149,7 @@ def test_sums_and_their_derivatives(case):
         return sum(each.T @ matrix @ each for each in case.columns.transpose(1, 0, 2))
 
     for detail in Detail:
-        sums = case.ready.sums(case.process, case.columns, detail).along(case.process.chain)
+        sums = case.gaussian.sums(case.columns, detail).along(case.process.chain)
         case.assert_close(sums.log_det, -2 * np.linalg.slogdet(inverse)[1])
         case.assert_close(sums.gram, gram(inverse))
     case.assert_close(sums.log_det_derivatives, 2 * np.trace(relative, axis1=1, axis2=2))
@@ -124,7 +158,7 @@ def test_sums_and_their_derivatives(case):
 
 
 def test_factor(case):
-    inverse, columns, factor = np.linalg.inv(case.covariance()), case.columns[:, 0], case.ready.factor(case.process)
+    inverse, columns, factor = np.linalg.inv(case.covariance()), case.columns[:, 0], case.gaussian.factor
     case.assert_close(factor.solve(columns), inverse @ columns)
     case.assert_close(factor.inverse_diagonal(), inverse.diagonal())
     case.tolerance += 2e-4 * case.is_markov  # twice the root's own tolerance
@@ -136,19 +170,27 @@ def test_kriging(case):
     process, targets, columns = case.process, case.targets, case.columns[:, 0]
     cross, prior = case.field(targets, case.points), case.field(targets, targets).diagonal()
     weights = np.linalg.solve(case.covariance(), cross.T).T
-    means, explained = case.ready.kriging(process, columns, process.functions.first)(case.ready.locate(targets))
+    means, variances = case.gaussian.kriging(columns)(targets)
     case.assert_close(process.variance_at(targets), prior)
-    case.assert_close(means[:, 0], weights @ columns)
-    case.assert_close(prior - case.ready.remaining(process, targets, explained), (weights * cross).sum(axis=1))
+    case.assert_close(means, weights @ columns)
+    case.assert_close(prior - variances, (weights * cross).sum(axis=1))
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_draws_have_the_covariance(name):
     case, count = Case(name, kg.Markov()), 4000
-    drawn = case.process.operator.basis(case.targets) @ case.process.precision().draw(count, np.random.default_rng(3))
+    prior = Prior.of([case.part], case.targets, None)
+    drawn = prior.draw(count, np.random.default_rng(3))
     expected = case.field(case.targets, case.targets)
     errors = np.sqrt((np.outer(expected.diagonal(), expected.diagonal()) + expected**2) / count)
     assert (np.abs(drawn @ drawn.T / count - expected) < 4.5 * errors).all()
+    case.assert_close(prior.times(np.eye(len(expected))), expected)
+
+
+def test_products_among_scattered_times():
+    case, rng = Case("noisy intrinsic in time", kg.Markov()), np.random.default_rng(5)
+    points = np.column_stack([rng.integers(83, size=150), 10 * rng.random(150)])
+    case.assert_close(Prior.of([case.part], points, None).times(np.eye(150)), case.field(points, points))
 
 
 def test_information_from_simulated_data_is_close():
@@ -156,12 +198,10 @@ def test_information_from_simulated_data_is_close():
         nodal.discretised(kg.Mesh.polygon(nodal.SQUARE, resolution=0.05)),
         np.random.default_rng(4).random((300, 2)),
     )
-    values = {"variance": 1.0, "range": 0.1, "smoothness": 1.4, "nugget": 0.05}
-    process = process_on(nodes, values, 2, tuple(values))
+    values = parameters_of(kg.Matern(1.0, 0.1, 1.4), 0.05)
+    process = Effect.field_on(2).at(Setting(values, tuple(values)), nodes).process
     exact, simulated = (
-        solver_on(nodes, solver, points)[1]
-        .set_up(points, np.zeros(300))
-        .sums(process, np.ones((300, 1, 1)), Detail.INFORMATION)
+        site_plan(solver, nodes, points, 2).at(process).sums(np.ones((300, 1, 1)), Detail.INFORMATION)
         for solver in (kg.Exact(), kg.Markov())
     )
     errors = [np.linalg.inv(each.information).diagonal() ** 0.5 for each in (simulated, exact)]

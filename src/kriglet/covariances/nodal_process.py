@@ -4,11 +4,12 @@ import math
 import threading
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.parameters import Parameter, Values
+from kriglet.covariances.parameters import NUGGET, Parameter, Values
 from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
 from kriglet.domains.nodal import Nodal
@@ -16,6 +17,14 @@ from kriglet.domains.operator import Operator
 
 FINE_ORDER = 6  # of the rational approximation, where each factor is used on its own and so a high order is cheap
 _STEP = 1e-5
+
+
+class SpatialFactor(NamedTuple):
+    """A process in space whose covariance is multiplied by exp(-|lag| / time_range). A field is a sum of these."""
+
+    process: "NodalProcess"
+    time_range: float
+    free: dict[Parameter, Parameter]  # its free parameters but the nugget, each with its name in the whole field
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,11 @@ class NodalProcess(Process):
     @property
     def operator(self) -> Operator:
         raise NotImplementedError
+
+    @property
+    def spatial_factors(self) -> list[SpatialFactor]:
+        """Without time there are no lags, so any time range will do."""
+        return [SpatialFactor(self, 1.0, {each: each for each in self.free if each.kind is not NUGGET})]
 
     def covariance_times(self, columns: Floats, which: int = 0) -> Floats:
         """Function `which` of `functions`, between all nodes, times the columns."""

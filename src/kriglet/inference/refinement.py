@@ -23,7 +23,8 @@ _MOST_ROUNDS = 3
 def fit_model(model: Model, start: Values | None = None, tolerance: float | None = None) -> tuple[Model, Estimate]:
     """The model may come back with a new metric, or with the components of its sum in another order."""
     model = with_axis_scales(model)
-    if model.observations.info.time or kinds_among(model.parameters) & set(STRETCHES):
+    needs_metric = model.observations.info.time or kinds_among(model.parameters) & set(STRETCHES)
+    if needs_metric and not model.nodes:  # no solver on nodes looks for neighbours
         for _ in range(_MOST_ROUNDS):
             setting = estimate_roughly(model.plan, model.regression, model.parameters, start).setting
             start, process = setting.values, model.field(setting)

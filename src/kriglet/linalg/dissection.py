@@ -18,11 +18,23 @@ _LANDMARKS = 3
 
 
 def dissect(size: int, rows: Integers, columns: Integers, points: Floats | None) -> Sequence[Integers]:
-    """Groups of vertices in their order of elimination. `points` only guide the cuts: any give a valid order."""
+    """Groups of vertices in their order of elimination. `points` only guide the cuts: any give a valid order.
+
+    A vertex whose point is NaN has no place of its own. It stands just before its first neighbour in every direction,
+    so that a cut through its neighbours takes this one vertex into the separator, and not all of them.
+    """
     graph = sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(size, size))
     graph = graph + graph.T
-    heights = _along_axes_and_diagonals(_landmark_distances(graph) if points is None else points)
+    heights = _along_axes_and_diagonals(landmark_distances(graph) if points is None else points)
     heights = np.argsort(heights, kind="stable").argsort().astype(np.int32)  # without ties, any quick sort will do
+    if points is not None and (has_no_place := np.isnan(points[:, 0])).any():
+        around = graph[has_no_place].tocoo()
+        for own in heights:
+            first = np.full(around.shape[0], size, dtype=np.int32)
+            np.minimum.at(first, around.row, own[around.col])
+            own *= 2
+            own[has_no_place] = 2 * first - 1
+        heights = np.argsort(heights, kind="stable").argsort().astype(np.int32)
     starts, neighbours = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)
     ranks = np.full((size, len(heights)), -1, dtype=np.int32)
 
@@ -44,7 +56,7 @@ def _along_axes_and_diagonals(points: Floats) -> Floats:
     return np.array([*points.T, *diagonals])
 
 
-def _landmark_distances(graph: sparse.csr_array) -> Floats:
+def landmark_distances(graph: sparse.csr_array) -> Floats:
     """Stand-ins for coordinates: the steps from a few vertices that lie far apart in each connected component."""
     from scipy.sparse import csgraph
 

@@ -26,7 +26,7 @@ class SparsePattern:
 
     Entry k lies at `(rows[k], columns[k])` and at its mirror image, so list each pair in one triangle only, either
     one. Entries at the same place add up. `points`, with a row of coordinates for each row of the matrix, help
-    to find a good order of elimination.
+    to find a good order of elimination; NaN marks a row that has no place.
     """
 
     def __init__(self, size: int, rows: Integers, columns: Integers, points: Floats | None = None) -> None:

@@ -1,6 +1,7 @@
 """From effects and rows to a plan: which effects are integrated out, and which solver takes the others."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kriglet.model.sampling import Sampling
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.integrated import Integrated, IntegratedPlan
 from kriglet.solvers.interface import Plan, SitePlan, Solver
+from kriglet.solvers.markov.occasions import Occasions
 from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.on_nodes import is_cheap_when_exact
 from kriglet.solvers.replicates import Blocks, ReplicatePlan
@@ -64,7 +66,7 @@ def plan_effects(
         names = {each.effect.name for each in integrated}
         kept = [effect for effect in effects if effect.name not in names]
         blocks = Blocks(kept).sampling(points, response, sampling) if len(kept) > 1 else sampling
-        plan = ReplicatePlan.of(solver or _solver_for(blocks, noise), kept, sampling, blocks, metric)
+        plan = ReplicatePlan.of(solver or _solver_for(blocks, noise, kept), kept, sampling, blocks, metric)
         many = sum(len(each.keys) for each in integrated if not each.is_few)
         if many > _QUICK_VALUES and not sampling.nodes:
             return IntegratedPlan(
@@ -72,31 +74,41 @@ def plan_effects(
             )
         return IntegratedPlan(plan, integrated) if integrated else plan
 
-    return planned(solver, _to_integrate(further, sampling, solver or _solver_for(sampling, noise)) if further else [])
+    if not further:
+        return planned(solver, [])
+    return planned(solver, _to_integrate(further, sampling, solver or _solver_for(sampling, noise, effects[:1])))
 
 
 def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver) -> list[Integrated]:
-    """All effects if that is affordable and spares work. Else those with very few values, which cost next to nothing."""
+    """All effects if that is affordable and spares work, and else those with so few values that they cost nothing."""
     values, rows = sum(len(each.keys) for each in further), len(sampling.order)
     most = _MOST_BESIDE_VECCHIA if solver.neighbors_kept(rows) else MOST_INTEGRATED
     is_affordable = values <= most and values * len(sampling.densest.rows) <= _MOST_ENTRIES
     if not solver.sums_effects:
         if further and not (is_affordable and solver.weighs_by_factor):
             raise InputError(
-                f"The solver ({solver}) cannot take {further[0].effect.name or 'a persistent part'}. A two-taper fit has "
-                f"only the field, and another sparse one at most {MOST_INTEGRATED:,} further values. Leave the solver out."
+                f"The solver ({solver}) cannot take {further[0].effect.name or 'a persistent part'}. A two-taper fit "
+                f"has only the field, and a one-taper fit at most {MOST_INTEGRATED:,} further values. Leave the "
+                "solver out."
             )
         return further
-    if is_affordable and (rows >= _FEWEST_ROWS_EACH * values or rows > LARGEST_EXACT_DEFAULT * 2):
-        return further
-    return [each for each in further if each.is_few]
+    if isinstance(solver, Markov):
+        # A sparse precision takes further values cheaply. What costs is to tie replicates into one factorisation.
+        spares_work = rows > len(sampling.densest.rows)
+    else:
+        spares_work = rows >= _FEWEST_ROWS_EACH * values or rows > LARGEST_EXACT_DEFAULT * 2
+    return further if is_affordable and spares_work else [each for each in further if each.is_few]
 
 
-def _solver_for(blocks: Sampling, noise: Floats | None) -> Solver:
+def _solver_for(blocks: Sampling, noise: Floats | None, effects: Sequence[Effect] = ()) -> Solver:
     sizes = []
     for layout in blocks.layouts:
         sizes += [len(layout.rows)] * (1 if noise is None else len({noise[rows].tobytes() for rows in layout.rows.T}))
     if blocks.nodes is None:
         return default_solver(sizes)
     points = np.concatenate([layout.points for layout in blocks.layouts])
-    return Exact() if is_cheap_when_exact(blocks.nodes, points[:, : blocks.dimension], max(sizes)) else Markov()
+    # The maps of node values that one sparse factorisation would hold. Alone, the field's replicates are kept apart.
+    fields = [replace(effects[0], across=None)] if len(effects) == 1 else [each for each in effects if each.dimension]
+    maps = sum(len(Occasions.among(each, blocks.densest.points)) for each in fields)
+    is_cheap = is_cheap_when_exact(blocks.nodes, points[:, : blocks.dimension], max(sizes), maps)
+    return Exact() if is_cheap else Markov()

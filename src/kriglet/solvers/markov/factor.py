@@ -8,7 +8,6 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.linalg.rational import inverse_root
 from kriglet.solvers.interface import Factor
-from kriglet.solvers.markov.layout import Layout
 from kriglet.solvers.markov.nodes import NodesGivenData
 
 _ROOT_TOLERANCE = 1e-4
@@ -18,14 +17,14 @@ _KEPT_BYTES = 1.5e9
 
 class MarkovFactor(Factor):
     """V has no sparse triangular root. Its symmetric inverse root is a sum of inverses of V plus a little more
-    noise, each of which is one more sparse factorisation."""
+    noise, V^-1/2 = sum of weight * (V + shift I)^-1, each of which is one more sparse factorisation."""
 
     def __init__(self, posterior: NodesGivenData) -> None:
         self._posterior, self._kept = posterior, dict[float, NodesGivenData]()
 
     def times(self, columns: Floats) -> Floats:
-        posterior, basis = self._posterior, self._posterior.projector.basis
-        return basis @ posterior.precision.covariance_times(basis.T @ columns) + posterior.noise[:, None] * columns
+        posterior, basis = self._posterior, self._posterior.basis
+        return basis @ posterior.latent.covariance_times(basis.T @ columns) + posterior.noise[:, None] * columns
 
     def solve(self, columns: Floats) -> Floats:
         return self._posterior.solve(columns)
@@ -51,9 +50,9 @@ class MarkovFactor(Factor):
 
     def _noisier(self) -> Iterator[tuple[float, float, NodesGivenData]]:
         posterior, (weights, shifts) = self._posterior, self._root
-        keep = len(shifts) * Layout.of(posterior.precision).pattern.factor_bytes <= _KEPT_BYTES
+        keep = len(shifts) * posterior.layout.pattern.factor_bytes <= _KEPT_BYTES
         for weight, shift in zip(weights, shifts, strict=True):
-            noisier = NodesGivenData(posterior.precision, posterior.projector, posterior.noise + shift)
+            noisier = NodesGivenData(posterior.latent, posterior.observed, posterior.noise + shift)
             yield weight, shift, self._kept.setdefault(shift, noisier) if keep else noisier
 
     @cached_property

@@ -1,7 +1,8 @@
-"""The values at the nodes, given observations of them.
+"""The latent values, given observations of them.
 
-With a prior precision Q, a basis A and noise of variance D, their precision is P = Q + A' D^-1 A. Observations of
-single nodes without any noise pin those nodes instead, and P is what Q has on the others.
+The data are y = A x + noise, with A = Z E. With the prior precision Q and the noise's variances D, their covariance is
+V = A Q^-1 A' + D, and x has the precision P = Q + A' D^-1 A given them. Observations of single nodes without any noise
+pin those nodes instead, and P is what Q has on the others.
 """
 
 from collections.abc import Sequence
@@ -12,169 +13,190 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.precision import Block, Precision
-from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparseFactor
 from kriglet.linalg.updated import UpdatedFactor
 from kriglet.solvers.interface import SingularCovariance
-from kriglet.solvers.markov.layout import Layout
+from kriglet.solvers.markov.latent import Direction, Latent
+from kriglet.solvers.markov.layout import Layout, check_size
+from kriglet.solvers.markov.links import Links, Projector
+from kriglet.solvers.markov.terms import FieldTerm, Index
 
-# A precision of high degree on a fine mesh loses digits. Beyond this condition number, see how many are left.
+# A precision of high degree on a fine mesh loses digits. Beyond this condition number, a test solve checks the factor.
 SAFE_CONDITION = 1e11
 
 
 @dataclass(frozen=True, eq=False)
-class Projector:
-    """How some sites see the nodes."""
+class Observed:
+    """How the data read the values, whatever the parameters."""
 
-    operator: Operator
-    basis: sparse.csr_array
+    indices: Sequence[Index]
+    projector: Projector
+
+    @cached_property
+    def links(self) -> Links:
+        return Links.of(self.indices, self.projector)
 
     @cached_property
     def products(self) -> sparse.csr_array:
-        return self.operator.matrix.products(self.basis)
-
-    @cached_property
-    def are_single(self) -> bool:
-        """Whether each site sees one node, and has it to itself."""
-        return bool((np.diff(self.basis.indptr) == 1).all() and np.bincount(self.basis.indices).max() == 1)
+        """Of shape (rows, links). Its transpose takes the diagonal of D^-1 to the entries of Z' D^-1 Z."""
+        return self.links.products(self.projector)[0]
 
 
 class NodesGivenData:
-    """`noise` is positive at every site. Columns of data have the shape (sites, count)."""
+    """`noise` is positive at every row. Columns of data have the shape (rows, count)."""
 
-    def __init__(self, precision: Precision, projector: Projector, noise: Floats, largest_error: float = 0.01) -> None:
-        self.precision, self.projector, self.noise, self._largest_error = precision, projector, noise, largest_error
+    def __init__(self, latent: Latent, observed: Observed, noise: Floats, largest_error: float = 0.01) -> None:
+        self.latent, self.observed, self.noise, self._largest_error = latent, observed, noise, largest_error
+        self.basis = observed.projector.basis
+        """Z."""
 
     @property
     def log_det(self) -> float:
-        """Of the observations' covariance V."""
-        return self._factor.log_det - self.precision.log_det + float(np.log(self.noise).sum())
+        """Of V. It is log |P| - log |Q| + log |D|."""
+        return self._factor.log_det - self.latent.log_det + float(np.log(self.noise).sum())
 
     def mean(self, columns: Floats) -> Floats:
-        """Each part's expected values, as (parts, nodes, count)."""
-        return self._solve(self.precision.repeated(self.projector.basis.T @ (columns / self.noise[:, None])))
+        """P^-1 A' D^-1 columns: the expected x, given each column as the data."""
+        return self._factor.solve(self.latent.repeated(self.basis.T @ (columns / self.noise[:, None])))
 
     def solved(self, columns: Floats, mean: Floats) -> Floats:
         """V^-1 columns, given their `mean`."""
-        return (columns - self.projector.basis @ mean.sum(axis=0)) / self.noise[:, None]
+        return (columns - self.basis @ self.latent.summed(mean)) / self.noise[:, None]
 
     def solve(self, columns: Floats) -> Floats:
         return self.solved(columns, self.mean(columns))
 
     def variance(self, projector: Projector) -> Floats:
-        """Of the field at these sites."""
-        return self._on_links @ projector.products
+        """Of what these rows read. Those that read a pair of values without a link each need a sparse solve."""
+        on_links = self._on_links
+        products, is_linked = self.observed.links.products(projector)
+        variances = products @ on_links
+        if not is_linked.all():
+            variances[~is_linked] = self._factor.inverse_forms(self.latent.reading(projector.basis[~is_linked]))
+        return variances
 
     def inverse_diagonal(self) -> Floats:
-        """Of V^-1."""
-        return (1 - self.variance(self.projector) / self.noise) / self.noise
+        """Of V^-1 = D^-1 - D^-1 A P^-1 A' D^-1."""
+        return (1 - self.observed.products @ self._on_links / self.noise) / self.noise
 
-    def log_det_derivative(self, derivatives: Sequence[Block]) -> float:
-        layout, pairs = self._layout, zip(self.precision.blocks, derivatives, strict=True)
-        change = layout.entries([block.polynomial_derivative(derivative) for block, derivative in pairs])
-        of_update = derivatives[0].level * (1 - 1 / self._factor.gains).sum()
-        return float(self._inverse[layout.prior] @ change + of_update) - self.precision.log_det_derivative(derivatives)
+    def log_det_derivative(self, direction: Direction) -> float:
+        """tr(P^-1 dQ) - tr(Q^-1 dQ)."""
+        number, layout = direction.term, self.layout
+        trace = self._inverse[layout.priors[number]] @ layout.entries(
+            number, self.latent.terms[number], direction.change
+        )
+        if self._factor.lost.nnz:
+            trace += self._factor.log_det_derivative(self._update(direction))
+        return float(trace) - self.latent.log_det_derivative(direction)
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout.of(self.precision)
+    def layout(self) -> Layout:
+        check_size(self.latent)
+        return Layout.of(self.latent, self.observed.links)
 
     def _prior_entries(self) -> Floats:
-        return self._layout.entries([block.polynomial() for block in self.precision.blocks])
+        return np.concatenate([self.layout.entries(*each) for each in enumerate(self.latent.terms)])
 
     @cached_property
     def _factor(self) -> UpdatedFactor:
-        return UpdatedFactor(self._sparse_factor, self._update, self._layout.rows, self._layout.columns)
+        layout, update = self.layout, self._update()
+        pieces = layout.pieces if update.nnz else None
+        return UpdatedFactor(self._sparse_factor, update, layout.rows, layout.columns, pieces)
 
-    @property
-    def _update(self) -> sparse.csr_array:
-        return self.precision.update
+    def _update(self, direction: Direction | None = None) -> sparse.csr_array:
+        return self.latent.update(direction)
 
     @cached_property
     def _sparse_factor(self) -> SparseFactor:
-        of_data = self.projector.products @ (1 / self.noise)
-        factor = self._layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self._layout.links]])
-        if self.precision.condition > SAFE_CONDITION:
-            basis, ones = self.projector.basis, self.precision.repeated(np.ones((self.projector.basis.shape[1], 1)))
-            image = self.precision.times(ones) + basis.T @ (basis @ ones.sum(axis=0) / self.noise[:, None])
-            if not np.abs(factor.solve(image.reshape(-1, 1)) - 1).mean() < self._largest_error:
+        layout, latent = self.layout, self.latent
+        of_data = self.observed.products.T @ (1 / self.noise)
+        factor = layout.pattern.factorise(np.r_[self._prior_entries(), of_data[layout.links]])
+        if max(term.condition for term in latent.terms) > SAFE_CONDITION:
+            # Rounding harms the broadest patterns first, so see whether a solve can recover a constant.
+            # A term with a dense update is left at zero, since the sparse factor alone does not hold its level.
+            ones = np.ones((latent.size, 1))
+            for term, own in zip(latent.terms, latent.spans, strict=True):
+                ones[own] = not term.update().nnz
+            seen = self.basis.T @ (self.basis @ latent.summed(ones) / self.noise[:, None])
+            errors = np.abs(factor.solve(latent.times(ones) + latent.repeated(seen)) - ones)
+            if not max(errors[own].mean() for own in latent.spans) < self._largest_error:
                 raise SingularCovariance
         return factor
-
-    def _solve(self, columns: Floats) -> Floats:
-        return self._factor.solve(columns.reshape(-1, columns.shape[2])).reshape(columns.shape)
 
     @cached_property
     def _inverse(self) -> Floats:
         """P^-1 on the layout, with each entry counted as often as it occurs."""
-        return self._layout.both_sides * self._factor.selected_inverse()
+        return self.layout.both_sides * self._factor.selected_inverse()
 
     @cached_property
     def _on_links(self) -> Floats:
-        return np.bincount(self._layout.links, self._inverse[self._layout.prior.stop :]).astype(float)
+        """The same for the values' covariance E P^-1 E', on the links."""
+        return np.bincount(self.layout.links, self._inverse[self.layout.prior.stop :]).astype(float)
 
 
 class Pinned(NodesGivenData):
-    """One part, seen without noise at some nodes. P holds the identity in their place."""
+    """A single field of one part, seen without noise at some nodes. P holds the identity in their place."""
 
-    def __init__(self, precision: Precision, projector: Projector) -> None:
-        super().__init__(precision, projector, np.zeros(projector.basis.shape[0]))
-        self._nodes, self._gains = projector.basis.indices, projector.basis.data[:, None]
-        self._is_free = np.ones(precision.operator.matrix.size, dtype=bool)
+    def __init__(self, latent: Latent, observed: Observed) -> None:
+        super().__init__(latent, observed, np.zeros(len(observed.projector.places)))
+        self._nodes, self._gains = self.basis.indices, self.basis.data[:, None]  # row i is its node times its gain
+        self._is_free = np.ones(latent.size, dtype=bool)
         self._is_free[self._nodes] = False
         self.is_complete = not self._is_free.any()
+        if not self.is_complete:
+            check_size(latent)
+
+    @property
+    def term(self) -> FieldTerm:
+        [term] = self.latent.terms
+        assert isinstance(term, FieldTerm)
+        return term
 
     @property
     def log_det(self) -> float:
-        return (0.0 if self.is_complete else self._factor.log_det) - self.precision.log_det + self.log_gain
+        return (0.0 if self.is_complete else self._factor.log_det) - self.latent.log_det + self.log_gain
 
     @property
     def log_gain(self) -> float:
         return 2 * float(np.log(self._gains).sum())
 
     def mean(self, columns: Floats) -> Floats:
-        mean = np.zeros((1, len(self._is_free), columns.shape[1]))
-        mean[0, self._nodes] = columns / self._gains
-        return mean if self.is_complete else mean - self._solve(self._is_free[:, None] * self.precision.times(mean))
+        mean = np.zeros((len(self._is_free), columns.shape[1]))
+        mean[self._nodes] = columns / self._gains
+        return mean if self.is_complete else mean - self._factor.solve(self._is_free[:, None] * self.latent.times(mean))
 
     def solved(self, columns: Floats, mean: Floats) -> Floats:
-        return self.precision.times(mean)[0, self._nodes] / self._gains
+        return self.latent.times(mean)[self._nodes] / self._gains
 
     def variance(self, projector: Projector) -> Floats:
-        return np.zeros(projector.basis.shape[0]) if self.is_complete else super().variance(projector)
+        return np.zeros(len(projector.places)) if self.is_complete else super().variance(projector)
 
     def inverse_diagonal(self) -> Floats:
-        """The diagonal of Q less what the free nodes take from it."""
-        whole = self.precision.matrix()
+        """V^-1 is Q on the pinned nodes, less what the free ones take from it: a Schur complement."""
+        whole = sparse.kron(self.term.in_space.matrix(), self.term.in_time.matrix, format="csr")
         diagonal = whole.diagonal()[self._nodes]
-        coupling = sparse.csc_array(sparse.diags_array(1.0 * self._is_free) @ whole[:, self._nodes])
-        coupled = np.flatnonzero(abs(coupling).sum(axis=0))
-        for some in np.array_split(coupled, 1 + len(coupled) * len(self._is_free) // 10**7) if len(coupled) else ():
-            diagonal[some] -= np.square(self._sparse_factor.whiten(coupling[:, some].toarray())).sum(axis=0)
-        update = self.precision.update[self._nodes]
+        coupling = sparse.csr_array(whole[self._nodes] @ sparse.diags_array(1.0 * self._is_free))
+        if len(coupled := np.flatnonzero(abs(coupling).sum(axis=1))):
+            diagonal[coupled] -= self._sparse_factor.inverse_forms(coupling[coupled])
+        update = self.latent.update()[self._nodes]
         if not self.is_complete:
-            update = update.multiply(self._factor.gains**-0.5) - coupling.T @ self._factor.lost
+            update = update @ self._factor.root - coupling @ self._factor.lost
         return (diagonal + update.power(2).sum(axis=1)) / self._gains[:, 0] ** 2
 
-    def log_det_derivative(self, derivatives: Sequence[Block]) -> float:
-        return (
-            -self.precision.log_det_derivative(derivatives)
-            if self.is_complete
-            else super().log_det_derivative(derivatives)
-        )
+    def log_det_derivative(self, direction: Direction) -> float:
+        return -self.latent.log_det_derivative(direction) if self.is_complete else super().log_det_derivative(direction)
 
     @cached_property
     def _joins_free(self) -> Floats:
-        return 1.0 * (self._is_free[self._layout.rows] & self._is_free[self._layout.columns])
+        """1 for each entry of the layout between two free nodes, and else 0."""
+        return 1.0 * (self._is_free[self.layout.rows] & self._is_free[self.layout.columns])
 
-    @property
-    def _update(self) -> sparse.csr_array:
-        return sparse.csr_array(sparse.diags_array(1.0 * self._is_free) @ self.precision.update)
+    def _update(self, direction: Direction | None = None) -> sparse.csr_array:
+        return sparse.csr_array(sparse.diags_array(1.0 * self._is_free) @ self.latent.update(direction))
 
     @cached_property
     def _sparse_factor(self) -> SparseFactor:
-        layout = self._layout
+        layout = self.layout
         on_diagonal = (layout.rows == layout.columns)[layout.prior.stop :]
         return layout.pattern.factorise(
             np.r_[
@@ -185,4 +207,4 @@ class Pinned(NodesGivenData):
 
     @cached_property
     def _inverse(self) -> Floats:
-        return self._joins_free * self._layout.both_sides * self._factor.selected_inverse()
+        return self._joins_free * self.layout.both_sides * self._factor.selected_inverse()

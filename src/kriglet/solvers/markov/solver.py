@@ -1,7 +1,10 @@
-"""Likelihoods and kriging from a sparse precision (Rue and Held 2005), with gradients by selected inversion."""
+"""Likelihoods and kriging from a sparse precision (Rue and Held 2005), with gradients by selected inversion.
+
+Every effect becomes one or more terms of a single latent model. The field alone is the case of one term.
+"""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -9,12 +12,11 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.nodal_process import NodalProcess
-from kriglet.covariances.parameters import NUGGET
-from kriglet.covariances.precision import Block
+from kriglet.covariances.parameters import NUGGET, VARIANCE, Parameter
 from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
-from kriglet.model.effect_sum import Covariance
-from kriglet.model.effects import Effect
+from kriglet.model.effect_sum import Covariance, EffectSum, parts_of
+from kriglet.model.effects import FIELD, Effect, EffectProcess
 from kriglet.model.sampling import Sampling
 from kriglet.solvers.interface import (
     Detail,
@@ -27,15 +29,20 @@ from kriglet.solvers.interface import (
     gram_over_replicates,
 )
 from kriglet.solvers.markov.factor import MarkovFactor
-from kriglet.solvers.markov.nodes import NodesGivenData, Pinned, Projector
+from kriglet.solvers.markov.information import information_of, sums_over_eigenvalues
+from kriglet.solvers.markov.latent import Latent
+from kriglet.solvers.markov.links import Projector
+from kriglet.solvers.markov.nodes import NodesGivenData, Observed, Pinned
+from kriglet.solvers.markov.occasions import Occasions
+from kriglet.solvers.markov.terms import FieldTerm, GroupIndex, GroupTerm, Index, NodeIndex, Term
 
 # Noise, as a share of the field's variance, below which the data's precision would drown the field's in rounding.
 LEAST_NOISE = 1e-6
-# In a solve. A rough solver is stricter, so that the full one can go on from wherever it stops.
+# A variance of zero has no precision, so groups get at least this share of the field's variance and the noise.
+_LEAST_GROUP_VARIANCE = 1e-9
+# The relative error that a solve may have. A rough plan is stricter, so that the full one can go on where it stops.
 _LARGEST_ERROR = 1e-3
 MOST_ORDER, _ROUGH_ORDER = 6, 2
-_EXACT_INFORMATION_SITES, _MANY_SITES = 200, 20_000
-_PROBES, _PROBES_FOR_MANY = 32, 4
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,6 @@ class Markov(Solver):
     of `order` fields that have sparse precisions; the time grows with the cube of the order."""
 
     order: int = 3
-    sums_effects = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.order, numbers.Integral) or not 1 <= self.order <= MOST_ORDER:
@@ -65,121 +71,135 @@ class MarkovPlan(SitePlan):
     points: Floats
     order: int
     is_rough: bool = False
-    projectors: dict[Operator, Projector] = field(default_factory=dict, repr=False)
+    # One plan serves every covariance on its sites, so these are kept by what they depend on.
+    nodes: dict[tuple[Effect, Operator], NodeIndex] = field(default_factory=dict, repr=False)
+    groups: dict[Effect, GroupIndex] = field(default_factory=dict, repr=False)
+    readings: dict[tuple[Index, ...], Observed] = field(default_factory=dict, repr=False)
 
     def rough(self) -> "MarkovPlan":
         return self if self.is_rough else replace(self, order=min(self.order, _ROUGH_ORDER), is_rough=True)
 
     def at(self, covariance: Covariance, noise: Floats | None = None) -> "MarkovGaussian":
-        if not isinstance(covariance, NodalProcess):
-            raise InputError("The Markov solver needs a Mesh, a Network or a Lattice as the domain.")
         return MarkovGaussian(self, covariance, noise)
+
+    def terms(self, part: EffectProcess, least_variance: float) -> Iterator[Term]:
+        effect, process = part.effect, part.process
+        if isinstance(process, NodalProcess):
+            if (key := (effect, process.operator)) not in self.nodes:
+                self.nodes[key] = NodeIndex(*key, Occasions.among(effect, self.points))
+            yield from (FieldTerm(self.nodes[key], factor, self.order) for factor in process.spatial_factors)
+        elif process.components or effect.name == FIELD:
+            raise InputError("The Markov solver needs a Mesh, a Network or a Lattice as the domain.")
+        is_free = NUGGET.of() in process.free
+        if effect.name != FIELD and (process.nugget or is_free or not process.components):
+            if effect not in self.groups:
+                self.groups[effect] = GroupIndex.among(effect, self.points)
+            yield GroupTerm(self.groups[effect], max(process.nugget, least_variance / effect.mean_square), is_free)
+
+    def observed(self, latent: Latent) -> Observed:
+        if (indices := tuple(term.index for term in latent.terms)) not in self.readings:
+            projector = Projector.of(indices, [index.read(self.points) for index in indices])
+            self.readings[indices] = Observed(indices, projector)
+        return self.readings[indices]
 
 
 class MarkovGaussian(SiteGaussian):
-    def __init__(self, plan: MarkovPlan, process: NodalProcess, noise: Floats | None) -> None:
-        self._plan, self._process, self._noise = plan, process, noise
+    def __init__(self, plan: MarkovPlan, covariance: Covariance, noise: Floats | None) -> None:
+        self._plan, self._covariance, self._noise = plan, covariance, noise
+        self._parts = parts_of(covariance, plan.points.shape[1])
 
     @cached_property
     def factor(self) -> MarkovFactor:  # type: ignore[override]
         return MarkovFactor(self._posterior())
 
     def sums(self, columns: Floats, detail: Detail) -> Sums:
-        (sites, replicates, count), posterior, process = columns.shape, self._posterior(), self._process
-        precision, flat = posterior.precision, columns.reshape(sites, -1)
-        gram = partial(gram_over_replicates, count)
+        (sites, replicates, count), posterior = columns.shape, self._posterior()
+        latent, flat, gram = posterior.latent, columns.reshape(sites, -1), partial(gram_over_replicates, count)
 
-        # As a sum of squares at their minimum, the Gram matrix feels errors in the mean only to second order.
+        # y' V^-1 y is the least value of x' Q x + (y - A x)' D^-1 (y - A x), and the mean of x attains it. In that
+        # form, errors in the mean count only to second order.
         mean = posterior.mean(flat)
         solved = posterior.solved(flat, mean)
-        squares = gram(mean, precision.times(mean)) + gram(solved, posterior.noise[:, None] * solved)
-        directions = (
-            [] if detail == Detail.VALUE else [*process.precision_derivatives(self._plan.order), precision.scaling]
-        )
+        squares = gram(mean, latent.times(mean)) + gram(solved, posterior.noise[:, None] * solved)
+        directions = [] if detail == Detail.VALUE else list(latent.directions.values())
         information: Floats | None
-        if self._plan.is_rough and isinstance(posterior, Pinned) and posterior.is_complete:
-            log_det, traces, information = _without_factorising(posterior, directions)
+        if self._plan.is_rough and isinstance(posterior, Pinned) and _is_one_whole_map(posterior):
+            log_det, traces, information = sums_over_eigenvalues(posterior, directions)
         else:
             log_det, traces = posterior.log_det, [posterior.log_det_derivative(each) for each in directions]
-            information = _information(posterior, directions) if detail == Detail.INFORMATION else None
-        if not directions:
+            information = information_of(posterior, directions) if detail == Detail.INFORMATION else None
+        if detail == Detail.VALUE:
             return Sums(replicates * log_det, squares)
 
-        has_noise = bool(posterior.noise.any())
-        traces.append(float(posterior.inverse_diagonal().sum()) if has_noise else 0.0)
-        gram_derivatives = [*(gram(mean, precision.times(mean, each)) for each in directions), -gram(solved, solved)]
-        with_least_noise = np.eye(len(traces))
-        with_least_noise[-2, -1] = has_noise * LEAST_NOISE * process.variance
+        # The last derivative is in the noise.
+        traces.append(float(posterior.inverse_diagonal().sum()) if posterior.noise.any() else 0.0)
+        grams = [gram(mean[latent.spans[each.term]], latent.derivative_times(each, mean)) for each in directions]
+        grams.append(-gram(solved, solved))
         information = None if information is None else replicates * information
-        sums = Sums(
-            replicates * log_det, squares, replicates * np.array(traces), np.array(gram_derivatives), information
-        )
-        return sums.along(with_least_noise)
+        sums = Sums(replicates * log_det, squares, replicates * np.array(traces), np.array(grams), information)
+        return sums.along(self._chain(posterior))
 
     def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
-        posterior, at_nodes = self._posterior(), self.at_nodes(columns)
-        operator = posterior.precision.operator
+        posterior = self._posterior()
+        terms, values = posterior.latent.terms, posterior.latent.summed(posterior.mean(columns))
 
         def krige(targets: Floats) -> Kriged:
-            projector = Projector(operator, operator.basis(targets))
-            variances = np.zeros(len(targets)) if for_draws else posterior.variance(projector).clip(0)
-            return Kriged(projector.basis @ at_nodes, variances)
+            readings = [term.read(targets) if effect in (None, term.index.effect.name) else None for term in terms]
+            projector = Projector.of(posterior.observed.indices, readings)
+            if for_draws:
+                return Kriged(projector.basis @ values, np.zeros(len(targets)))
+            variances = posterior.variance(projector).clip(0)
+            for term, reading in zip(terms, readings, strict=True):
+                if reading and (is_new := reading.unexplained > 0).any():
+                    variances[is_new] += reading.unexplained[is_new] * term.variance_at(targets[is_new])
+            return Kriged(projector.basis @ values, variances)
 
         return krige
 
     def at_nodes(self, columns: Floats) -> Floats:
-        return self._posterior().mean(columns).sum(axis=0)
+        posterior = self._posterior()
+        return posterior.latent.summed(posterior.mean(columns))
+
+    def _chain(self, posterior: NodesGivenData) -> Floats:
+        """From the latent model's directions and the noise, to the directions that the covariance's `chain` expects."""
+        process, taken = self._parts[0].process, [*posterior.latent.directions, NUGGET.of()]
+        wanted: list[Parameter | None] = [
+            *process.shape_parameters,
+            VARIANCE.of(0) if len(process.components) == 1 else None,
+        ]
+        if isinstance(self._covariance, EffectSum):
+            wanted = [*(each for part in self._parts for each in part.derivatives), None]
+        chain = np.array([[each == other for other in taken] for each in (*wanted, NUGGET.of())], dtype=float)
+        for row, each in zip(chain, wanted, strict=False):
+            if each and each.kind is VARIANCE and not each.effect and posterior.noise.any():
+                row[-1] = LEAST_NOISE * process.values[each]
+        return chain
 
     def _posterior(self) -> NodesGivenData:
         """The latest on each operator is kept, with its factor."""
-        plan, process, known = self._plan, self._process, self._noise
-        operator = process.operator
-        key = plan, dict(process.values), process.free, process.jitter, None if known is None else known.tobytes()
-        latest = operator.kept.pop(NodesGivenData, None)
+        plan, process, known = self._plan, self._parts[0].process, self._noise
+        kept = process.operator.kept if isinstance(process, NodalProcess) else {}
+        settings = [(each.effect, dict(each.process.values), each.process.free) for each in self._parts]
+        key = plan, settings, process.jitter, None if known is None else known.tobytes()
+        latest = kept.pop(NodesGivenData, None)
         if latest is None or latest[0] != key:
-            del latest
-            if operator not in plan.projectors:
-                plan.projectors[operator] = Projector(operator, operator.basis(plan.points))
-            projector, precision = plan.projectors[operator], process.precision(plan.order)
-            is_exact = not (process.nugget or NUGGET.of() in process.free) and known is None
-            if is_exact and projector.are_single and len(precision.blocks) == 1:
-                latest = key, Pinned(precision, projector)
-            else:
-                noise = np.full(len(plan.points), process.noise + LEAST_NOISE * process.variance)
-                noise += 0.0 if known is None else known
-                latest = key, NodesGivenData(precision, projector, noise, _LARGEST_ERROR / (1 + 4 * plan.is_rough))
-        operator.kept[NodesGivenData] = latest
+            del latest  # its factor's memory is needed for the next one
+            latest = key, self._condition()
+        kept[NodesGivenData] = latest
         return latest[1]
 
-
-def _information(posterior: NodesGivenData, directions: Sequence[Sequence[Block]]) -> Floats:
-    """Fisher's information is the mean of (dV V^-1 y)' V^-1 (dV V^-1 y) / 2 over data y from the model. A few sets
-    of simulated data give it well; on few sites, the columns of a root of V give it exactly."""
-    precision, basis, factor = posterior.precision, posterior.projector.basis, MarkovFactor(posterior)
-    sites = len(posterior.noise)
-    if sites <= _EXACT_INFORMATION_SITES:
-        data = np.linalg.cholesky(factor.times(np.eye(sites)))
-    else:
-        count, random = _PROBES if sites < _MANY_SITES else _PROBES_FOR_MANY, np.random.default_rng(0)
-        noise = np.sqrt(posterior.noise)[:, None] * random.standard_normal((sites, count))
-        data = (basis @ precision.draw(count, random) + noise) / np.sqrt(count)
-    mean = posterior.mean(data)
-    of_shape = [-precision.solve(precision.times(mean, each)) for each in directions[:-1]]
-    changes = [*(basis @ each.sum(axis=0) for each in (*of_shape, mean)), posterior.solved(data, mean)]
-    solved = np.hsplit(factor.solve(np.hstack(changes)), len(changes))
-    information = np.tensordot(changes, solved, ([1, 2], [1, 2]))
-    return (information + information.T) / 4
+    def _condition(self) -> NodesGivenData:
+        plan, process, known = self._plan, self._parts[0].process, self._noise
+        noise = np.full(len(plan.points), process.noise + LEAST_NOISE * process.variance)
+        noise += 0.0 if known is None else known
+        least = _LEAST_GROUP_VARIANCE * (process.variance + float(noise.min()))
+        latent = Latent([term for part in self._parts for term in plan.terms(part, least)])
+        observed = plan.observed(latent)
+        is_exact = not (process.nugget or NUGGET.of() in process.free) and known is None
+        if is_exact and latent.size == latent.terms[0].index.size and observed.projector.are_single:
+            return Pinned(latent, observed)
+        return NodesGivenData(latent, observed, noise, _LARGEST_ERROR / (1 + 4 * plan.is_rough))
 
 
-def _without_factorising(posterior: Pinned, directions: Sequence[Sequence[Block]]) -> tuple[float, list[float], Floats]:
-    """When every node is seen without noise, the log-determinant, its derivatives and roughly the information are sums
-    over the operator's eigenvalues."""
-    precision = posterior.precision
-    [block], (points, weights) = precision.blocks, precision.operator.matrix.quadrature
-    ends = np.array([np.ones(len(points)), points])
-    values = block.factors @ ends
-    derivatives = np.zeros((len(directions) + 1, len(points)))
-    for row, [derivative] in zip(derivatives, directions, strict=False):
-        row[:] = -derivative.level - (derivative.factors @ ends / values).sum(axis=0)
-    log_det = posterior.log_gain - precision.log_det_without_factors - np.log(values).sum(axis=0) @ weights
-    return float(log_det), (derivatives[:-1] @ weights).tolist(), (derivatives * weights) @ derivatives.T / 2
+def _is_one_whole_map(posterior: Pinned) -> bool:
+    return posterior.is_complete and len(posterior.term.index.occasions) == 1
