@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from scipy import optimize
 
 from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET, Given, Parameter, Values
@@ -143,8 +144,17 @@ def _rough_tolerance(regression: Regression) -> float:
 
 
 def _independent_loglik(regression: Regression, method: Method) -> float:
-    independent = Sums(0.0, regression.columns.T @ regression.columns)
-    return likelihood(independent, regression, method, rescale=np.empty(0)).value
+    """With the best nugget, beside any known noise."""
+    columns, noise = regression.columns, regression.noise
+    if noise is None:
+        return likelihood(Sums(0.0, columns.T @ columns), regression, method, rescale=np.empty(0)).value
+
+    def loss(log_share: float) -> float:
+        variances = noise + regression.residual_variance * np.exp(log_share)
+        sums = Sums(float(np.log(variances).sum()), (columns.T / variances) @ columns)
+        return -likelihood(sums, regression, method, rescale=None).value
+
+    return -optimize.minimize_scalar(loss, bounds=(-16, 2), options={"xatol": 1e-3}).fun
 
 
 def _highest(points: Iterable[Point | None]) -> Point | None:
