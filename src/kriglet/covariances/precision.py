@@ -55,6 +55,10 @@ class Precision:
         """U, if Q has a dense term U U' beside its blocks. Each column fills one connected piece of the nodes."""
         return sparse.csr_array((len(self.blocks) * self.operator.matrix.size, 0))
 
+    def update_derivative(self, derivatives: Sequence[Block]) -> Floats:
+        """For each column u of `update`, the derivative of u u' over u u' itself."""
+        return np.full(self.update.shape[1], derivatives[0].level)
+
     @property
     def degrees(self) -> tuple[int, ...]:
         return tuple(len(block.factors) for block in self.blocks)
