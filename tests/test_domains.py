@@ -109,12 +109,13 @@ def test_the_intrinsic_car_has_the_likelihood_of_its_contrasts():
 
 
 @pytest.mark.parametrize("solver", [kg.Exact(), kg.Markov()], ids=str)
-def test_the_intrinsic_car_sums_to_zero_on_each_piece(solver):
+def test_without_levels_the_intrinsic_car_sums_to_zero_on_each_piece(solver):
     lattice, rng = nodal.archipelago(), np.random.default_rng(5)
     field, design = nodal.autoregression(lattice, 1), np.c_[np.ones(83), rng.normal(size=83)]
     values = design @ [3, 1] + np.linalg.cholesky(field + 0.5 * np.eye(83)) @ rng.normal(size=83)
     table = pd.DataFrame({"id": range(83), "c": design[:, 1], "v": values})
-    options = {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate", "solver": solver, "check_scales": False}
+    centred = kg.CAR(intrinsic=True, level_variance=0)
+    options = {"covariance": centred, "nugget": "estimate", "solver": solver, "check_scales": False}
     fit = kg.fit("v ~ c", table, coords="id", domain=lattice, **options)
     variance, nugget = fit.parameters["estimate"]
     solved = np.linalg.solve(variance * field + nugget * np.eye(83), design)
@@ -142,15 +143,16 @@ def test_residuals_too_smooth_for_a_car_are_named_and_by_default_get_a_matern(is
     table = pd.DataFrame({"id": range(144), "v": values})[5:]
     car, default = (kg.fit("v ~ 1", table, coords="id", domain=lattice, covariance=each) for each in (kg.CAR(), None))
     assert ("smoother than this autoregression" in " ".join(str(car).split())) == is_smooth
-    assert isinstance(default.covariance, kg.Matern if is_smooth else kg.CAR)
-    assert ("BIC" in str(default)) == is_smooth
+    assert isinstance(default.covariance, kg.Matern if is_smooth else kg.CAR | kg.BYM2)
+    assert ("one Matérn" in str(default)) == is_smooth
 
 
 def test_a_large_car_near_its_limit():
     lattice = nodal.grid_lattice(33)
     covariance = nodal.autoregression(lattice, 1, car_dependence=0.2505)
     values = np.linalg.cholesky(covariance) @ np.random.default_rng(3).normal(size=33**2)
-    fit = kg.fit("v ~ 1", pd.DataFrame({"id": range(33**2), "v": values}), coords="id", domain=lattice, method="ml")
+    table = pd.DataFrame({"id": range(33**2), "v": values})
+    fit = kg.fit("v ~ 1", table, coords="id", domain=lattice, covariance=kg.CAR(), method="ml")
     (variance, dependence, _), mean = fit.parameters["estimate"], fit.coefficients["gls"].item()
     found = stats.Covariance.from_cholesky(np.linalg.cholesky(nodal.autoregression(lattice, variance, dependence)))
     assert "Markov" in str(fit)
@@ -214,7 +216,6 @@ def test_the_summary_tells_of_moved_sites_and_a_coarse_mesh():
         ("mesh", {"domain": kg.Mesh.polygon(nodal.SQUARE / 2)}, "does not reach rows"),
         ("mesh", {"domain": kg.Medium(MESH, kappa=-1)}, "kappa must be positive"),
         ("mesh", {"domain": kg.Medium(MESH, diffusion=[1, 2, 3])}, "2 by 2 matrix"),
-        ("SAR", {"time": "x"}, "no covariance in time"),
         ("SAR", {"coords": ("x", "y")}, "ids"),
         ("SAR", {"domain": GRID}, "has no area 'area"),
         ("SAR", {"covariance": kg.CAR(dependence=0.3)}, "between -0.26"),
@@ -344,6 +345,8 @@ def test_the_sites_decide_whether_geojson_is_in_degrees():
         (lambda: kg.Mesh.polygon(nodal.SQUARE, 3), "list of polygons"),
         (lambda: kg.Mesh.sphere(resolution=10**400), "positive length"),
         (lambda: kg.Mesh.interval(0, 10**400), "ends of the interval"),
+        (lambda: kg.BYM2(mixing=1.2), "from 0 to 1"),
+        (lambda: kg.CAR(level_variance=1), "belongs to the intrinsic"),
         (lambda: kg.CAR(dependence=10**400), "must be a number"),
         (lambda: nodal.discretised(kg.Medium(MESH, kappa=10**400)), "finite numbers"),
         (lambda: nodal.discretised(kg.Medium(MESH, kappa=1e-200)), "must be positive"),

@@ -1,4 +1,5 @@
 from . import theory as theory
+from .covariances.autoregressions import BYM2 as BYM2
 from .covariances.autoregressions import CAR as CAR
 from .covariances.autoregressions import SAR as SAR
 from .covariances.conventions import matern_from as matern_from

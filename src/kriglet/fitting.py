@@ -67,9 +67,9 @@ def fit(
             a geographic reference system or for columns named as longitude and latitude, and otherwise the plane.
         covariance: A `Matern`, a `Wendland` or a sum of them; parameters that it leaves out are estimated. By default,
             anisotropy and further components are added to one Matérn for as long as BIC improves. A lattice also
-            takes `SAR` and `CAR`, its default unless the residuals are clearly too smooth for it.
-        nugget: The variance of the independent noise; estimated by default. With `CAR` and `SAR` it is 0
-            unless you pass ``"estimate"``.
+            takes `CAR`, `SAR` and `BYM2`; its default is chosen by BIC too.
+        nugget: The variance of the independent noise; estimated by default. With `CAR`, `SAR` or `BYM2` and one row
+            for each area, it is 0 unless you pass ``"estimate"``.
         solver: `Exact()`, `Vecchia()` or `Tapered()`; by default one of the first two, chosen by size. On a
             mesh, network or lattice, `Exact()` or `Markov()`.
         method: ``"reml"`` or ``"ml"``.
@@ -131,7 +131,7 @@ def fit(
     sites = int(np.bincount(observations.replicate).max())
     domain = domain_for(domain, observations.info.coords, observations.geographic, sites)
     first = covariance or simplest_covariance(domain)
-    first_nugget = default_nugget(first) if nugget is None else known_nugget
+    first_nugget = default_nugget(first, observations) if nugget is None else known_nugget
     left_open = {"covariance": True, "nugget": nugget is None, "persistent": persistent is None}
     chosen = tuple(name for name, is_open in left_open.items() if is_open and covariance is None)
     lasting = Matern() if persistent is True else persistent or None

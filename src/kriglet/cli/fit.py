@@ -53,7 +53,11 @@ def _nugget(text: str) -> float | str:
 @click.option("--boundary", type=choice("neumann", "dirichlet"), help="Reflect the field (default), or hold it at 0.")
 @click.option("--tolerance", type=float, help="How far off the domain a site may lie.")
 @click.option("--geographic/--no-geographic", default=None, help="Whether the domain is in longitude and latitude.")
-@click.option("--autoregression", type=choice("car", "sar", "intrinsic"), help="The lattice's model. Default: car.")
+@click.option(
+    "--autoregression", type=choice("car", "sar", "intrinsic", "bym2"), help="On a lattice. Default: chosen by BIC."
+)
+@click.option("--mixing", type=float, help="Fix the share of BYM2's variance that neighbours have in common.")
+@click.option("--level-variance", type=float, help="Fix the variance among the levels of a lattice's pieces.")
 @click.option("--replicate", metavar="COLUMN", help="Labels of replicates, such as years.")
 @click.option("--time", metavar="COLUMN", help="Numbers or dates, for a covariance in space and time.")
 @click.option("--persistent/--no-persistent", default=None, help="A part that replicates share. Default: tried.")
@@ -137,10 +141,20 @@ def _covariance(options: dict[str, Any]) -> Any:
     fixed = _take(options, "variance", "range", "support", "smoothness")
     structure = {name: value for name in ("anisotropic", "variance_by", "range_by") if (value := options.pop(name))}
     count = options.pop("components")
-    if model := options.pop("autoregression"):
+    model, own = options.pop("autoregression"), _take(options, "mixing", "level_variance")
+    for name, owners in {"mixing": ["bym2"], "level_variance": ["bym2", "intrinsic"]}.items():
+        if name in own and model not in owners:
+            raise kg.InputError(f"--{name.replace('_', '-')} needs --autoregression {' or '.join(owners)}.")
+    if model:
         if structure or count or fixed.keys() - {"variance"}:
-            raise kg.InputError("Of the covariance's options, --autoregression takes only --variance and --nugget.")
-        return kg.SAR(**fixed) if model == "sar" else kg.CAR(**fixed, intrinsic=model == "intrinsic")
+            raise kg.InputError(
+                "--autoregression takes --variance and --nugget, but no option of a Matérn or Wendland."
+            )
+        return (
+            kg.CAR(**fixed, **own, intrinsic=True)
+            if model == "intrinsic"
+            else getattr(kg, model.upper())(**fixed, **own)
+        )
     if not (fixed or structure or count):
         return None
     if count and count > 1 and fixed.keys() - {"smoothness"}:

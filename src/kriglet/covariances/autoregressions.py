@@ -1,4 +1,4 @@
-"""The autoregressions on a lattice (Whittle 1954; Besag 1974; Besag, York and Mollié 1991)."""
+"""The autoregressions on a lattice (Whittle 1954; Besag 1974; Besag, York and Mollié 1991; Riebler et al. 2016)."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from kriglet.arguments import is_finite_number
 from kriglet.arrays import Floats
-from kriglet.covariances.covariance import Family
+from kriglet.covariances.covariance import Family, check_parameter
 from kriglet.covariances.parameters import VARIANCE, Kind
 from kriglet.covariances.search import IntervalSearch, Scales, Search
 from kriglet.errors import InputError
@@ -29,27 +29,55 @@ CAR_DEPENDENCE = Kind(
 SAR_DEPENDENCE = Kind(
     "sar_dependence", lambda *_: IntervalSearch(-1.0, 1.0, 2.0), lambda *_: _FIRST_DEPENDENCE, name="dependence"
 )
+MIXING = Kind(
+    "mixing",
+    lambda *_: IntervalSearch(0.0, 1.0, 2.0),
+    lambda *_: 0.5,
+    at_bounds={"lower": "neighbours are no more alike than other areas", "upper": "areas have no effects of their own"},
+)
+LEVEL_VARIANCE = Kind(
+    "level_variance",
+    VARIANCE.search,
+    VARIANCE.start,
+    is_variance=True,
+    at_bounds={"lower": "the levels of the lattice's pieces differ no more than by chance"},
+)
 
 
-def dependence_interval(kind: Kind, lattice: Any) -> Search:
-    """The open interval in which a dependence gives a model on this lattice."""
+def search_on(kind: Kind, lattice: Any) -> Search:
+    """For a dependence, its bounds are the open interval that gives a model on this lattice."""
     return kind.search(Scales(1.0, 1.0, 1.0, 1, nodes=lattice), {})
 
 
 @dataclass(frozen=True)
 class Autoregression(Family):
     variance: float | None = None
-    dependence: float | None = None
     anisotropic: bool = field(default=False, init=False, repr=False)
 
-    def _check(self, name: str, value: object) -> None:
-        if name != "dependence":
-            super()._check(name, value)
-        elif value is not None and not is_finite_number(value):
-            raise InputError(f"dependence must be a number, or left out to be estimated; got {value!r}.")
+    def _check(self, name: str, value: Any) -> None:
+        if name == "dependence":
+            if value is not None and not is_finite_number(value):
+                raise InputError(f"dependence must be a number, or left out to be estimated; got {value!r}.")
+        elif name == "mixing":
+            if value is not None and not (is_finite_number(value) and 0 <= float(value) <= 1):
+                raise InputError(f"mixing must be a number from 0 to 1, or left out to be estimated; got {value!r}.")
+        else:
+            check_parameter(name, value, zero_allowed=name == "level_variance")
+
+    @property
+    def own_parameters(self) -> dict[Kind, float | None]:
+        """Pieces that have no levels of their own have no parameter for them."""
+        given = super().own_parameters
+        return {kind: value for kind, value in given.items() if kind is not LEVEL_VARIANCE or value != 0}
+
+    @classmethod
+    def with_parameters(cls, parameters: Mapping[Kind, float | None], **options: Any) -> Self:
+        return super().with_parameters({LEVEL_VARIANCE: 0.0, **parameters}, **options)
 
     def __repr__(self) -> str:
-        shown = (f"{name}={value!r}" for name, value in vars(self).items() if value not in (None, ()))
+        given = {str(kind): value for kind, value in self.own_parameters.items()}
+        given |= {name: value for name, value in vars(self).items() if name not in self.KINDS and value}
+        shown = (f"{name}={value!r}" for name, value in given.items() if value is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __call__(self, distance: object) -> Floats:
@@ -61,22 +89,30 @@ class CAR(Autoregression):
     """Given the others, an area has the mean `dependence` times the sum of its neighbours, and this `variance`.
 
     In the `intrinsic` model that mean is the neighbours' average, and the variance is divided by their number.
-    It sums to zero on each connected piece, and an area without neighbours is independent with this `variance`.
+    An area without neighbours is independent with this `variance`. Where there are several connected pieces, or
+    replicates, each has a level of its own with the `level_variance`. With 0, the field sums to zero on each.
     """
 
     TITLE = "CAR"
-    KINDS: ClassVar = {"variance": VARIANCE, "dependence": CAR_DEPENDENCE}
+    KINDS: ClassVar = {"variance": VARIANCE, "dependence": CAR_DEPENDENCE, "level_variance": LEVEL_VARIANCE}
 
+    dependence: float | None = None
     intrinsic: bool = False
+    level_variance: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.intrinsic, bool) or (self.intrinsic and self.dependence is not None):
             raise InputError("intrinsic must be True or False, and the intrinsic CAR has no dependence to set.")
+        if not self.intrinsic:
+            if self.level_variance:
+                raise InputError("level_variance belongs to the intrinsic CAR. The proper one has free levels.")
+            object.__setattr__(self, "level_variance", 0.0)
 
     @property
     def own_parameters(self) -> dict[Kind, float | None]:
-        return {VARIANCE: self.variance} if self.intrinsic else super().own_parameters
+        given = super().own_parameters
+        return {kind: value for kind, value in given.items() if not (self.intrinsic and kind is CAR_DEPENDENCE)}
 
     @classmethod
     def with_parameters(cls, parameters: Mapping[Kind, float | None], **options: Any) -> Self:
@@ -93,3 +129,20 @@ class SAR(Autoregression):
 
     TITLE = "SAR"
     KINDS: ClassVar = {"variance": VARIANCE, "dependence": SAR_DEPENDENCE}
+
+    dependence: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class BYM2(Autoregression):
+    """An intrinsic CAR plus an independent effect for each area. The CAR has the share `mixing` of the `variance`.
+
+    On each connected piece the CAR is scaled so that its areas' variances have the geometric mean 1, and an area
+    without neighbours is independent (Freni-Sterrantino, Ventrucci and Rue 2018). `level_variance` is as for `CAR`.
+    """
+
+    TITLE = "BYM2"
+    KINDS: ClassVar = {"variance": VARIANCE, "mixing": MIXING, "level_variance": LEVEL_VARIANCE}
+
+    mixing: float | None = None
+    level_variance: float | None = field(default=None, kw_only=True)

@@ -2,18 +2,24 @@
 
 from typing import Any
 
-from kriglet.covariances.autoregressions import CAR, Autoregression, dependence_interval
+import numpy as np
+
+from kriglet.covariances.autoregressions import CAR, CAR_DEPENDENCE, SAR_DEPENDENCE, Autoregression, search_on
 from kriglet.covariances.covariance import Covariance
+from kriglet.covariances.intrinsic_process import IntrinsicProcess
 from kriglet.covariances.lattice_process import LatticeProcess
 from kriglet.covariances.matern import RANGE, Matern
 from kriglet.covariances.parameters import TIME_RANGE, VARIANCE, Parameter, Values
 from kriglet.covariances.process import Process
 from kriglet.covariances.separable import Separable
 from kriglet.covariances.whittle_matern import WhittleMatern
-from kriglet.domains.choice import Domain
-from kriglet.domains.lattice.area_graph import AreaGraph
+from kriglet.domains.domain import Domain
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
+from kriglet.formula.observations import Observations
+
+# The parameter that tells which process a field on nodes is. An intrinsic field has none of them.
+_PROCESSES = {RANGE: WhittleMatern, CAR_DEPENDENCE: LatticeProcess, SAR_DEPENDENCE: LatticeProcess}
 
 
 def process_on(
@@ -21,32 +27,36 @@ def process_on(
 ) -> Process:
     if nodes is None or VARIANCE.of(0) not in values:
         return Process(values, dimension, free, jitter)
-    kind: Any = WhittleMatern if RANGE.of(0) in values else LatticeProcess
+    kind: Any = next((process for own, process in _PROCESSES.items() if own.of(0) in values), IntrinsicProcess)
     if TIME_RANGE.of(0) in values:
         return Separable(values, dimension, free, jitter, domain=nodes, in_space=kind)
     return kind(values, dimension, free, jitter, domain=nodes)
 
 
 def simplest_covariance(domain: Domain) -> Covariance:
-    return CAR() if isinstance(domain, AreaGraph) else Matern()
+    return Matern() if domain.neighbours is None else CAR()
 
 
-def default_nugget(covariance: Covariance) -> float | None:
-    return 0.0 if isinstance(covariance, Autoregression) else None
+def default_nugget(covariance: Covariance, rows: Observations) -> float | None:
+    """It is estimated. An autoregression has none, unless nothing else could make an area's rows differ."""
+    if not isinstance(covariance, Autoregression):
+        return None
+    places = np.column_stack([rows.coordinates, rows.replicate, rows.features])[rows.error_variance == 0]
+    return 0.0 if len(np.unique(places, axis=0)) == len(places) else None
 
 
 def check_admitted(covariance: Covariance, domain: Domain, has_time: bool) -> None:
     parts = covariance.components
     if any(isinstance(part, Autoregression) for part in parts):
-        if not isinstance(domain, AreaGraph):
-            raise InputError("CAR() and SAR() need the areas' neighbours: pass domain=Lattice(pairs).")
+        if domain.neighbours is None:
+            raise InputError("CAR(), SAR() and BYM2() need the areas' neighbours: pass domain=Lattice(pairs).")
         if len(parts) > 1:
-            raise InputError("CAR() and SAR() cannot be part of a sum. For independent noise, set nugget='estimate'.")
-    if not isinstance(domain, Nodal):
+            raise InputError("CAR(), SAR() and BYM2() cannot be part of a sum. For noise, set nugget='estimate'.")
+    if domain.nodes is None:
         return
     where = "On a mesh, a network or a lattice"
     if not all(isinstance(part, Matern | Autoregression) for part in parts):
-        raise InputError(f"{where} the covariance must be a Matern, or on a lattice CAR() or SAR().")
+        raise InputError(f"{where} the covariance must be a Matern, or on a lattice CAR(), SAR() or BYM2().")
     if any(part.anisotropic or part.variance_by or part.range_by for part in parts):
         raise InputError(
             f"{where} a covariance cannot be anisotropic or take range_by or variance_by. On a mesh or a network, "
@@ -54,7 +64,7 @@ def check_admitted(covariance: Covariance, domain: Domain, has_time: bool) -> No
         )
     for part in parts:
         if (value := getattr(part, "dependence", None)) is not None:
-            interval = dependence_interval(part.KINDS["dependence"], domain)
+            interval = search_on(part.KINDS["dependence"], domain)
             if not interval.lower < value < interval.upper:
                 raise InputError(
                     f"On this lattice the dependence must lie between {interval.lower:.6g} and {interval.upper:.6g}; "

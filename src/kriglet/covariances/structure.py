@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from kriglet.covariances import anisotropy
-from kriglet.covariances.autoregressions import CAR, SAR
+from kriglet.covariances.autoregressions import BYM2, CAR, SAR
 from kriglet.covariances.covariance import Anisotropy, Covariance, Family, Sum
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import (
@@ -27,7 +27,7 @@ from kriglet.errors import InputError
 def family_of(kinds: Collection[Kind]) -> type[Family]:
     """The first family that has all of a component's parameters."""
     own = set(kinds) - {TIME_RANGE}
-    return next(family for family in (CAR, SAR, Matern, Wendland) if own <= set(family.KINDS.values()))
+    return next(family for family in (CAR, SAR, BYM2, Matern, Wendland) if own <= set(family.KINDS.values()))
 
 
 def covariance_covariates(covariance: Covariance) -> list[Parameter]:

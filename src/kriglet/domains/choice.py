@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kriglet.domains.continuous.spaces import Plane, Sphere, choose_domain
+from kriglet.domains.continuous.spaces import Sphere, choose_domain
+from kriglet.domains.domain import Domain
 from kriglet.domains.finite_elements.discretised import Discretised
 from kriglet.domains.finite_elements.element_domain import ElementDomain
 from kriglet.domains.finite_elements.medium import Medium
@@ -12,7 +13,6 @@ from kriglet.domains.lattice.lattice import Lattice
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 
-Domain = Plane | Sphere | Nodal
 GivenDomain = Domain | ElementDomain | Medium | Lattice | str | None
 
 
@@ -41,7 +41,7 @@ def in_angular_unit(given: GivenDomain, degrees_per_unit: float) -> GivenDomain:
 
 
 def nodes_of(domain: Domain) -> Nodal | None:
-    return domain if isinstance(domain, Nodal) else None
+    return domain.nodes
 
 
 def lattice_of(given: GivenDomain) -> Lattice | None:

@@ -2,7 +2,7 @@
 
 Where a fit is cheap, each extension is fitted from several starts, and one that narrowly loses is extended too. On
 many rows a score test, which costs one pass, tells what an extension is likely to gain, and only promising ones are
-fitted. On a lattice the default is CAR, and a Matérn is tried if the residuals are too smooth for that.
+fitted. A lattice has candidates of its own.
 """
 
 import math
@@ -29,11 +29,11 @@ from kriglet.covariances.parameters import (
 from kriglet.covariances.structure import covariance_of
 from kriglet.inference.axis_scales import with_axis_scales
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, SingularFit, estimate_roughly, loglik_at
+from kriglet.inference.lattice_choice import lattice_candidates
 from kriglet.inference.likelihood import likelihood
 from kriglet.inference.model import Model
 from kriglet.inference.persistence import persistent_start, stations_recur, within_stations
 from kriglet.inference.refinement import fit_model, in_order_of_range
-from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.solvers.interface import Detail
 
 _MOST_CHOSEN, FEWEST_ROWS = 4, 60
@@ -81,10 +81,7 @@ def choose_covariance(
     simplest: Candidate, persistent: Matern | None, nugget: float | None = None
 ) -> tuple[Candidate, dict[str, float]]:
     """The best model, and the BIC of each one that was fitted. `persistent` is a part to try; `nugget` the user's."""
-    tried = [simplest]
-    if are_too_smooth(simplest.model, simplest.estimate):
-        with suppress(*_SINGULAR):
-            tried.append(Candidate(*fit_model(simplest.model.changed(covariance=Matern(), nugget=nugget))))
+    tried = [Candidate(*each) for each in lattice_candidates(simplest.model, simplest.estimate, nugget)] or [simplest]
     best = simplest = _best_of(tried)
     # Where stations recur, the deviations from their means tell of the field far more cheaply than the whole model.
     if persistent is not None and stations_recur(simplest.model):

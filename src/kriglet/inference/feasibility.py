@@ -5,6 +5,7 @@ import numpy as np
 from kriglet.covariances.names import name_of
 from kriglet.covariances.on_domain import check_admitted
 from kriglet.errors import InputError
+from kriglet.inference.identification import as_identified
 from kriglet.inference.model import Model
 
 
@@ -20,7 +21,7 @@ def check_feasible(model: Model) -> None:
     if not model.sampling.spacing:
         raise InputError(f"Each value of {info.replicate!r} has a single site. Is that the column of replicates?")
 
-    parameters = model.parameters
+    parameters = as_identified(model).parameters
     free = [name_of(each, parameters) for each, value in parameters.items() if value is None]
     rows, terms = observations.design.shape
     if rows < terms + len(free):

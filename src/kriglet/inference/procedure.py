@@ -11,6 +11,7 @@ from kriglet.inference.chance_field import without_chance_field
 from kriglet.inference.choice import Candidate
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
+from kriglet.inference.lattice_choice import with_plausible_noise
 from kriglet.inference.model import Model
 from kriglet.inference.persistence import can_persist, residuals_persist
 from kriglet.inference.refinement import fit_after_pilot, fit_model
@@ -44,6 +45,7 @@ def fit_as_specified(model: Model) -> Fitted:
         persistent = Matern() if may_persist and pilot is model else None
         best, tried = choose_steadily(best, persistent, None if "nugget" in asked.chosen else asked.nugget)
     best = Candidate(best.model, without_chance_field(best.model, best.estimate))
+    best = Candidate(best.model, with_plausible_noise(best.model, best.estimate))
     final = fit_after_pilot(best.model, best.estimate, asked.solver)
     return Fitted(*(final if reported is single else with_twins(*final, reported)), best, tried)
 
@@ -56,7 +58,7 @@ def _before_any_choice(model: Model) -> Model:
     plain = replace(
         asked,
         covariance=simplest,
-        nugget=default_nugget(simplest) if "nugget" in asked.chosen else asked.nugget,
+        nugget=default_nugget(simplest, model.observations) if "nugget" in asked.chosen else asked.nugget,
         persistent=None if "persistent" in asked.chosen else asked.persistent,
         axis_scales=None,
     )

@@ -10,6 +10,7 @@ from kriglet.covariances.parameters import Values
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate
+from kriglet.inference.identification import as_identified
 from kriglet.inference.least_nugget import warn_if_nugget_is_too_small
 from kriglet.inference.model import Model
 from kriglet.solvers.markov.nodes import SAFE_CONDITION
@@ -20,6 +21,7 @@ _CLEAR_DIFFERENCE = 1.0  # in log-likelihood; a smaller one is no reason to give
 
 
 def fit_at_resolution(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
+    model = as_identified(model)
     if model.nodes is None:
         return model, model.estimate(start, tolerance=tolerance)
     model = _on(model, model.nodes.for_spacing(model.sampling.spacing))

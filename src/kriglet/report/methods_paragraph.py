@@ -4,7 +4,7 @@ import platform
 from importlib import metadata
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE
+from kriglet.covariances.autoregressions import CAR_DEPENDENCE, MIXING, SAR_DEPENDENCE
 from kriglet.covariances.names import describe
 from kriglet.version import __version__
 
@@ -79,6 +79,8 @@ def _on_nodes(analysis: Analysis) -> str:
         field = "a simultaneous autoregression with weights that sum to 1 in each row (Whittle, 1954)"
     elif CAR_DEPENDENCE.of(0) in values:
         field = "a conditional autoregression with weights 0 or 1 (Besag, 1974)"
+    elif MIXING.of(0) in values:
+        field = "a scaled intrinsic conditional autoregression plus an independent effect for each area (BYM2)"
     elif not analysis.field.matern_shapes:
         field = "an intrinsic conditional autoregression"
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
+from kriglet.covariances.autoregressions import LEVEL_VARIANCE, MIXING
 from kriglet.covariances.matern import RANGE
 from kriglet.covariances.names import name_of
 from kriglet.covariances.parameters import NUGGET, VARIANCE, kinds_among
@@ -29,7 +30,10 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     variance = VARIANCE.of(0)
     if variance in (*process.free, *estimate.at_bounds) and estimate.spatial_gain < LEAST_SPATIAL_GAIN:
         yield (
-            "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
+            "The evidence that near sites are alike is weak, so the coefficients are close to those of weighted least "
+            "squares and the dependence is poorly determined."
+            if analysis.model.noise is not None
+            else "The residuals show no spatial dependence beyond chance, so the coefficients are close to those of "
             "ordinary least squares and the covariance parameters are poorly determined."
         )
     yield from analysis.model.observations.notes
@@ -110,8 +114,15 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if lengths:
         in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
         yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
-    if kinds == {VARIANCE, NUGGET}:
+    if LEVEL_VARIANCE in kinds:
+        yield "Each connected piece, in each replicate, has its own level. The intercept is the mean of such levels."
+    elif kinds - {MIXING} == {VARIANCE, NUGGET}:
         yield "The intrinsic field is centred on each connected piece, so the intercept is these areas' own level."
+    if process.values.get(MIXING.of(0)) == 1 and analysis.model.specification.nugget is None:
+        yield (
+            "With one row for each area, BYM2's unstructured part cannot be told from the nugget, which then holds "
+            "both. Known sampling variances, as error_variance, tell an area's own effect from noise."
+        )
     if any(term.kind == "smoothed" for term in info.terms):
         yield "GLS intervals take the smoothing as known, so they are too narrow if it was chosen from these data."
     if info.response_log:

@@ -1,12 +1,13 @@
 """Flat space and the globe. Both place sites in a Euclidean space, where distances are straight lines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from kriglet.arrays import Floats
+from kriglet.domains.domain import Domain, Embedding
 from kriglet.errors import InputError
 from kriglet.io.axes import east_and_north, names_degrees
 
@@ -14,16 +15,12 @@ EARTH_RADIUS = 6371.0088  # km, the mean radius
 # Within this angle of its centre, the azimuthal equidistant projection stretches no distance by more than 7%.
 _REGION_DEGREES = 35
 
-Embedding = Callable[[Floats], Floats]
-
 
 @dataclass(frozen=True)
-class Plane:
+class Plane(Domain):
     """Flat space of one, two or three dimensions. Distances are in the units of the coordinates."""
 
-    geographic = False
-    is_extensible = True
-    """Whether the default covariance may go beyond a single component."""
+    is_flat = True
 
     def embedding(self, coordinates: Floats, names: Sequence[str]) -> Embedding:
         """The map from coordinates to points, centred on the data so that large offsets cost no precision."""
@@ -34,7 +31,6 @@ class Plane:
         return points
 
     def stretchable_axes(self, points: Floats) -> set[int]:
-        """The axes along which an anisotropy can act."""
         varying = {axis for axis, values in enumerate(points.T) if np.ptp(values)}
         some = points[:: 1 + len(points) // 5000]
         return varying if np.linalg.matrix_rank(some - some[0], rtol=1e-9) > 1 else set()
@@ -45,13 +41,13 @@ class Plane:
 
 
 @dataclass(frozen=True)
-class Sphere:
+class Sphere(Domain):
     """The globe, from longitude and latitude in degrees. Distances are chords, in km."""
 
     degrees_per_unit: float = field(default=1.0, kw_only=True, repr=False)
     """0.9 for coordinates in grads. A fit takes it from the data's reference system."""
 
-    geographic = is_extensible = True
+    geographic = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.degrees_per_unit, int | float) or not 0 < self.degrees_per_unit <= 360:

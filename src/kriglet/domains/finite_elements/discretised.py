@@ -28,6 +28,7 @@ TOLERATED_ERROR = 0.01
 _ACCEPTED_ERROR, _AIMED_ERROR = 0.007, 0.006
 _MOST_SPACINGS_IN_EDGE = 3  # beyond that a field can hide between the nodes, and no fitted range asks for finer ones
 _COARSENING = 2.5
+_NOTABLE_MOVE = 0.1  # of an edge; less than that is lost in the elements' own error
 
 
 class Discretised(Nodal):
@@ -37,6 +38,7 @@ class Discretised(Nodal):
         self._medium, self._geometry, self._asked = medium, medium.domain, asked
         self.elements, self.dimension = medium.domain.elements(asked), medium.domain.dimension
         self.size, self.geographic = len(self.elements.nodes), medium.domain.geographic
+        self.is_linear = self.dimension == 1
         self._is_held = self.elements.boundary & (medium.domain.boundary == "dirichlet" and not reflecting)
         if self._is_held.all():
             raise InputError("Every node lies on the boundary, where the field is held at 0. Set a finer resolution.")
@@ -93,6 +95,13 @@ class Discretised(Nodal):
     @property
     def geometry(self) -> ElementDomain:
         return self._geometry
+
+    def outline(self, names: Sequence[str]) -> Floats:
+        return self._geometry.outline(names)
+
+    def notable_moves(self, coordinates: Floats, names: Sequence[str], describe: DescribeRows) -> Floats:
+        moved = self._geometry.locate(self.elements, coordinates, names, describe).moved
+        return moved * (moved > _NOTABLE_MOVE * self.elements.typical_edge)
 
     def covers(self, coordinates: Floats, names: Sequence[str], corners: Floats | None = None) -> Mask:
         return self._geometry.covers(self.elements, coordinates, names, corners)

@@ -1,6 +1,5 @@
 """Linear finite elements on segments or triangles: the matrices of the Laplacian, and the basis at any point."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers, Mask
+from kriglet.domains.domain import DescribeRows
 from kriglet.domains.finite_elements.cell_tree import CellTree, in_three_dimensions
 from kriglet.domains.geometry.topology import distinct_edges, sides
 from kriglet.errors import InputError
 
-DescribeRows = Callable[[Integers], str]
 """From positions in an array to words such as 'rows 3 and 17'."""
 
 

@@ -9,16 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
-from kriglet.domains.continuous.spaces import Embedding
-from kriglet.domains.finite_elements.elements import DescribeRows
+from kriglet.domains.domain import DescribeRows, Embedding
 from kriglet.domains.lattice.lattice import Lattice
 from kriglet.domains.nodal import Nodal
 from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
 from kriglet.linalg.shifted import Shifted
+from kriglet.linalg.updated import UpdatedFactor
 
 # The Laplacian can be factorised once the level of each connected piece has a variance, here in units of the model's.
-_LEVEL_VARIANCE = 1e7
+WIDEST_LEVEL = 1e7
 
 
 class AreaGraph(Nodal):
@@ -48,9 +48,35 @@ class AreaGraph(Nodal):
     @cached_property
     def anchored(self) -> Operator:
         """The Laplacian, made just invertible. An area without neighbours is independent, with variance 1."""
-        piece, level = self._piece, _LEVEL_VARIANCE
-        diagonal = np.where(self._neighbours, self._neighbours + 1 / (level * np.bincount(piece)[piece]), 1)
-        return self._operator(sparse.diags_array(diagonal) - self.lattice.adjacency)
+        return self._anchored(np.ones(self.size))
+
+    @cached_property
+    def standardised(self) -> Operator:
+        """As `anchored`, but scaled so that on each piece the variances have the geometric mean 1."""
+        return self._anchored(self.scaling)
+
+    @cached_property
+    def scaling(self) -> Floats:
+        """At each area, the geometric mean of its piece's `centred_variances`."""
+        return np.exp(np.bincount(self._piece, np.log(self.centred_variances)) / np.bincount(self._piece))[self._piece]
+
+    @cached_property
+    def centred_variances(self) -> Floats:
+        """The diagonal of the Laplacian's pseudo-inverse, and 1 for an area without neighbours."""
+        matrix = self.anchored.matrix
+        inverse = UpdatedFactor(matrix.factor(0.0, 1.0), self.pieces, matrix.rows, matrix.columns).selected_inverse()
+        diagonal = sparse.coo_array((inverse, (matrix.rows, matrix.columns))).diagonal()
+        return diagonal - self.pieces.power(2) @ (1 / (1 + self.slack))
+
+    @cached_property
+    def piece_sizes(self) -> Integers:
+        """For each column of `pieces`."""
+        return np.bincount(self.pieces.indices)
+
+    @property
+    def slack(self) -> Floats:
+        """The eigenvalue that anchoring gives each column of `pieces`."""
+        return 1 / (WIDEST_LEVEL * self.piece_sizes)
 
     @cached_property
     def pieces(self) -> sparse.csr_array:
@@ -81,6 +107,13 @@ class AreaGraph(Nodal):
             raise InputError("This needs to know where the areas lie. Give the lattice polygons or positions.")
         return self.lattice.positions[points[:, 0].astype(np.intp)]
 
+    @property
+    def neighbours(self) -> sparse.csr_array:
+        return self.lattice.adjacency
+
+    def piece_of(self, points: Floats) -> Integers:
+        return np.where(self._neighbours, self._piece, -1)[points[:, 0].astype(np.intp)]
+
     def scales(self, points: Floats) -> tuple[float, float]:
         return math.sqrt(self.size / len(np.unique(points))), self.extent
 
@@ -104,6 +137,11 @@ class AreaGraph(Nodal):
         from scipy.sparse import csgraph
 
         return csgraph.connected_components(self.lattice.adjacency)[1]
+
+    def _anchored(self, scaling: Floats) -> Operator:
+        laplacian = sparse.diags_array(self._neighbours) - self.lattice.adjacency
+        anchors = np.where(self._neighbours, self.pieces.astype(bool) @ self.slack, 1)
+        return self._operator(sparse.diags_array(scaling) @ laplacian + sparse.diags_array(anchors))
 
     def _operator(self, matrix: sparse.sparray, scale: Floats | None = None) -> Operator:
         selection = sparse.diags_array(np.ones(self.size) if scale is None else scale, format="csr")
