@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from kriglet.covariances.autoregressions import CAR, SAR
+from kriglet.covariances.autoregressions import BYM2, CAR, SAR
 from kriglet.covariances.covariance import Anisotropy, Sum
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.wendland import Wendland
@@ -19,7 +19,7 @@ from kriglet.storage import schema
 
 # The classes that a file may name. Each is saved by its public name and arguments, and checks those itself.
 SPACES = (Plane, Sphere)
-COVARIANCES = (Matern, Wendland, CAR, SAR)
+COVARIANCES = (Matern, Wendland, CAR, SAR, BYM2)
 SOLVERS = (Exact, Vecchia, Tapered, Markov)
 _ARGUMENTS = (Anisotropy, Wendland)
 _ALL = (*SPACES, *COVARIANCES, *SOLVERS, *_ARGUMENTS)

@@ -85,6 +85,8 @@ def _specification(asked: Any, was_chosen: bool) -> dict[str, Any]:
     # No fit by 0.1.0 has free levels, but earlier drafts of the format had them unless they said otherwise.
     if nodes and covariance.get("intrinsic") and nodes.get("free_levels", True):
         raise ValueError("its intrinsic CAR is from before release 0.1.0, and must be fitted again")
+    if covariance.get("intrinsic"):  # its field sums to zero on each piece
+        covariance = covariance | {"level_variance": 0.0}
     return {
         **_some(asked, "nugget", "method"),
         "domain": None if nodes else _choice(domain),
