@@ -121,6 +121,28 @@ def test_each_replicate_has_its_own_level_unless_the_formula_gives_it():
         assert ("level_variance" in fit.parameters.index) == (formula == "v ~ 1")
 
 
+@SOLVERS
+def test_bym2_with_levels_changes_over_time(solver, tmp_path):
+    areas, times = np.tile(np.arange(40, 83), 3), np.repeat([0.0, 1, 3], 43)
+
+    def among_rows(time_range, nugget=0.0, **spatial):
+        return dense(ISLES, **spatial)[np.ix_(areas, areas)] * np.exp(-abs(times - times[:, None]) / time_range)
+
+    field = among_rows(2, variance=2, mixing=0.6, level_variance=3)
+    table = simulated(ISLES, field, np.arange(len(areas))).assign(id=areas, year=times)
+    fit = fit_on(ISLES, table, covariance=kg.BYM2(), time="year", error_variance="known", solver=solver)
+    found, design = fit.parameters["estimate"].to_dict(), np.c_[np.ones(len(areas)), table["c"]]
+
+    def loglik(**changes):
+        return restricted_loglik(among_rows(**found | changes) + np.diag(table["known"]), design, table["v"])
+
+    assert fit.loglik == pytest.approx(loglik(), abs=1e-4)
+    for name in ("variance", "mixing", "level_variance", "time_range"):
+        assert max(loglik(**{name: found[name] * step}) for step in (0.99, 1.01)) < loglik()
+    fit.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(kg.load(tmp_path / "model").predict(table), fit.predict(table))
+
+
 def test_an_areas_own_effect_is_part_of_its_mean_in_either_form_of_bym():
     table = simulated(GRID, dense(GRID, 1, 0.5), np.arange(100))
     bym2, bym, doubled = (

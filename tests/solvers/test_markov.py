@@ -31,9 +31,9 @@ CASES = {
     "CAR with gaps": ("lattice", kg.CAR(2.0, -0.2), 0.0, []),
     "SAR with gaps": ("lattice", kg.SAR(2.0, 0.7), 0.0, []),
     "complete SAR": ("complete", kg.SAR(2.0, 0.7), 0.0, []),
-    "noisy intrinsic": ("archipelago", kg.CAR(2.0, intrinsic=True), 0.1, []),
-    "intrinsic with gaps": ("archipelago", kg.CAR(2.0, intrinsic=True), 0.0, []),
-    "complete intrinsic": ("complete archipelago", kg.CAR(2.0, intrinsic=True), 0.0, []),
+    "noisy intrinsic": ("archipelago", kg.CAR(2.0, intrinsic=True, level_variance=0), 0.1, []),
+    "intrinsic with gaps": ("archipelago", kg.CAR(2.0, intrinsic=True, level_variance=0), 0.0, []),
+    "complete intrinsic": ("complete archipelago", kg.CAR(2.0, intrinsic=True, level_variance=0), 0.0, []),
     "sum in time": (
         "star",
         kg.Matern(1.0, 0.1, 0.5, time_range=0.7) + kg.Matern(2.0, 0.5, 1.2, time_range=5),
@@ -42,8 +42,13 @@ CASES = {
     ),
     "SAR with gaps in time": ("lattice", kg.SAR(2.0, 0.7, time_range=2), 0.0, []),
     "complete CAR in time": ("complete", kg.CAR(2.0, 0.2, time_range=2), 0.0, []),
-    "noisy intrinsic in time": ("archipelago", kg.CAR(2.0, intrinsic=True, time_range=2), 0.1, []),
-    "intrinsic with gaps in time": ("archipelago", kg.CAR(2.0, intrinsic=True, time_range=2), 0.0, []),
+    "noisy intrinsic in time": ("archipelago", kg.CAR(2.0, intrinsic=True, level_variance=0, time_range=2), 0.1, []),
+    "intrinsic with gaps in time": (
+        "archipelago",
+        kg.CAR(2.0, intrinsic=True, level_variance=0, time_range=2),
+        0.0,
+        [],
+    ),
     "all but a random walk": ("lattice", kg.CAR(2.0, 0.2, time_range=1e6), 0.1, []),
 }
 

@@ -44,8 +44,8 @@ LEVEL_VARIANCE = Kind(
 )
 
 
-def search_on(kind: Kind, lattice: Any) -> Search:
-    """For a dependence, its bounds are the open interval that gives a model on this lattice."""
+def dependence_interval(kind: Kind, lattice: Any) -> Search:
+    """The open interval in which a dependence, or a mixing, gives a model on this lattice."""
     return kind.search(Scales(1.0, 1.0, 1.0, 1, nodes=lattice), {})
 
 

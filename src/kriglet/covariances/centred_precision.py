@@ -9,10 +9,6 @@ from scipy import sparse
 
 from kriglet.arrays import Floats
 from kriglet.covariances.precision import Block, Precision
-from kriglet.linalg.updated import UpdatedFactor
-
-# A column of `update` must be stored all over its connected piece, which the data extend to the other blocks.
-_STORED_ZERO = 1e-150
 
 
 @dataclass(frozen=True)
@@ -34,8 +30,9 @@ class CentredPrecision(Precision):
 
     @cached_property
     def update(self) -> sparse.csr_array:
-        own = self.pieces.multiply(np.sqrt(self._stiffness))
-        return sparse.vstack([own, *[_STORED_ZERO * self.pieces] * (len(self.blocks) - 1)], format="csr")
+        update = sparse.csr_array(self.pieces.multiply(np.sqrt(self._stiffness)))
+        update.resize(len(self.blocks) * self.operator.matrix.size, update.shape[1])
+        return update
 
     def update_derivative(self, derivatives: Sequence[Block]) -> Floats:
         first = derivatives[0]
@@ -81,9 +78,8 @@ class CentredPrecision(Precision):
     @cached_property
     def _gains(self) -> Floats:
         """The factor by which each piece's dense term raises the determinant. It shares the rounding of S's factor."""
-        matrix = self.operator.matrix
-        unscaled = sparse.csr_array(self.pieces.multiply(np.sqrt(self._stiffness / np.exp(self.blocks[0].level))))
-        return UpdatedFactor(matrix.factor(0.0, 1.0), unscaled, matrix.rows, matrix.columns).gains
+        solved = self.operator.matrix.factor(0.0, 1.0).solve(self.pieces.sum(axis=1)[:, None])[:, 0]
+        return 1 + self._stiffness / np.exp(self.blocks[0].level) * (self.pieces.T @ solved)
 
     def _levels(self, columns: Floats, weights: Floats | float = 1.0) -> Floats:
         """At each area, the mean over its piece, times that piece's weight."""

@@ -42,11 +42,6 @@ class IntrinsicProcess(LatticeProcess):
         """Jitter would count as noise, and so make the model another one."""
         return self if self._is_alone else super().without_noise
 
-    @property
-    def shape_parameters(self) -> list[Parameter]:
-        """Beside a level variance, the variance does not scale the whole covariance."""
-        return [each for each in self.free if each != NUGGET.of() and (each != _VARIANCE or _LEVEL in self.values)]
-
     def precision(self, order: int = FINE_ORDER) -> Precision:
         return CentredPrecision(self.operator, self._blocks(self.values, order), self.domain.pieces, self.domain.slack)
 

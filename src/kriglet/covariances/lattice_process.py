@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE, search_on
+from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE, dependence_interval
 from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.parameters import VARIANCE, Kind, Parameter, Values
 from kriglet.covariances.precision import Block
@@ -48,7 +48,9 @@ class LatticeProcess(NodalProcess):
         return sparse.coo_array((inverse, (rows, columns))).diagonal()
 
     def _moved(self, parameter: Parameter, step: float) -> float:
-        search = search_on(parameter.kind, self.domain)
+        if parameter.kind.is_variance:
+            return super()._moved(parameter, step)
+        search = dependence_interval(parameter.kind, self.domain)
         return search.value(search.position(self.values[parameter]) + step)
 
     def _blocks(self, values: Values, order: int) -> list[Block]:

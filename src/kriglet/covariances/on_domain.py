@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kriglet.covariances.autoregressions import CAR, CAR_DEPENDENCE, SAR_DEPENDENCE, Autoregression, search_on
+from kriglet.covariances.autoregressions import CAR, CAR_DEPENDENCE, SAR_DEPENDENCE, Autoregression, dependence_interval
 from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.intrinsic_process import IntrinsicProcess
 from kriglet.covariances.lattice_process import LatticeProcess
@@ -64,7 +64,7 @@ def check_admitted(covariance: Covariance, domain: Domain, has_time: bool) -> No
         )
     for part in parts:
         if (value := getattr(part, "dependence", None)) is not None:
-            interval = search_on(part.KINDS["dependence"], domain)
+            interval = dependence_interval(part.KINDS["dependence"], domain)
             if not interval.lower < value < interval.upper:
                 raise InputError(
                     f"On this lattice the dependence must lie between {interval.lower:.6g} and {interval.upper:.6g}; "

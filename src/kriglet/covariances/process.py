@@ -93,8 +93,12 @@ class Process:
     @property
     def shape_parameters(self) -> list[Parameter]:
         """The free parameters whose derivatives need functions of their own."""
-        scaling = NUGGET.of(), VARIANCE.of(0) if len(self.components) == 1 else None
-        return [each for each in self.free if each not in scaling]
+        return [each for each in self.free if each not in (NUGGET.of(), self._scaling)]
+
+    @property
+    def _scaling(self) -> Parameter | None:
+        """The variance to which the field's whole covariance is proportional, if there is one."""
+        return VARIANCE.of(0) if sum(kind.is_variance for part in self.components for kind in part) == 1 else None
 
     @property
     def chain(self) -> Floats:
@@ -102,7 +106,7 @@ class Process:
 
         Solvers differentiate along the later `functions`, then the field's covariance itself, then the identity.
         """
-        directions = [*self.shape_parameters, VARIANCE.of(0) if len(self.components) == 1 else None, NUGGET.of()]
+        directions = [*self.shape_parameters, self._scaling, NUGGET.of()]
         chain = np.eye(len(directions))
         for row, each in zip(chain, directions[:-1], strict=False):
             row[-1] = self.jitter * self.values[each] if each and each.kind is VARIANCE else 0.0

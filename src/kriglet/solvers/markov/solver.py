@@ -202,4 +202,5 @@ class MarkovGaussian(SiteGaussian):
 
 
 def _is_one_whole_map(posterior: Pinned) -> bool:
-    return posterior.is_complete and len(posterior.term.index.occasions) == 1
+    is_sparse = not posterior.term.in_space.update.nnz  # a dense term has eigenvalues of its own
+    return posterior.is_complete and is_sparse and len(posterior.term.index.occasions) == 1

@@ -144,9 +144,8 @@ class FieldTerm:
         in_space = self.in_space.update
         if not in_space.nnz:
             return sparse.csr_array((self._at_once * len(self.index.occasions), 0))
-        if change and change.blocks is not None:  # the dense term is in proportion to its part's precision
-            halves = np.repeat([block.level / 2 for block in change.blocks], self.index.operator.matrix.size)
-            in_space = sparse.diags_array(halves) @ in_space
+        if change and change.blocks is not None:
+            in_space = in_space @ sparse.diags_array(self.in_space.update_derivative(change.blocks) / 2)
         root = self.in_time.root_derivative if change and change.blocks is None else self.in_time.root
         return sparse.kron(in_space, root.T, format="csr")
 
