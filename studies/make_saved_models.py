@@ -33,6 +33,15 @@ def survey(sites: np.ndarray) -> pd.DataFrame:
     return table.assign(year=2000 + row % 2, day=pd.Timestamp("2000-05-01") + pd.to_timedelta(row % 4, "D"), known=0.01)
 
 
+def islands() -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Two chains of areas and one area alone, in four years."""
+    row = np.arange(ROWS + NEW)
+    area = row % 22
+    table = survey(np.column_stack([area / 22, row // 22 / 10])).assign(area=area, year=2000 + row // 22)
+    pairs = [(k, k + 1) for k in range(20) if k != 11]
+    return table, {"coords": "area", "domain": kg.Lattice(pairs, ids=range(22))}
+
+
 def models() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
     rng, row = np.random.default_rng(0), np.arange(ROWS + NEW)
     sites = rng.random((len(row), 2))
@@ -80,6 +89,8 @@ def models() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
     lattice = {"coords": "area", "domain": kg.Lattice(np.argwhere(np.abs(cells[:, None] - cells).sum(axis=2) == 1))}
     yield "car", "growth ~ rain", areas, lattice | {"covariance": kg.CAR()}
     yield "centred_car", "growth ~ rain", areas, lattice | {"covariance": kg.CAR(intrinsic=True), "nugget": "estimate"}
+    table, pieces = islands()
+    yield "pieces", "growth ~ rain", table, pieces | {"covariance": kg.CAR(intrinsic=True), "replicate": "year"}
     yield "sar", "growth ~ rain", areas, lattice | {"covariance": kg.SAR(), "solver": kg.Markov()}
 
 
@@ -103,6 +114,12 @@ def models_of_version_2() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, An
     read_anew = survey(sites[row // 2] + rng.normal(0, 1e-5, sites.shape))
     yield "stations", "growth ~ rain", read_anew, {"replicate": "year", "persistent": matern, "covariance": matern}
     yield "depths", "growth ~ rain", plane.assign(z=100 * plane["depth"]), {"coords": ("x", "y", "z")}
+
+    table, pieces = islands()
+    yield "bym2", "growth ~ rain", table, pieces | {"covariance": kg.BYM2(), "replicate": "year"}
+    yield "lattice_in_time", "growth ~ rain", table, pieces | {"covariance": kg.BYM2(), "time": "year"}
+    mesh = {"domain": kg.Mesh.polygon(SQUARE, resolution=0.2), "covariance": matern, "solver": kg.Markov()}
+    yield "mesh_in_time", "growth ~ rain + (1 | plot)", plots, mesh | {"time": "day"}
 
 
 def format_version() -> int:
