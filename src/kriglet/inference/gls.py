@@ -11,7 +11,7 @@ from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET, Given, Parameter, Values
 from kriglet.covariances.process import JITTER, Process
 from kriglet.errors import InputError
-from kriglet.inference.least_nugget import least_nugget
+from kriglet.inference.least_nugget import least_nugget, unresolved_share
 from kriglet.inference.likelihood import Method, Regression, likelihood
 from kriglet.inference.optimiser import Optimum, Point, maximise
 from kriglet.inference.search_space import SearchSpace
@@ -24,6 +24,7 @@ _ROUGH_TOLERANCE = 0.05
 _MOST_LOSS_PER_ROW = 0.1  # in log-likelihood; over three standard errors of the smallest sample's
 _FEW_PARAMETERS = 6
 _LARGE_JITTER = 1e-7
+_MOST_ROUNDS, _SETTLED = 8, 0.1  # for the variance between the nodes
 
 
 class SingularFit(InputError):
@@ -74,7 +75,7 @@ def estimate(
         search = _Search(plan, regression, space, method, advance)
         # A nugget fixed by the user gets jitter only if the fit cannot do without.
         if NUGGET.of() in space.fixed:
-            optimum = search.run(start, tolerance, resume)
+            optimum = search.with_unresolved(start, tolerance, resume)
         if NUGGET.of() not in space.fixed or search.met_singularity:
             search.jitter = JITTER
             optimum = search.run(start, tolerance, resume)
@@ -170,10 +171,10 @@ class _Search:
         # A rough plan may arrange the columns in another way. Only the latest arrangement is kept.
         self._columns_for = lru_cache(1)(lambda each: each.arrange(regression.columns))
         self._rescale = space.is_linear if space.has_free_scale and regression.noise is None else None
-        self.jitter, self.met_singularity = 0.0, False
+        self.jitter, self.unresolved, self.met_singularity = 0.0, 0.0, False
 
     def setting(self, position: Floats) -> Setting:
-        return Setting(self._space.values(position), self._space.free, self.jitter)
+        return Setting(self._space.values(position), self._space.free, self.jitter, self.unresolved)
 
     def run(self, start: Values | None, tolerance: float, resume: bool) -> Optimum | None:
         space, plan = self._space, self._plan
@@ -194,6 +195,29 @@ class _Search:
             return optimum
         point = self._evaluate(plan, optimum.point.position, Detail.INFORMATION)
         return None if point is None else replace(optimum, point=point)
+
+    def with_unresolved(self, start: Values | None, tolerance: float, resume: bool) -> Optimum | None:
+        """As `run`. The variance that the nodes miss follows from the parameters, so fit until the two agree."""
+
+        def share_at(position: Floats) -> float:
+            return unresolved_share(self._plan.sampling, field_of(self._plan, self.setting(position)))
+
+        self.unresolved = share_at(self._space.position(start or {}))
+        optimum, too_small, too_large = self.run(start, tolerance, resume), 0.0, np.inf
+        for _ in range(_MOST_ROUNDS):
+            if (
+                optimum is None
+                or abs((share := share_at(optimum.point.position)) - self.unresolved) <= _SETTLED * share
+            ):
+                break
+            if share > self.unresolved:
+                too_small = self.unresolved
+            else:
+                too_large = self.unresolved
+            # More of it makes the fitted field smoother, which then asks for less. Bisection stops such swings.
+            self.unresolved = float(np.sqrt(too_small * too_large)) if too_small and too_large < np.inf else share
+            optimum = self.run(self._space.values(optimum.point.position), tolerance, resume=True)
+        return optimum
 
     def above_least_nugget(self, optimum: Optimum, tolerance: float) -> Optimum | None:
         setting = self.setting(optimum.point.position)

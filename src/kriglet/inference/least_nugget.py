@@ -1,30 +1,35 @@
-"""The least nugget that a mesh or network allows.
+"""The variance that a mesh or network misses.
 
-Between its nodes the model's field is linear and the real one is not. The nugget has to take up the difference, but
-near sites share it, so the likelihood makes too little room for it. GLS then trusts contrasts within a cell that the
-model holds to be free of error, and its intervals are far too narrow.
+Between its nodes the model's field is linear and the real one is not. If nothing takes up the difference, GLS trusts
+contrasts within a cell that the model holds to be free of error, and its intervals are far too narrow. An estimated
+nugget is therefore kept above that variance. What a fixed nugget leaves of it is independent variation of the field.
 """
-
-import warnings
 
 import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import correlation
-from kriglet.covariances.parameters import NUGGET, VARIANCE
+from kriglet.covariances.parameters import VARIANCE
 from kriglet.covariances.process import Process
-from kriglet.errors import KrigletWarning
 from kriglet.model.sampling import Sampling
-from kriglet.solvers.interface import Gaussian
 
-_MOST_POINTS = 2000
+_ROUNDING = 1e-6  # of the variance; what may seem to be missed at sites that are nodes
 # Of the residual variance. A field that the nodes miss by more says little about its own variance.
 _LARGEST_SHARE = 0.05
 
 
 def least_nugget(sampling: Sampling, process: Process, residual_variance: float) -> float:
-    """The variance that the nodes leave out of the field, on average over the sites."""
-    if sampling.nodes is None or not process.matern_shapes:
+    return min(_missed(sampling, process), _LARGEST_SHARE * residual_variance)
+
+
+def unresolved_share(sampling: Sampling, process: Process) -> float:
+    """What the nugget does not cover of the missed variance, as a share of the field's."""
+    share = (_missed(sampling, process) - process.nugget) / process.variance
+    return share if share > _ROUNDING else 0.0
+
+
+def _missed(sampling: Sampling, process: Process) -> float:
+    if not process.matern_shapes:
         return 0.0
 
     def semivariance(distances: Floats) -> Floats:
@@ -34,22 +39,4 @@ def least_nugget(sampling: Sampling, process: Process, residual_variance: float)
         ]
         return np.sum(parts, axis=0)
 
-    points = np.concatenate([layout.points[:, : sampling.dimension] for layout in sampling.layouts])
-    missed = sampling.nodes.unresolved(points[:: 1 + len(points) // _MOST_POINTS], semivariance)
-    return min(float(missed.mean()), _LARGEST_SHARE * residual_variance)
-
-
-def warn_if_nugget_is_too_small(
-    sampling: Sampling, gaussian: Gaussian, process: Process, residual_variance: float
-) -> None:
-    """A fixed nugget below the least does harm once the other sites seem to give a site more closely than that."""
-    if NUGGET.of() in process.free or process.noise >= (least := least_nugget(sampling, process, residual_variance)):
-        return
-    if least * gaussian.inverse_diagonal().max() > 1:
-        warnings.warn(
-            f"The nugget is fixed at {process.nugget:g}, but between its nodes the domain misses a variance "
-            f"of about {least:.2g}. Near sites then count for too much, and the intervals may be far too narrow. "
-            "Let the nugget be estimated, or give the domain a smaller resolution.",
-            KrigletWarning,
-            stacklevel=2,
-        )
+    return sampling.unresolved(semivariance)

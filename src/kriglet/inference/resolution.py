@@ -11,7 +11,6 @@ from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate
 from kriglet.inference.identification import as_identified
-from kriglet.inference.least_nugget import warn_if_nugget_is_too_small
 from kriglet.inference.model import Model
 from kriglet.solvers.markov.nodes import SAFE_CONDITION
 from kriglet.solvers.markov.solver import Markov
@@ -29,8 +28,6 @@ def fit_at_resolution(model: Model, start: Values | None, tolerance: float | Non
         model, fitted = _refined(*_coarsened(*_first_fit(model, start, tolerance)))
     else:
         model, fitted = _refined(model, model.estimate(start, tolerance=tolerance))
-    gaussian, process = model.gaussian(fitted.setting), model.field(fitted.setting)
-    warn_if_nugget_is_too_small(model.sampling, gaussian, process, model.regression.residual_variance)
     return model, fitted
 
 

@@ -32,6 +32,9 @@ class Setting:
     values: Values
     free: tuple[Parameter, ...] = ()
     jitter: float = 0.0  # extra noise, as a share of the field's variance
+    unresolved: float = (
+        0.0  # the field's own variation between a mesh's nodes, as such a share; independent at each row
+    )
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Effect:
 
     def at(self, setting: Setting, nodes: Nodal | None) -> "EffectProcess":
         values, free = of_effect(setting.values, self.name), of_effect(dict.fromkeys(setting.free), self.name)
-        jitter = setting.jitter if self.name == FIELD else JITTER
+        jitter = setting.jitter + setting.unresolved if self.name == FIELD else JITTER
         return EffectProcess(self, process_on(nodes, values, self.dimension, tuple(free), jitter))
 
     def places(self, points: Floats) -> Floats:

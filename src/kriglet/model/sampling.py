@@ -1,5 +1,6 @@
 """How the rows lie: the sites of each replicate, and the distances and times that they span."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from kriglet.covariances.search import Scales
 from kriglet.domains.layout import extent, scaled, spatial_order
 from kriglet.domains.nodal import Nodal
 from kriglet.model.effects import Effect
+
+_MOST_AVERAGED = 2000
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,13 @@ class Sampling:
     def times(self) -> Floats:
         """The distinct times, in order, if the points have a time."""
         return np.unique(np.concatenate([layout.points[:, self.dimension] for layout in self.layouts]))
+
+    def unresolved(self, semivariance: Callable[[Floats], Floats]) -> float:
+        """The variance that the domain's nodes leave out of such a field, on average over the sites."""
+        if self.nodes is None:
+            return 0.0
+        sites = np.concatenate([layout.points[:, : self.dimension] for layout in self.layouts])
+        return float(self.nodes.unresolved(sites[:: 1 + len(sites) // _MOST_AVERAGED], semivariance).mean())
 
     def scales(self, effect: Effect, residual_variance: float, has_time: bool) -> Scales:
         variance, times = residual_variance / effect.mean_square, self.times if has_time else None

@@ -1,6 +1,6 @@
 """The data and some targets together, before anything is known of either."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Joint:
         is_related = np.full(len(model.points), with_data)
         if len(model.effects) == 1 and field.across is not None:
             is_related &= np.isin(model.points[:, field.across], targets[:, field.across])
-        related, setting = np.flatnonzero(is_related), Setting(setting.values, jitter=setting.jitter)
+        related, setting = np.flatnonzero(is_related), replace(setting, free=())
         effects = [effect.at(setting, model.nodes) for effect in model.effects]
 
         def solver_for(sizes: list[int]) -> Solver:
@@ -44,7 +44,7 @@ class Joint:
         noise = model.observations.error_variance[related] + effects[0].process.noise
         if own:
             parts.append(own.part(related, targets))
-            noise -= effects[0].process.nugget
+            noise = (noise - own.variance).clip(0)
         return cls(Prior(parts), related, noise[:, None], len(model.points), len(related) + len(targets))
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:

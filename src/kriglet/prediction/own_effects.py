@@ -1,7 +1,8 @@
-"""The nugget as each site's own effect.
+"""Independent variation that is each site's own effect, and not noise.
 
 When the sampling noise is known, as `error_variance`, the nugget is what is left: variation that belongs to the site,
-such as the unstructured part of an area's risk. A target at the very point of a row shares that row's.
+such as the unstructured part of an area's risk. So does what a mesh misses of the field between its nodes. A target at the
+very point of a row shares that row's.
 """
 
 from functools import cache
@@ -17,9 +18,11 @@ from kriglet.solvers.prior import Independent, Part
 
 
 class OwnEffects:
-    def __init__(self, model: Model, setting: Setting) -> None:
-        self._points, self._noise = model.points, model.observations.error_variance
-        self._dimension, self._variance = model.sites.shape[1], model.field(setting).nugget
+    def __init__(self, model: Model, setting: Setting, keeps_nugget: bool) -> None:
+        field = model.field(setting)
+        self._points, self._dimension = model.points, model.sites.shape[1]
+        self._noise = model.observations.error_variance + field.nugget * (not keeps_nugget)
+        self.variance = field.nugget * keeps_nugget + setting.unresolved * field.variance
 
     def _owners(self, targets: Floats) -> Integers:
         """The row whose effect each target shares, or a number beyond the rows. Rows at one point have one each."""
@@ -34,7 +37,7 @@ class OwnEffects:
         """Their prior at these rows and targets."""
         effect = Effect("own", (0,))
         keys, projector = effect.project(np.r_[rows, self._owners(targets)][:, None].astype(float))
-        return Part(effect, Independent(keys, self._variance), projector)
+        return Part(effect, Independent(keys, self.variance), projector)
 
     def kriging(self, gaussian: Gaussian, columns: Floats, without: Kriging) -> Kriging:
         """At row i the target is y_i less its noise, whose covariance with the data is its variance at i alone."""
@@ -42,7 +45,7 @@ class OwnEffects:
 
         def krige(targets: Floats) -> Kriged:
             (means, variances), owners = without(targets), self._owners(targets)
-            variances += self._variance
+            variances += self.variance
             if (shared := owners < len(self._points)).any():
                 rows = owners[shared]
                 means[shared] = columns[rows] - self._noise[rows, None] * solved()[rows]

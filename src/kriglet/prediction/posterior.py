@@ -22,6 +22,7 @@ from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.linalg.lanes import whole_lanes
+from kriglet.model.effects import FIELD
 from kriglet.prediction.joint import Joint
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.progress import progress
@@ -127,7 +128,9 @@ class Posterior:
 
     @cached_property
     def _own_effects(self) -> OwnEffects | None:
-        return OwnEffects(self.model, self.estimate.setting) if self.keeps_nugget else None
+        setting = self.estimate.setting
+        has_any = self.keeps_nugget or (setting.unresolved and self.effect in (None, FIELD))
+        return OwnEffects(self.model, setting, self.keeps_nugget) if has_any else None
 
     @cached_property
     def _kriging(self) -> Kriging:

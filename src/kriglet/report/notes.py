@@ -67,8 +67,10 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "One-taper estimates describe the covariance times the taper. For the covariance itself they are biased, "
             "and the coefficients' intervals rest on them; the two-taper likelihood has no such bias."
         )
-    if process.jitter * process.variance > 0.01 * process.nugget:
-        yield f"A jitter of {process.jitter:g} times the variance was added to the nugget, for numerical stability."
+    if share := estimate.setting.unresolved:
+        yield f"The field includes a variance of {share * process.variance:.2g} that it has between the domain's nodes."
+    if (jitter := estimate.setting.jitter) * process.variance > 0.01 * process.nugget:
+        yield f"A jitter of {jitter:g} times the variance was added to the nugget, for numerical stability."
     yield from similar_label_notes(rows.info)
 
 

@@ -60,6 +60,7 @@ def _check_parameters(analysis: Analysis) -> None:
     if list(setting.values) != list(model.parameters):
         raise ValueError("its parameters are not those of its effects")
     check_parameter("jitter", setting.jitter, zero_allowed=True)
+    check_parameter("unresolved variance", setting.unresolved, zero_allowed=True)
     for each, value in setting.values.items():
         if each.component is None:
             check_parameter(str(each.kind), value, zero_allowed=each.kind is NUGGET)

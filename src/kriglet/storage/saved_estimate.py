@@ -25,6 +25,7 @@ def saved_estimate(model: Model, estimate: Estimate) -> schema.Estimate:
         spatial_gain=schema.number(estimate.spatial_gain),
         converged=estimate.converged,
         jitter=estimate.setting.jitter,
+        unresolved=estimate.setting.unresolved,
         metric=model.metric,
         coefficients=estimate.coefficients,
         covariance_root=estimate.covariance_root,
@@ -38,7 +39,7 @@ def loaded_estimate(saved: schema.Estimate, effects: list[schema.Effect]) -> Est
     free = {each.position: address for address, each in parameters.items() if each.position is not None}
     values = {address: each.value for address, each in parameters.items()}
     return Estimate(
-        setting=Setting(values, tuple(free[k] for k in range(len(free))), saved.jitter),
+        setting=Setting(values, tuple(free[k] for k in range(len(free))), saved.jitter, saved.unresolved),
         loglik=float(saved.loglik),
         spatial_gain=float(saved.spatial_gain),
         converged=saved.converged,

@@ -171,6 +171,7 @@ class Estimate(Part):
     covariance_root: np.ndarray
     relative_derivatives: np.ndarray
     information: np.ndarray
+    unresolved: float = 0.0  # the field's variance between the nodes that a fixed nugget leaves, as a share
 
 
 class Results(Part):
