@@ -97,7 +97,7 @@ def _spatial_plus(model: Model) -> pd.DataFrame:
 def _for_covariates(model: Model) -> Model:
     """One Matérn with a nugget and a constant mean, on the same sites."""
     observations = model.observations
-    domain = model.nodes.for_covariates() if model.nodes else model.specification.domain
+    domain = model.specification.domain.for_covariates()
     plain = Specification(domain, Matern(), None, model.specification.solver, "reml")
     rows = replace(observations.with_mean_alone(observations.response), error_variance=np.zeros(model.regression.rows))
     return with_vertical_ratio(Model(plain, rows).pilot)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from kriglet.confounding.scale_space import Ladder
 from kriglet.confounding.smoothed_covariates import Blurring
 from kriglet.covariances.globe_blur import blurred_on_globe
 from kriglet.covariances.process import Process
-from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous.globe_grid import GlobeGrid
 from kriglet.domains.continuous.spaces import EARTH_RADIUS
+from kriglet.domains.domain import Domain
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.domains.nodal import Nodal
 from kriglet.linalg.resolvents import heat
@@ -35,6 +35,8 @@ class Heat:
 
     domain: Domain
     nodes: Nodal | None = None
+    has_straight_lines: ClassVar[bool] = True
+    """Whether distances on the chart are the true ones."""
 
     def chart(self, sites: Floats) -> Floats:
         if (flat := self.domain.flatten(sites)) is None:
@@ -55,12 +57,15 @@ class Heat:
 
 
 def heat_on(domain: Domain, sites: Floats) -> Heat:
-    if nodes := nodes_of(domain):
+    """The one place that says which kernel goes with which kind of domain."""
+    if nodes := domain.nodes:
         return _NodalHeat(domain, nodes.for_covariates())
     return _GlobalHeat(domain) if domain.flatten(sites) is None else Heat(domain)
 
 
 class _GlobalHeat(Heat):
+    has_straight_lines = False
+
     def chart(self, sites: Floats) -> Floats:
         return sites
 
@@ -83,6 +88,7 @@ class _GlobalBlurring(Blurring):
 
 class _NodalHeat(Heat):
     nodes: Nodal
+    has_straight_lines = False
 
     def chart(self, sites: Floats) -> Floats:
         return sites

@@ -7,7 +7,7 @@ from kriglet.errors import InputError
 from kriglet.inference.model import Model
 from kriglet.runtime.memory import check_memory
 from kriglet.runtime.workers import HERE, current_workers
-from kriglet.solvers.vecchia.solver import Vecchia
+from kriglet.solvers.planning import solver_for_many
 
 MOST_ROWS = 2**31 - 1
 _AT_START, _EACH_ROW, _EACH_TERM, _EACH_NEIGHBOR = 3e8, 110, 70, 22
@@ -54,8 +54,8 @@ def _sites(model: Model) -> int:
 
 def _neighbors(model: Model) -> int:
     """None but Vecchia's, since the other solvers judge their own needs."""
-    solver = model.specification.solver or (None if model.nodes else Vecchia())
-    return solver.neighbors_kept(int(np.bincount(model.observations.replicate).max())) if solver else 0
+    solver = model.specification.solver or solver_for_many(model.nodes)
+    return solver.neighbors_kept(int(np.bincount(model.observations.replicate).max()))
 
 
 def _spatial_covariates(model: Model) -> int:

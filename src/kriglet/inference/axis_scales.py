@@ -12,7 +12,6 @@ from kriglet.covariances.anisotropy import HORIZONTAL, VERTICAL
 from kriglet.covariances.covariance import Anisotropy
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import of_effect
-from kriglet.domains.continuous.spaces import Plane
 from kriglet.domains.layout import spreads
 from kriglet.inference.model import Model
 
@@ -22,7 +21,7 @@ _ALIKE = 10
 
 def with_axis_scales(model: Model) -> Model:
     """The model with a scale for each axis whose stretch it estimates."""
-    if not isinstance(model.specification.domain, Plane):
+    if not model.specification.domain.is_flat:
         return model
     free = {each.kind for each, value in of_effect(model.parameters, "").items() if value is None}
     if not free & {*HORIZONTAL, VERTICAL}:
@@ -41,6 +40,6 @@ def with_axis_scales(model: Model) -> Model:
 
 def with_vertical_ratio(model: Model) -> Model:
     """One Matérn, with a range of its own along a third axis: nothing says that its unit is that of the others."""
-    if not isinstance(model.specification.domain, Plane) or VERTICAL not in model.stretches:
+    if not model.specification.domain.is_flat or VERTICAL not in model.stretches:
         return model
     return with_axis_scales(model.changed(covariance=Matern(anisotropic=Anisotropy(vertical=None))))

@@ -4,16 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from kriglet.covariances.matern import SMOOTHNESS
-from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.parameters import Values
-from kriglet.domains.nodal import Nodal
+from kriglet.domains.domain import Domain
 from kriglet.errors import InputError
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate
 from kriglet.inference.identification import as_identified
 from kriglet.inference.model import Model
-from kriglet.solvers.markov.nodes import SAFE_CONDITION
-from kriglet.solvers.markov.solver import Markov
 
 _MOST_REFINEMENTS = 3
 _CLEAR_DIFFERENCE = 1.0  # in log-likelihood; a smaller one is no reason to give up a converged fit
@@ -21,14 +17,8 @@ _CLEAR_DIFFERENCE = 1.0  # in log-likelihood; a smaller one is no reason to give
 
 def fit_at_resolution(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
     model = as_identified(model)
-    if model.nodes is None:
-        return model, model.estimate(start, tolerance=tolerance)
-    model = _on(model, model.nodes.for_spacing(model.sampling.spacing))
-    if isinstance(model.plan.solver, Markov):  # a smooth field's precision loses its digits on fine nodes
-        model, fitted = _refined(*_coarsened(*_first_fit(model, start, tolerance)))
-    else:
-        model, fitted = _refined(model, model.estimate(start, tolerance=tolerance))
-    return model, fitted
+    model = _on(model, model.specification.domain.for_spacing(model.sampling.spacing))
+    return _refined(*_coarsened(*_first_fit(model, start, tolerance)))
 
 
 def _first_fit(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
@@ -36,7 +26,7 @@ def _first_fit(model: Model, start: Values | None, tolerance: float | None) -> t
     try:
         return model, model.estimate(start, tolerance=tolerance)
     except InputError:
-        for coarser in _ever_coarser(model):
+        for coarser in _ever_coarser(model) if model.plan.solver.limits_resolution else ():
             with suppress(InputError):
                 return coarser, coarser.estimate(start, tolerance=tolerance)
         raise
@@ -61,30 +51,26 @@ def _refined(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
     for _ in range(_MOST_REFINEMENTS):
         if fitted.setting.free and fitted.spatial_gain < LEAST_SPATIAL_GAIN:
             break  # the range means nothing
-        nodes = model.nodes
-        assert nodes
+        domain = model.specification.domain
         for range_, smoothness in model.field(fitted.setting).matern_shapes:
-            nodes = nodes.for_field(range_, smoothness)
-        if nodes is model.nodes:
+            domain = domain.for_field(range_, smoothness)
+        if domain is model.specification.domain:
             break
-        model = _on(model, nodes)
+        model = _on(model, domain)
         fitted = model.estimate(fitted.setting.values)
     return model, fitted
 
 
 def _may_have_stopped_short(model: Model, fitted: Estimate) -> bool:
     """A search that creeps up to what can be factorised may seem to converge there."""
-    process = model.field(fitted.setting)
-    assert isinstance(process, NodalProcess)
-    # Just beyond the fitted smoothness, the precision may have a higher degree.
-    smoother = {each: 1.01 * process.values[each] for each in process.free if each.kind is SMOOTHNESS}
-    return replace(process, values={**process.values, **smoother}).precision().condition > SAFE_CONDITION
+    return model.plan.solver.is_near_its_limit(model.field(fitted.setting))
 
 
 def _ever_coarser(model: Model) -> Iterator[Model]:
-    while model.nodes and (nodes := model.nodes.coarser()):
-        yield (model := _on(model, nodes))
+    while domain := model.specification.domain.coarser():
+        yield (model := _on(model, domain))
 
 
-def _on(model: Model, nodes: Nodal) -> Model:
-    return model if nodes is model.nodes else replace(model, specification=replace(model.specification, domain=nodes))
+def _on(model: Model, domain: Domain) -> Model:
+    asked = model.specification
+    return model if domain is asked.domain else replace(model, specification=replace(asked, domain=domain))

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kriglet.arrays import Floats
-from kriglet.domains.finite_elements.discretised import Discretised
-from kriglet.domains.nodal import Nodal
+from kriglet.domains.domain import Domain
 from kriglet.errors import InputError
 from kriglet.formula.design_info import DesignInfo
 from kriglet.inference.model import Model
@@ -117,18 +116,18 @@ class _Cells:
         cells = pd.MultiIndex([range(size) for size in self.grid.shape], [rows, columns])
         return pd.DataFrame({**values, **self.constants}, index=cells)
 
-    def on_domain(self, table: pd.DataFrame, nodes: Nodal, coords: Sequence[str]) -> pd.DataFrame:
+    def on_domain(self, table: pd.DataFrame, domain: Domain, coords: Sequence[str]) -> pd.DataFrame:
         rows, columns = np.array(table.index.codes, dtype=int)
         corner = dict(zip(self.axes, self.to_data(self.grid.x.edges[columns], self.grid.y.edges[rows]), strict=True))
         centres, corners = (each[list(coords)].to_numpy(dtype=float) for each in (table, table.assign(**corner)))
         known = np.isfinite(centres + corners).all(axis=1)
-        return table[known][nodes.covers(centres[known], coords, corners[known])]
+        return table[known][domain.covers(centres[known], coords, corners[known])]
 
 
 def _to_cover(model: Model, axes: tuple[str, str]) -> tuple[Floats, Floats]:
     """East and north of the data, or of the domain's outline if it has one."""
     coords, places = model.observations.info.coords, model.observations.coordinates
-    if isinstance(model.nodes, Discretised) and len(outline := model.nodes.geometry.outline(coords)):
+    if len(outline := model.specification.domain.outline(coords)):
         places = outline.reshape(-1, len(coords))
     return places[:, coords.index(axes[0])], places[:, coords.index(axes[1])]
 
@@ -142,8 +141,8 @@ def _tiles(predictor: Predictor, cells: _Cells) -> Tiles:
         for window in cells.grid.tiles():
             table = cells.table(window)
             outlined += len(table)
-            if model.nodes:
-                table = cells.on_domain(table, model.nodes, info.coords)
+            if (domain := model.specification.domain).is_bounded:
+                table = cells.on_domain(table, domain, info.coords)
             covered += len(table)
             yield window, table
 

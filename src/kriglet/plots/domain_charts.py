@@ -1,8 +1,10 @@
 """Charts of meshes, networks and lattices, which know the domain's own shape."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from kriglet.domains.choice import lattice_of
 from kriglet.domains.finite_elements.discretised import Discretised
 from kriglet.domains.finite_elements.elements import Elements
 from kriglet.domains.geometry.segments import spread_along
+from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.domains.lattice.lattice import Lattice
 from kriglet.errors import InputError
 from kriglet.inference.model import Model
@@ -26,18 +29,26 @@ def can_be_charted(model: Model) -> bool:
 
 
 def chart_of(model: Model) -> Chart:
-    coords, domain = model.observations.info.coords, model.specification.domain
     if not can_be_charted(model):
         raise InputError("A map needs to know where the areas lie. Give the lattice polygons or positions.")
-    if lattice := lattice_of(domain):
-        return LatticeChart(model, ("x", "y"), lattice)
-    if not isinstance(domain, Discretised):
-        return Chart.of(model)
+    make = _CHARTS.get(type(domain := model.specification.domain))
+    return make(model, domain) if make else Chart.of(model)
+
+
+def _of_lattice(model: Model, domain: AreaGraph) -> Chart:
+    return LatticeChart(model, ("x", "y"), domain.lattice)
+
+
+def _of_elements(model: Model, domain: Discretised) -> Chart:
+    coords = model.observations.info.coords
     if len(coords) < 3:
         return ElementChart(model, east_and_north(coords) if len(coords) == 2 else coords, domain)
     thinnest = coords[np.ptp(domain.elements.nodes, axis=0).argmin()]
     kind = SurfaceChart if domain.dimension == 2 else ElementChart
     return kind(model, east_and_north([name for name in coords if name != thinnest]), domain)
+
+
+_CHARTS: dict[type, Callable[[Model, Any], Chart]] = {AreaGraph: _of_lattice, Discretised: _of_elements}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +79,7 @@ class ElementChart(Chart):
 
     @cached_property
     def _outline(self) -> Floats:
-        return self.nodes.geometry.outline(self.model.observations.info.coords)
+        return self.nodes.outline(self.model.observations.info.coords)
 
 
 @dataclass(frozen=True, eq=False)

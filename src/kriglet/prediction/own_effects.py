@@ -1,8 +1,8 @@
 """Independent variation that is each site's own effect, and not noise.
 
 When the sampling noise is known, as `error_variance`, the nugget is what is left: variation that belongs to the site,
-such as the unstructured part of an area's risk. So does what a mesh misses of the field between its nodes. A target at the
-very point of a row shares that row's.
+such as the unstructured part of an area's risk. So does what a mesh misses of the field between its nodes. A target at
+the very point of a row shares that row's.
 """
 
 from functools import cache

@@ -9,7 +9,6 @@ from scipy import special
 
 from kriglet.arrays import Floats
 from kriglet.domains.continuous.spaces import longitude_first
-from kriglet.domains.finite_elements.discretised import Discretised
 from kriglet.domains.geometry.polylines import Polylines
 from kriglet.domains.geometry.segments import spread_along
 from kriglet.domains.geometry.topology import runs
@@ -25,21 +24,21 @@ class PolygonPoints:
 
     def __call__(self, shape: Any, count: int) -> Floats:
         """x, y and weight of about so many points."""
-        if not isinstance(self._domain, Discretised):
-            return self._over_area(shape, count)
-        if self._domain.dimension == 1:
+        if self._domain.is_linear:
             return self._along_lines(shape, count)
-        cells = self._over_mesh(self._domain, shape, count)
+        cells = self._over_area(shape, count)
+        if not self._domain.is_bounded:
+            return cells
+        cells = self._on_domain(cells)
         share = max(len(cells) / count, _LEAST_SHARE)
-        return cells if share > 0.5 else self._over_mesh(self._domain, shape, count / share)
+        return cells if share > 0.5 else self._on_domain(self._over_area(shape, count / share))
 
     def _over_area(self, shape: Any, count: float) -> Floats:
         x, y, area = np.vstack([_cells(part, np.sqrt(shape.area / count)) for part in shapely.get_parts(shape)]).T
         return np.column_stack([x, y, area * special.cosdg(y) if self._domain.geographic else area])
 
-    def _over_mesh(self, mesh: Discretised, shape: Any, count: float) -> Floats:
-        cells = self._over_area(shape, count)
-        return cells[mesh.covers(cells[:, self._axes], self._names)]
+    def _on_domain(self, cells: Floats) -> Floats:
+        return cells[self._domain.covers(cells[:, self._axes], self._names)]
 
     def _along_lines(self, shape: Any, count: int) -> Floats:
         _, south, _, north = shape.bounds
@@ -59,8 +58,7 @@ class PolygonPoints:
 
     @cached_property
     def _segments(self) -> Floats:
-        assert isinstance(self._domain, Discretised)
-        return self._domain.geometry.outline(self._names)[:, :, self._axes]
+        return self._domain.outline(self._names)[:, :, self._axes]
 
 
 def _cells(part: Any, step: float) -> Floats:

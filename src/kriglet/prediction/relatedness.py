@@ -6,14 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from kriglet.domains.finite_elements.discretised import Discretised
 from kriglet.domains.layout import extent
 from kriglet.errors import KrigletWarning
 from kriglet.formula.design_info import NewSites
 from kriglet.inference.model import Model
 from kriglet.io.naming import describe_rows
-
-_NOTABLE_MOVE = 0.1  # of an edge; less than that is lost in the elements' own error
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Relatedness:
     @classmethod
     def of(cls, model: Model, new: NewSites) -> "Relatedness":
         unseen = int(np.count_nonzero(new.replicate < 0))
-        if model.nodes:  # a bounded domain refuses what lies outside
+        if model.specification.domain.is_bounded:  # it refuses what lies outside
             return cls(unseen=unseen)
         targets = model.embedding(new.coordinates)
         return cls(np.linalg.norm(targets - targets.clip(*model.box), axis=1).min(initial=np.inf), unseen)
@@ -59,12 +56,10 @@ def warn_if_unrelated(model: Model, new: NewSites) -> None:
 
 
 def warn_if_moved(model: Model, new: NewSites) -> None:
-    nodes, names = model.nodes, model.observations.info.coords
-    if not isinstance(nodes, Discretised):
-        return
-    describe, unit = partial(describe_rows, new.index[new.complete]), " km" * nodes.geographic
-    moved = nodes.geometry.locate(nodes.elements, new.coordinates, names, describe).moved
-    if (notable := moved > _NOTABLE_MOVE * nodes.elements.typical_edge).any():
+    domain, names = model.specification.domain, model.observations.info.coords
+    describe, unit = partial(describe_rows, new.index[new.complete]), " km" * domain.geographic
+    moved = domain.notable_moves(new.coordinates, names, describe)
+    if (notable := moved > 0).any():
         warnings.warn(
             f"{np.count_nonzero(notable):,} of the {len(moved):,} new sites lay off the domain, and stand for its "
             f"nearest points: {np.median(moved[notable]):.2g}{unit} away in the median, and at most "

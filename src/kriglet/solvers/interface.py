@@ -188,6 +188,13 @@ class Solver:
     sums_effects = True
     """Whether it takes a sum of effects as its covariance, and not only the field."""
 
+    limits_resolution = False
+    """Whether it may fail on fine nodes, where coarser ones would do."""
+
+    def is_near_its_limit(self, process: Process) -> bool:
+        """Whether rounding may have stopped a search that ended at this process."""
+        return False
+
     def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> SitePlan:
         """Sites count as near when they are near in `places @ metric`. Without `effects`, it is for a `Process`."""
         raise NotImplementedError

@@ -31,6 +31,11 @@ def default_solver(site_counts: Iterable[int], largest: int = LARGEST_EXACT_DEFA
     return Exact() if sum(int(count) ** 3 for count in site_counts) <= largest**3 else Vecchia(neighbors)
 
 
+def solver_for_many(nodes: Nodal | None) -> Solver:
+    """The default where the exact solver is too dear."""
+    return Vecchia() if nodes is None else Markov()
+
+
 def plan_field(
     solver: Solver | None,
     points: Floats,

@@ -15,8 +15,7 @@ from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess
-from kriglet.domains.choice import GivenDomain, domain_for, nodes_of
-from kriglet.domains.continuous.spaces import Plane
+from kriglet.domains.choice import GivenDomain, domain_for
 from kriglet.formula.functions import Rows, Transforms
 from kriglet.state import checked_array
 
@@ -55,7 +54,7 @@ class _Terms:
         check_number("y_ratio", y_ratio, 0, strictly=True)
         check_number("z_ratio", z_ratio, 0, strictly=True)
         if (y_ratio, z_ratio) != (1, 1):
-            if not isinstance(domain_for(self.domain, rows.names, rows.geographic, len(values)), Plane):
+            if not domain_for(self.domain, rows.names, rows.geographic, len(values)).is_flat:
                 raise ValueError("y_ratio and z_ratio need flat space.")
             rows = replace(rows, coordinates=rows.coordinates / (1, y_ratio, z_ratio)[: len(rows.names)])
         check_number("length", length, 0, strictly=True)
@@ -91,11 +90,10 @@ class _Terms:
             state.update(coordinates=rows.coordinates, moments=moments, values=values)
         coordinates = checked_array(state["coordinates"], None, len(rows.names))
         domain = domain_for(self.domain, rows.names, rows.geographic, len(coordinates))
-        if nodes := nodes_of(domain):  # the fit may have refined its mesh since the term was first computed
-            domain = nodes.for_count(len(coordinates))
+        domain = domain.for_count(len(coordinates))  # the fit may have refined its mesh since the term was computed
         embedding = domain.embedding(coordinates, rows.names)
         heat = heat_on(domain, sites := embedding(coordinates))
-        if kind is Lowess and (nodes or domain.flatten(sites) is None):
+        if kind is Lowess and not heat.has_straight_lines:
             raise ValueError("lowess needs a plane or a region of the globe. blur() follows any domain.")
 
         known, wanted = _snapshots(checked_array(state["moments"], len(coordinates), 2), moments)

@@ -11,8 +11,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.covariances.matern import SMOOTHNESS
 from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Parameter
+from kriglet.covariances.process import Process
 from kriglet.domains.operator import Operator
 from kriglet.errors import InputError
 from kriglet.model.effect_sum import Covariance, EffectSum, parts_of
@@ -32,7 +34,7 @@ from kriglet.solvers.markov.factor import MarkovFactor
 from kriglet.solvers.markov.information import information_of, sums_over_eigenvalues
 from kriglet.solvers.markov.latent import Latent
 from kriglet.solvers.markov.links import Projector
-from kriglet.solvers.markov.nodes import NodesGivenData, Observed, Pinned
+from kriglet.solvers.markov.nodes import SAFE_CONDITION, NodesGivenData, Observed, Pinned
 from kriglet.solvers.markov.occasions import Occasions
 from kriglet.solvers.markov.terms import FieldTerm, GroupIndex, GroupTerm, Index, NodeIndex, Term
 
@@ -51,6 +53,7 @@ class Markov(Solver):
     of `order` fields that have sparse precisions; the time grows with the cube of the order."""
 
     order: int = 3
+    limits_resolution = True  # a smooth field's precision loses its digits on fine nodes
 
     def __post_init__(self) -> None:
         if not isinstance(self.order, numbers.Integral) or not 1 <= self.order <= MOST_ORDER:
@@ -58,6 +61,12 @@ class Markov(Solver):
 
     def plan(self, points: Floats, metric: Floats | None = None, effects: Sequence[Effect] = ()) -> SitePlan:
         return MarkovPlan(points, int(self.order))
+
+    def is_near_its_limit(self, process: Process) -> bool:
+        assert isinstance(process, NodalProcess)
+        # Just beyond the fitted smoothness, the precision may have a higher degree.
+        smoother = {each: 1.01 * process.values[each] for each in process.free if each.kind is SMOOTHNESS}
+        return replace(process, values={**process.values, **smoother}).precision().condition > SAFE_CONDITION
 
     def on_nodes(self, sampling: Sampling) -> Solver:
         return self
