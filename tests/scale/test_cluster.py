@@ -113,7 +113,10 @@ def test_the_command_line_from_folder_to_folder(client, alone, pixels, tmp_path)
         assert result.exit_code == 0, result.output
     written = pd.read_parquet(output)
     assert len(written) == len(pixels)
-    np.testing.assert_allclose(written[["mean", "se"]], alone.predict(written)[["mean", "se"]], rtol=1e-8)
+    found, here = written[["mean", "se"]], kg.fit("z ~ w", data, **PLAIN)
+    np.testing.assert_allclose(found, here.predict(written)[["mean", "se"]], rtol=1e-8)
+    # The folder has the rows in another order, and kriging so smooth a field from all sites magnifies their rounding.
+    np.testing.assert_allclose(found, alone.predict(written)[["mean", "se"]], rtol=0, atol=1e-8)
 
 
 def test_a_worker_that_dies_changes_nothing(client, alone, pixels, monkeypatch):
