@@ -103,3 +103,15 @@ def test_errors_on_dense_noisy_sites_are_those_of_the_estimator_used():
     truth = claimed @ weights.T @ (naive.matern(sites, sites, 1, 0.5, 2) + 0.05 * np.eye(1500)) @ weights @ claimed
     assert claimed[0, 0] < 0.7 * truth[0, 0]
     np.testing.assert_allclose(fit.coefficients["se"], truth.diagonal() ** 0.5, rtol=0.05)
+
+
+def test_means_of_a_smooth_field_on_dense_sites_are_as_good_as_exact_ones():
+    rng, covariance = np.random.default_rng(0), kg.Matern(1, 0.2, 2.5)
+    sites = rng.random((4000, 2))
+    table = {"x": sites[:, 0], "y": sites[:, 1]}
+    table["z"] = kg.RandomField(sites, covariance).draw(rng)[:, 0] + rng.normal(0, 0.1, 4000)
+    new, model = naive.survey(200, seed=1), {"coords": ("x", "y"), "covariance": covariance, "nugget": 0.01}
+    exact, found = (
+        kg.fit("z ~ 1", table, solver=solver, **model).predict(new, "field") for solver in (kg.Exact(), kg.Vecchia())
+    )
+    assert np.mean(np.square((found["mean"] - exact["mean"]) / exact["se"])) < 0.02  # the share of extra squared error

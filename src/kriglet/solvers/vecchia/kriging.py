@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 _WIDENING = 2  # where near sites do not screen off the rest, errors come from this many times as many
 # What the search leaves of a column's squared length under V^-1. For data, that length is about the number of rows.
 _LEFT, _MOST_STEPS = 1e-6, 300
+# A smooth residual is short under V^-1, yet all of it is an error in the means. So the squares of the residuals, each
+# over what its row's neighbours leave unexplained, must add up to no more than this share of that length too.
+_LEFT_AT_SITES = 1e-5
 _SIMULATED_VALUES, _FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 4_000_000, 64, 256
 _COLUMNS_AT_ONCE = 16
 
@@ -85,10 +88,16 @@ def simulated_errors(gaussian: "VecchiaGaussian", prior: Prior) -> list[Floats]:
 
 def _expected(gaussian: "VecchiaGaussian", prior: Prior, columns: Floats) -> list[Floats]:
     """The mean of each part's values, given each column as the data."""
+    precisions = gaussian.factor.whitening.diagonal() ** 2
 
     def solve(some: slice) -> list[Floats]:
         search = gaussian.solving(prior, columns[:, some])
-        search.run(lambda: bool((search.left <= _LEFT * search.found).all()), _MOST_STEPS)
+
+        def is_close() -> bool:
+            at_sites = np.einsum("i,ij,ij->j", precisions, search.residual, search.residual)
+            return bool((np.maximum(search.left / _LEFT, at_sites / _LEFT_AT_SITES) <= search.found).all())
+
+        search.run(is_close, _MOST_STEPS)
         return [part.covariance_with(search.solution) for part in prior.parts]
 
     # The first block makes the factors, which the others then share.
