@@ -88,7 +88,8 @@ class Observations:
         evaluator = Evaluator(self.table, rows, transforms, Learned(), fitting=True)
         design = _checked_arrays(parsed, evaluator)[1]
         terms: Any = {"column_names": design.column_names, "terms": design.terms, "learned": evaluator.learned}
-        return replace(self, info=replace(self.info, formula=formula, parsed=parsed, **terms), design=design.matrix)
+        info = replace(self.info, formula=formula, parsed=parsed, random=design.random_terms, **terms)
+        return replace(self, info=info, design=design.matrix, **design.beside_matrix)
 
 
 def read_observations(

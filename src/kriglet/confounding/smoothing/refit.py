@@ -9,7 +9,7 @@ from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.domains.layout import scaled
 from kriglet.errors import InputError
-from kriglet.formula.expressions import Column, Expression
+from kriglet.formula.expressions import Call, Column, Expression
 from kriglet.inference.model import Model
 
 
@@ -34,8 +34,16 @@ def smoothed_formula(analysis: Analysis) -> str:
         return f"fractional({_as_argument(factor)}, {length:.4g}, {found.order:.4g}, denoise={found.denoise}{ratios})"
 
     terms = [":".join(map(spelled, term)) for term in info.parsed.terms if term]
+    # A slope that varies or differs between groups must stay a slope on the same values as its constant part.
+    random = [
+        replace(term, covariate=Call(spelled(term.covariate), "fractional", (term.covariate,)))
+        if term.covariate and term.covariate.text in mismatched
+        else term
+        for term in info.parsed.random
+    ]
+    others = replace(info.parsed, random=tuple(random)).other_terms
     no_intercept = [] if () in info.parsed.terms else ["0"]
-    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms + info.parsed.other_terms)}"
+    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms + others)}"
 
 
 def smoothed_model(analysis: Analysis) -> Model:
