@@ -72,6 +72,7 @@ class Polygons:
             attributes = as_table(
                 self.attributes,
                 [name for name in info.new_columns if name not in info.coords],
+                optional=info.group_columns,
                 labels=info.label_columns,
             )
         except InputError as error:
