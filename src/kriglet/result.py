@@ -26,6 +26,7 @@ from kriglet.io.naming import plain_index
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
 from kriglet.maps.prediction_files import sites_to_write, write_predictions
+from kriglet.maps.varying_slopes import SlopePredictor
 from kriglet.pipeline import refit_smoothed
 from kriglet.plots.kinds import plot
 from kriglet.prediction.averages import averages
@@ -33,7 +34,7 @@ from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.groups import find_groups
 from kriglet.prediction.simulation import simulations
 from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions
-from kriglet.prediction.term_effects import term_effects
+from kriglet.prediction.term_effects import TermEffect
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
 from kriglet.report.page import notebook_html, write_report
@@ -86,7 +87,10 @@ class Fit:
 
     @property
     def tests(self) -> pd.DataFrame:
-        """A joint F test for each factor, spline or other term of several columns."""
+        """A joint F test for each factor, spline or other term of several columns.
+
+        The rows of ``varying(x)`` and ``s(x)`` test whether the slope varies and whether the curve bends.
+        """
         return self._analysis.tests.copy()
 
     @property
@@ -173,6 +177,7 @@ class Fit:
         output: str | os.PathLike[str] | None = None,
         target: Target = "observation",
         scale: Scale = "model",
+        term: str | None = None,
         missing: Missing = None,
         client: Any = None,
     ) -> "Dataset | None":
@@ -187,12 +192,17 @@ class Fit:
             covariates: A raster for each covariate, as in ``{"elevation": "dem.tif"}``, on any grid.
             constants: Values that hold in every cell, as in ``{"year": 1995}``.
             output: A GeoTIFF or NetCDF file, written a tile at a time.
+            term: A varying slope, such as ``"varying(x)"``, to map instead of the response. It needs no covariates.
             missing: Codes that the covariates' rasters hold but do not declare. The default is those of the fit.
             client: As for `predict`.
         """
         from kriglet.maps.tiles import predict_raster
 
-        predictor = Predictor(self._reading(missing, None)._model, self._estimate, target, scale)
+        model = self._reading(missing, None)._model
+        if term is None:
+            predictor = Predictor(model, self._estimate, target, scale)
+        else:
+            predictor = SlopePredictor(TermEffect.of(model, self._estimate, term), target, scale)
         covariates, constants = ({} if each is None else each for each in (covariates, constants))
         with self._on_cluster(client):
             return predict_raster(predictor, template, resolution, bounds, crs, covariates, constants, output)
@@ -275,20 +285,21 @@ class Fit:
 
     @_computing
     def effects(
-        self, term: str, new: Any = None, *, missing: Missing = None, encoding: str | None = None
-    ) -> pd.DataFrame:
+        self, term: str | None = None, new: Any = None, *, missing: Missing = None, encoding: str | None = None
+    ) -> Any:
         """One term's effect: `mean`, `se` and the 95% limits `lower` and `upper`.
 
         Args:
             term: As the formula has it. ``"(1 | plot)"`` gives each group's effect, ``"varying(x)"`` the slope with its
-                constant included, and ``"s(x)"`` the curve, which averages zero over the data.
+                constant included, and ``"s(x)"`` the curve, which averages zero over the data. It may be left out if
+                the formula has only one such term.
             new: Rows with the group, the coordinates or the covariate. The default is the groups, the fitted rows, or
                 100 even steps of the covariate.
             missing: As for `predict`.
             encoding: As for `predict`.
         """
         model = self._reading(missing, encoding)._model
-        table = term_effects(model, self._estimate, term, new, smoothers(model.specification.domain))
+        table = TermEffect.of(model, self._estimate, term).table(new, smoothers(model.specification.domain))
         return table if new is None else in_form_of(new, table.set_axis(plain_index(table.index)))
 
     @_computing
@@ -371,10 +382,10 @@ class Fit:
         Args:
             kind: The maps ``"data"``, ``"residuals"``, ``"prediction"`` and ``"error"``; ``"variogram"``;
                 ``"cross_validation"`` and its errors' ``"quantiles"``; or, with a panel for each term,
-                ``"slope_by_scale"``, ``"infill_path"`` and ``"compare"``.
+                ``"effects"``, ``"slope_by_scale"``, ``"infill_path"`` and ``"compare"``.
             ax: The matplotlib axes for a single panel; by default a new figure is made.
-            options: ``new``, ``missing`` and ``encoding``, as for `report`; ``term``, to draw only that one; and
-                the arguments of the method whose table is drawn.
+            options: ``new``, ``missing`` and ``encoding``, as for `report`; ``term``, to draw only that one, or
+                the ``"error"`` of a varying slope; and the arguments of the method whose table is drawn.
         """
         fit = self._reading(options.pop("missing", None), options.pop("encoding", None))
         return plot(fit._analysis, kind, ax, **options)

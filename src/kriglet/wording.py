@@ -1,12 +1,16 @@
 """What a fit found, in plain sentences."""
 
+import math
 from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
+from kriglet.covariances.parameters import NUGGET
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.io.naming import listing
 from kriglet.prediction.validation import CrossValidation
+
+_WIDEST_RANGE = 100  # the upper end of its interval over the lower
 
 
 def significant(value: float, digits: int = 3) -> str:
@@ -24,6 +28,7 @@ def distance_units(analysis: Analysis) -> str:
 def effects(analysis: Analysis) -> Iterator[str]:
     """A sentence for each term. One that shares a variable with another, as in an interaction, has no plain reading."""
     info, entangled = analysis.model.observations.info, []
+    parts_of_others = {term.fixed_column for term in info.random}
     for term in (term for term in info.terms if term.kind != "intercept"):
         if any(term.variables & other.variables for other in info.terms if other is not term):
             entangled.append(term.name)
@@ -31,19 +36,62 @@ def effects(analysis: Analysis) -> Iterator[str]:
             p = analysis.tests.loc[term.name, "p"]
             differs = "differs" if p < 0.05 else "does not clearly differ"
             yield f"{info.response_name} {differs} with {term.name} ({_p_value('p', p)})."
-        else:
+        elif term.columns[0] not in parts_of_others:
             yield _slope(analysis, info.column_names[term.columns[0]])
+        elif not _has_curve(analysis, term.columns[0]):
+            yield _slope(analysis, info.column_names[term.columns[0]], on_average=True)
     if entangled:
         yield f"{listing(entangled, 10)} share variables, so their coefficients must be read together."
+    yield from (random_term(analysis, number) for number in range(len(info.random)))
 
 
-def _slope(analysis: Analysis, name: str) -> str:
+def _has_curve(analysis: Analysis, column: int) -> bool:
+    """Whether a smooth of this column clearly bends. It may then rise and fall, and one slope would mislead."""
+    terms = analysis.model.observations.info.random
+    return any(
+        term.kind == "smooth" and term.fixed_column == column and analysis.tests.loc[term.name, "p"] < 0.05
+        for term in terms
+    )
+
+
+def random_term(analysis: Analysis, number: int) -> str:
+    """How much groups differ, whether a slope varies, or whether a curve bends."""
+    info = analysis.model.observations.info
+    term, covariate = info.random[number], info.parsed.random[number].covariate
+    name = covariate.text if covariate else ""
+    if term.kind == "group":
+        variance = analysis.parameters.loc[f"{term.name} variance"]
+        deviation, lower, upper = (significant(math.sqrt(variance[each])) for each in ("estimate", "lower", "upper"))
+        quantity = f"their slope on {name}" if name else f"their level of {info.response_name}"
+        groups = f"{len(term.levels):,} groups of {term.name}"
+        if analysis.estimate.at_bounds.get(NUGGET.of(effect=term.name)) == "lower":
+            return f"The {groups} show no difference in {quantity}, but a standard deviation up to {upper} is possible."
+        differ = "differ" if variance["lower"] > 0 else "may differ"
+        interval = f"95% interval {lower} to {upper}"
+        return f"The {groups} {differ} in {quantity}, with a standard deviation of {deviation} ({interval})."
+    p = analysis.tests.loc[term.name, "p"]
+    test = _p_value("p", p)
+    if term.kind == "varying":
+        if p < 0.05:
+            return (
+                f"The slope on {name} varies over space ({test}). Its coefficient is the level about which it varies."
+            )
+        return f"The slope on {name} does not clearly vary over space ({test}), so one slope may serve everywhere."
+    if p < 0.05:
+        return (
+            f"The curve of {info.response_name} against {name} bends ({test}). Its coefficient is only the slope of "
+            "the closest straight line, so read the curve itself."
+        )
+    return f"The curve of {info.response_name} against {name} does not clearly bend ({test}), so a line may serve."
+
+
+def _slope(analysis: Analysis, name: str, on_average: bool = False) -> str:
     row, response = analysis.coefficients.loc[name], analysis.model.observations.info.response_name
     slope, lower, upper = (significant(row[column]) for column in ("estimate", "lower", "upper"))
     sentence = f"The data do not settle whether {response} rises or falls with {name}"
     if row["lower"] > 0 or row["upper"] < 0:
         sentence = f"{response} is {'higher' if row['lower'] > 0 else 'lower'} where {name} is higher"
-    sentence += f": the slope is {slope} for each unit (95% interval {lower} to {upper})."
+    sentence += f": the {'overall ' * on_average}slope is {slope} for each unit (95% interval {lower} to {upper})."
     if row["verdict"] == DEPENDS:
         scale = "between near sites" if analysis.effect == "fine" else "over wide areas"
         sentence += f" That is the slope {scale}; it changes with scale."
@@ -53,8 +101,11 @@ def _slope(analysis: Analysis, name: str) -> str:
 
 
 def dependence(analysis: Analysis) -> Iterator[str]:
-    estimates = analysis.parameters["estimate"]
-    reaches = estimates[estimates.index.str.startswith("practical_range")]
+    ranges = analysis.parameters[analysis.parameters.index.str.startswith("practical_range")]
+    if analysis.model.observations.info.random:
+        # The gain over independent errors may all be due to other effects, so the range itself must be settled.
+        ranges = ranges[~(ranges["upper"] > _WIDEST_RANGE * ranges["lower"])]
+    reaches = ranges["estimate"]
     if len(reaches) and analysis.estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
         reach = f"{significant(float(f'{reaches.max():.2g}'))} {distance_units(analysis)}"
         yield f"What the terms leave unexplained is alike at near sites, up to a distance of about {reach}."

@@ -41,6 +41,10 @@ def _codes(_context: click.Context, _option: click.Parameter, words: tuple[str, 
     return codes or None
 
 
+def _bins(text: str) -> int | list[float]:
+    return [float(edge) for edge in text.split(",")] if "," in text else int(text)
+
+
 missing_option = click.option(
     "--missing",
     multiple=True,
@@ -76,10 +80,10 @@ prediction_options = together(
     ),
     click.option(
         "--target",
-        type=choice("observation", "field"),
+        type=choice("observation", "mean", "field"),
         default="observation",
         show_default=True,
-        help="The field leaves out the nugget.",
+        help="The field leaves out the nugget. The mean keeps it only if the fit had --error-variance.",
     ),
     click.option(
         "--scale",
@@ -96,12 +100,16 @@ fold_options = together(
     click.option("--folds", type=int, help="How many. Default: one for each row, or 10 of stations or blocks."),
     click.option("--hold-out", type=choice("rows", "stations", "blocks"), help="What stays together in a fold."),
     click.option("--block-size", type=float, help="The side of a block."),
+    click.option(
+        "--refit/--no-refit", default=None, help="Estimate the covariance in each fold. Default: on small data."
+    ),
 )
 table_options = together(
     click.option("--term", help="Only this term."),
-    click.option("--bins", type=int, help="variogram: the number of lags."),
+    click.option("--bins", type=_bins, metavar="N|EDGES", help="variogram: the number of lags, or edges as 0,50,200."),
     click.option("--directions", type=int, help="variogram: the number of bearings."),
     click.option("--along", type=choice("space", "time"), help="variogram: the kind of lag."),
     click.option("--size", "sizes", type=int, multiple=True, help="infill-path: a number of sites. Repeat it."),
+    click.option("--holdout", type=int, help="infill-path: how many sites to predict."),
     seed_option,
 )

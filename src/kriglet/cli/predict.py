@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import kriglet as kg
+from kriglet.cli.effects import show_effects
 from kriglet.cli.files import check_output, load_model, read_sites
 from kriglet.cli.options import output_option, prediction_options, scheduler_option, threshold_option
 
@@ -15,6 +16,7 @@ from kriglet.cli.options import output_option, prediction_options, scheduler_opt
 @output_option("A table, layer or raster: mean, se, lower, upper.")
 @click.option("--resolution", type=float, help="Map the data's area with cells of this size, instead of NEW_SITES.")
 @click.option("--bounds", type=float, nargs=4, metavar="W S E N", help="The area to map, with --resolution.")
+@click.option("--term", help="Give a term's effect instead of the response, as a map of 'varying(x)'.")
 @prediction_options
 @threshold_option
 @scheduler_option
@@ -28,6 +30,7 @@ def predict(model: str, new_sites: str | None, output: str, threshold: float | N
       kriglet predict sst.kriglet pixels/ --output predicted/ --scheduler tcp://127.0.0.1:8786
       kriglet predict zinc.kriglet --resolution 40 --covariate dist=dist.tif --output zinc.tif
       kriglet predict tmax.kriglet dem.tif --covariate elev=dem.tif --constant year=1995 --output tmax.nc
+      kriglet predict zinc.kriglet --term "varying(dist)" --resolution 40 --output slope.tif
     """
     from kriglet.io.gridded import names_raster
     from kriglet.runtime.cluster import connected
@@ -42,6 +45,13 @@ def predict(model: str, new_sites: str | None, output: str, threshold: float | N
         if new_sites is None or is_map:
             fit.predict_raster(new_sites, output=output, **options)
             click.echo(f"Wrote mean, se, lower and upper to {output}.", err=True)
+        elif (term := options.pop("term")) is not None:
+            is_plain = (options["target"], options["scale"], threshold) == ("observation", "model", None)
+            if not is_plain or options["covariates"] or options["constants"]:
+                raise kg.InputError(
+                    "On a table, --term takes no --target, --scale, --threshold, --covariate or --constant."
+                )
+            show_effects(fit, output, term, new_sites, options["crs"])
         else:
             _predict_table(fit, new_sites, output, threshold=threshold, **options)
 

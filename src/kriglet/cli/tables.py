@@ -5,27 +5,32 @@ from typing import Any
 
 import click
 
+from kriglet.cli.effects import show_effects
 from kriglet.cli.files import check_output, load_model, show_table
-from kriglet.cli.options import choice, fold_options, given, output_option, seed_option, table_options
+from kriglet.cli.options import choice, fold_options, given, output_option, reading_options, seed_option, table_options
 
 _STORED = {"coefficients": "term", "parameters": "parameter", "tests": "term"}  # with what a row is
-_COMPUTED = ("slope-by-scale", "infill-path", "compare", "variogram")
+_COMPUTED = ("effects", "slope-by-scale", "infill-path", "compare", "variogram")
 
 
 @click.command()
 @click.argument("model")
 @click.argument("kind", type=choice(*_STORED, *_COMPUTED), metavar="KIND")
 @table_options
+@click.option("--sites", "new", metavar="NEW_SITES", help="effects: the rows at which to give them.")
+@reading_options
 @output_option("Write the table, with all digits, instead of printing it.", required=False)
 def table(model: str, kind: str, output: str | None, **options: Any) -> None:
     """Print or write one table of a saved MODEL.
 
-    KIND is coefficients, parameters, tests, slope-by-scale, infill-path, compare or variogram.
+    KIND is coefficients, parameters, tests, effects, slope-by-scale, infill-path, compare or variogram.
 
     \b
     Examples:
       kriglet table zinc.kriglet coefficients --output coefficients.xlsx
       kriglet table zinc.kriglet slope-by-scale --term "sqrt(dist)"
+      kriglet table zinc.kriglet effects --term "(1 | soil)"
+      kriglet table zinc.kriglet effects --term "varying(dist)" --sites grid.csv --output slopes.csv
       kriglet table zinc.kriglet variogram --bins 10 --directions 4
     """
     from kriglet.io.naming import check_offered
@@ -34,7 +39,10 @@ def table(model: str, kind: str, output: str | None, **options: Any) -> None:
     check_output(output, is_table=True)
     found, options = getattr(fit, kind.replace("-", "_")), given(options)
     check_offered(f"The table {kind!r}", options, [] if kind in _STORED else inspect.signature(found).parameters)
-    show_table(found.rename_axis(_STORED[kind]) if kind in _STORED else found(**options), output)
+    if kind == "effects":
+        show_effects(fit._reading(options.pop("missing", None), options.pop("encoding", None)), output, **options)
+    else:
+        show_table(found.rename_axis(_STORED[kind]) if kind in _STORED else found(**options), output)
 
 
 @click.command()

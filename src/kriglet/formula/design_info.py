@@ -181,17 +181,25 @@ class DesignInfo:
             table.index, complete, design.matrix, rows.coordinates, features, rows.replicate, variances, **arrays
         )
 
-    def term_values(self, number: int, source: Any, transforms: Transforms) -> tuple[pd.Index, Mask, Floats]:
-        """New rows for one random term, which need only its own columns: their index, which are complete, and for
-        those the group's number, the coordinates of a varying slope, or the covariate of a smooth."""
+    def term_columns(self, number: int, transforms: Transforms) -> tuple[str, ...]:
+        """The columns on which one random term's effect depends."""
         term = self.parsed.random[number]
         factors = term.groups or (term.factors if term.kind == "smooth" else ())
         needs_sites = term.kind == "varying" or any(
             isinstance(part, Call) and part.function in transforms for factor in factors for part in walk(factor)
         )
+        return distinct_names(*self.coords * needs_sites, *columns_of(*factors))
+
+    def term_values(self, number: int, source: Any, transforms: Transforms) -> tuple[pd.Index, Mask, Floats]:
+        """New rows for one random term, which need only its own columns: their index, which are complete, and for
+        those the group's number, the coordinates of a varying slope, or the covariate of a smooth."""
+        term, columns = self.parsed.random[number], self.term_columns(number, transforms)
+        needs_sites = set(self.coords) <= set(columns)
         source = open_source(source, self.reading)
         source = in_system_of_fit(source, self.coords, self.crs) if needs_sites else source
-        table = self.read(source, distinct_names(*self.coords * needs_sites, *columns_of(*factors)))
+        table = self.read(source, columns)
+        if needs_sites:
+            check_grid_crs(source, self.coords, self.crs)
         complete = table.notna().to_numpy().all(axis=1)
         kept = respelt(table[complete], self.learned.spellings)
         refuse_undeclared_codes(kept, self.label_columns, self.reading, self.usual)
@@ -201,7 +209,7 @@ class DesignInfo:
         evaluator = Evaluator(kept, rows, transforms, self.learned, fitting=False)
         if term.kind == "varying":
             return table.index, complete, rows.coordinates
-        values = group_codes(term.groups, evaluator)[0] if term.groups else evaluator.numbers(factors[0])
+        values = group_codes(term.groups, evaluator)[0] if term.groups else evaluator.numbers(term.factors[0])
         return table.index, complete, values.astype(float)
 
 

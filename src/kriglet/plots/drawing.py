@@ -1,6 +1,8 @@
 """What all plots share: colours, new axes, and the finish."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
@@ -9,6 +11,12 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"
 PANEL_INCHES = (5.6, 4.2)
+
+
+@dataclass(frozen=True)
+class Picture:
+    draw: Callable[["Axes"], "Figure"]
+    caption: str
 
 
 def new_axes(count: int) -> list["Axes"]:

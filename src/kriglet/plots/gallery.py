@@ -3,11 +3,9 @@
 Each property raises an `InputError` with the reason if its pictures do not apply.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kriglet.arguments import seeded_generator
 from kriglet.confounding.analysis import Analysis
@@ -15,6 +13,8 @@ from kriglet.confounding.by_scale import slope_by_scale
 from kriglet.errors import InputError
 from kriglet.plots.coefficients import plot_slope_by_scale
 from kriglet.plots.domain_charts import can_be_charted
+from kriglet.plots.drawing import Picture
+from kriglet.plots.effects import effect_pictures
 from kriglet.plots.map_layers import data_layer, error_layer, prediction_layer, residual_layer
 from kriglet.plots.maps import draw_layer
 from kriglet.plots.validation import draw_held_out, draw_quantiles
@@ -22,22 +22,12 @@ from kriglet.plots.variogram import draw_variogram
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-_SLOPES_IN_OVERVIEW = 2
-
-
-@dataclass(frozen=True)
-class Picture:
-    draw: Callable[["Axes"], "Figure"]
-    caption: str
+_SLOPES_IN_OVERVIEW, _EFFECTS_IN_OVERVIEW = 2, 4
 
 
 class Gallery:
     def __init__(self, analysis: Analysis, new: Any) -> None:
-        self._analysis = analysis
+        self._analysis, self._new = analysis, new
         # A fault in the user's own sites is an error, never a reason to leave a part out.
         self._given = prediction_layer(analysis, new) if new is not None and can_be_charted(analysis.model) else None
 
@@ -54,6 +44,10 @@ class Gallery:
         if self._given or not self._is_all_known():
             layers += [prediction, error_layer(prediction)]
         return [Picture(partial(draw_layer, layer), layer.caption) for layer in layers]
+
+    def effects(self, number: int) -> list[Picture]:
+        """Of one random term."""
+        return effect_pictures(self._analysis, number, self._new)
 
     def variogram(self, along: Along = "space") -> list[Picture]:
         table = variogram(self._analysis.model, self._analysis.estimate, along=along)
@@ -78,7 +72,9 @@ class Gallery:
 
     def overview(self) -> list[Picture]:
         pictures = []
-        for part, most in ((self.maps, 4), (self.variogram, 1), (self.held_out, 1), (self.slopes, _SLOPES_IN_OVERVIEW)):
+        parts = [(self.maps, 4), (self.variogram, 1), (self.held_out, 1), (self.slopes, _SLOPES_IN_OVERVIEW)]
+        terms = self._analysis.model.observations.info.random[:_EFFECTS_IN_OVERVIEW]
+        for part, most in (*parts, *((partial(self.effects, number), 1) for number in range(len(terms)))):
             with suppress(InputError):
                 pictures += part()[:most]
         return pictures

@@ -12,11 +12,13 @@ from kriglet.io.naming import check_offered, listing
 from kriglet.plots import coefficients as coefficient_plots
 from kriglet.plots import variogram as variogram_plot
 from kriglet.plots.drawing import new_axes
+from kriglet.plots.effects import plot_effects
 from kriglet.plots.gallery import Gallery
-from kriglet.plots.map_layers import Layer, data_layer, error_layer, prediction_layer, residual_layer
+from kriglet.plots.map_layers import Layer, data_layer, error_layer, prediction_layer, residual_layer, slope_layer
 from kriglet.plots.maps import draw_layer
 from kriglet.plots.validation import draw_held_out, draw_quantiles
 from kriglet.prediction.folds import HoldOut
+from kriglet.prediction.term_effects import TermEffect
 from kriglet.prediction.validation import cross_validate
 
 if TYPE_CHECKING:
@@ -28,6 +30,12 @@ def _map(layer: Layer, ax: "Axes | None") -> "Figure":
     return draw_layer(layer, ax or new_axes(1)[0])
 
 
+def _error(analysis: Analysis, ax: "Axes | None", new: Any = None, term: str | None = None) -> "Figure":
+    if term is None:
+        return _map(error_layer(prediction_layer(analysis, new)), ax)
+    return _map(error_layer(slope_layer(TermEffect.of(analysis.model, analysis.estimate, term), new)), ax)
+
+
 def _validation(
     draw: Callable[..., "Figure"],
     analysis: Analysis,
@@ -35,9 +43,11 @@ def _validation(
     folds: Any = None,
     hold_out: HoldOut = "rows",
     block_size: float | None = None,
+    refit: bool | None = None,
     seed: Seed = 0,
 ) -> "Figure":
-    validation = cross_validate(analysis.model, analysis.estimate, folds, hold_out, block_size, seeded_generator(seed))
+    random = seeded_generator(seed)
+    validation = cross_validate(analysis.model, analysis.estimate, folds, hold_out, block_size, random, refit)
     return draw(validation, ax or new_axes(1)[0])
 
 
@@ -56,7 +66,8 @@ KINDS: dict[str, Callable[..., "Figure"]] = {
     "data": lambda analysis, ax: _map(data_layer(analysis), ax),
     "residuals": lambda analysis, ax: _map(residual_layer(analysis), ax),
     "prediction": lambda analysis, ax, new=None: _map(prediction_layer(analysis, new), ax),
-    "error": lambda analysis, ax, new=None: _map(error_layer(prediction_layer(analysis, new)), ax),
+    "error": _error,
+    "effects": plot_effects,
     "variogram": variogram_plot.plot_variogram,
     "cross_validation": partial(_validation, draw_held_out),
     "quantiles": partial(_validation, draw_quantiles),

@@ -11,6 +11,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.errors import InputError
 from kriglet.formula.design_info import DesignInfo, NewSites
+from kriglet.formula.expressions import columns_of
 from kriglet.formula.observations import Observations
 from kriglet.inference.model import Model
 from kriglet.io.naming import listing
@@ -18,6 +19,7 @@ from kriglet.plots.chart import Chart
 from kriglet.plots.domain_charts import chart_of
 from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.table import Predictor, Target
+from kriglet.prediction.term_effects import TermEffect
 
 Kind = Literal["values", "residuals", "errors"]
 _LEAST_SHARE_OF_SITES = 0.2  # that one time must have, to stand for the data
@@ -32,6 +34,7 @@ class Layer:
     title: str
     caption: str
     se: Floats | None = None
+    least_span: float = 0.0  # of the colours, so that differences which mean nothing do not fill the scale
 
 
 def data_layer(analysis: Analysis) -> Layer:
@@ -42,8 +45,12 @@ def data_layer(analysis: Analysis) -> Layer:
 
 def residual_layer(analysis: Analysis) -> Layer:
     data = analysis.model.observations
-    caption = "The data less the trend that GLS fits. Patches of one sign are what the spatial field describes."
-    residuals = data.residuals(analysis.estimate.coefficients)
+    residuals, trend = data.residuals(analysis.estimate.coefficients), "the trend that GLS fits"
+    for number in range(len(data.info.random)):
+        residuals = residuals - TermEffect(analysis.model, analysis.estimate, number).in_rows()
+    if data.info.random:
+        trend += f" and the effects of {listing((term.name for term in data.info.random), 10)}"
+    caption = f"The data less {trend}. Patches of one sign are what the spatial field describes."
     return _at_sites("residuals", analysis.model, residuals, "Residuals", caption)
 
 
@@ -76,8 +83,29 @@ def prediction_layer(analysis: Analysis, new: Any) -> Layer:
 
     mean, se = Predictor(model, analysis.estimate, target, "model").mean_and_se(sites)
     shown = _snapshot(info, sites)
+    of_groups = sites.groups[shown][:, [term.kind == "group" for term in info.random]]
+    if (of_groups < 0).any():
+        caption += " Where a site's group is unknown, the error includes the variation between groups."
     title, caption = title + _moment(info, sites, shown), caption + _omissions(chart, shown)
-    return Layer("values", chart, sites.coordinates[shown], mean[shown], title, caption, se[shown])
+    least_span = float(np.median(se[shown])) / 5
+    return Layer("values", chart, sites.coordinates[shown], mean[shown], title, caption, se[shown], least_span)
+
+
+def slope_layer(effect: TermEffect, new: Any) -> Layer:
+    """A varying slope at the new sites, or else wherever the chart has room."""
+    model, info = effect.model, effect.model.observations.info
+    if effect.term.kind != "varying":
+        raise InputError(f"Only a varying slope has a map. The plot 'effects' shows {effect.term.name} with intervals.")
+    chart = chart_of(model)
+    if new is None:
+        places = chart.grid() if chart.has_room_between_sites else model.observations.coordinates
+    elif not len(places := info.term_values(effect.number, new, smoothers(model.specification.domain))[2]):
+        raise InputError(f"No new site has values for all of {listing(map(repr, info.coords))}.")
+    mean, se = effect.mean_and_se(places)
+    caption = f"How much {info.response_name} changes with each unit of {effect.covariate}, from place to place."
+    kind: Kind = "residuals" if mean.min() < 0 < mean.max() else "values"  # where the sign changes, white is zero
+    title = f"Slope on {effect.covariate}"
+    return Layer(kind, chart, places, mean, title, caption + chart.omission, se, least_span=float(np.median(se)))
 
 
 def error_layer(prediction: Layer) -> Layer:
@@ -86,14 +114,23 @@ def error_layer(prediction: Layer) -> Layer:
         f"{prediction.title}\nstandard error",
         "About two standard errors to each side make a 95% interval.",
     )
-    return replace(prediction, kind="errors", values=prediction.se, title=title, caption=caption, se=None)
+    span = prediction.least_span / 10
+    return replace(
+        prediction, kind="errors", values=prediction.se, title=title, caption=caption, se=None, least_span=span
+    )
 
 
 def _at_sites(kind: Kind, model: Model, values: Floats, title: str, caption: str) -> Layer:
     data, chart = model.observations, chart_of(model)
     shown = _snapshot(data.info, data)
     title, caption = title + _moment(data.info, data, shown), caption + _omissions(chart, shown)
-    return Layer(kind, chart, data.coordinates[shown], values[shown], title, caption)
+    coordinates, values = data.coordinates[shown], values[shown]
+    site = pd.DataFrame(coordinates).groupby(list(range(coordinates.shape[1])), sort=False).ngroup().to_numpy()
+    if len(chart.names) > 1 and site.max() + 1 < len(site):  # the last row at a site would hide the others
+        first = np.unique(site, return_index=True)[1]
+        coordinates, values = coordinates[first], np.bincount(site, values) / np.bincount(site)
+        caption += " A site with several rows shows their mean."
+    return Layer(kind, chart, coordinates, values, title, caption)
 
 
 def _snapshot(info: DesignInfo, rows: NewSites | Observations) -> Mask:
@@ -151,7 +188,12 @@ def _grid_with_mean_terms(chart: Chart) -> NewSites:
     data, cells = chart.model.observations, chart.grid()
     table = _grid_table(chart, cells)
     shown = _snapshot(data.info, data)
-    means = data.design[shown].mean(axis=0)
+    means, info = data.design[shown].mean(axis=0), data.info
+    # Each cell is in a new group, unless the groups follow from the replicate or time that is shown.
+    groups = -1 - np.indices((len(table), len(info.random)))[0]
+    for number, term in enumerate(info.parsed.random):
+        if set(columns_of(*term.groups)) <= {info.replicate, info.time}:
+            groups[:, number] = data.groups[_middle_row(data), number]
     return NewSites(
         index=table.index,
         complete=np.ones(len(table), dtype=bool),
@@ -160,7 +202,7 @@ def _grid_with_mean_terms(chart: Chart) -> NewSites:
         features=data.info.features(table),
         replicate=np.full(len(table), data.replicate[_middle_row(data)]),
         offset=np.full(len(table), data.offset[shown].mean()),
-        groups=-1 - np.indices((len(table), len(data.info.random)))[0],
+        groups=groups,
         multipliers=np.tile(data.multipliers[shown].mean(axis=0), (len(table), 1)),
         error_variance=None,
     )

@@ -64,6 +64,8 @@ def _colour_scale(layer: Layer) -> tuple[dict[str, Any], str]:
     high = np.quantile(layer.values, 1 - _TAIL, method="higher")
     if layer.kind == "residuals":
         low, high = -max(-low, high), max(-low, high)
+    if (lacking := layer.least_span - (high - low)) > 0:
+        low, high = low - lacking / 2, high + lacking / 2
     beyond = ("neither", "min", "max", "both")[int(layer.values.min() < low) + 2 * int(layer.values.max() > high)]
     return {"cmap": _COLOURS[layer.kind], "vmin": low, "vmax": high}, beyond
 

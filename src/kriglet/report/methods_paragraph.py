@@ -1,11 +1,14 @@
 """How a fit was made, as a paragraph for a paper, with its references and the versions that computed it."""
 
 import platform
+from collections.abc import Iterator
 from importlib import metadata
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.covariances.autoregressions import CAR_DEPENDENCE, MIXING, SAR_DEPENDENCE
 from kriglet.covariances.names import describe
+from kriglet.covariances.structure import family_of
+from kriglet.io.naming import listing
+from kriglet.report.random_terms import names_of
 from kriglet.version import __version__
 
 _WORKS = {
@@ -15,6 +18,8 @@ _WORKS = {
     "Dubrule, 1983": "Cross validation of kriging in a unique neighborhood. Mathematical Geology 15, 687-699.",
     "Furrer, Genton and Nychka, 2006": "Covariance tapering for interpolation of large spatial datasets. "
     "Journal of Computational and Graphical Statistics 15, 502-523.",
+    "Gelfand, Kim, Sirmans and Banerjee, 2003": "Spatial modeling with spatially varying coefficient processes. "
+    "Journal of the American Statistical Association 98, 387-396.",
     "Gneiting and Raftery, 2007": "Strictly proper scoring rules, prediction, and estimation. "
     "Journal of the American Statistical Association 102, 359-378.",
     "Guinness, 2021": "Gaussian process learning via Fisher scoring of Vecchia's approximation. "
@@ -27,9 +32,17 @@ _WORKS = {
     "Biometrika 58, 545-554.",
     "Satterthwaite, 1946": "An approximate distribution of estimates of variance components. "
     "Biometrics Bulletin 2, 110-114.",
+    "Stram and Lee, 1994": "Variance components testing in the longitudinal mixed effects model. "
+    "Biometrics 50, 1171-1177.",
     "Vecchia, 1988": "Estimation and model identification for continuous spatial processes. "
     "Journal of the Royal Statistical Society B 50, 297-312.",
     "Whittle, 1954": "On stationary processes in the plane. Biometrika 41, 434-449.",
+}
+_AUTOREGRESSIONS = {  # by the title of the family
+    "SAR": "a simultaneous autoregression with weights that sum to 1 in each row (Whittle, 1954)",
+    "CAR": "a conditional autoregression with weights 0 or 1 (Besag, 1974)",
+    "intrinsic CAR": "an intrinsic conditional autoregression",
+    "BYM2": "a scaled intrinsic conditional autoregression plus an independent effect for each area (BYM2)",
 }
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "pandas", "formulaic", "Matplotlib")
 
@@ -45,10 +58,13 @@ def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
         likelihood = f"restricted {likelihood} (Patterson and Thompson, 1971)"
     sentences = [
         f"The spatial regression {data.info.formula} was fitted to {len(data.response):,} observations with kriglet.",
-        f"{covariance} was estimated by {likelihood}." if setting.free else f"{covariance} was fixed in advance.",
+        f"{covariance} was estimated by {likelihood}."
+        if analysis.field.free
+        else f"{covariance} was fixed in advance.",
     ]
     if model.nodes:
         sentences.append(_on_nodes(analysis))
+    sentences += _random_terms(analysis, "the same likelihood" if analysis.field.free else likelihood)
     if sources := solver.sources:
         sentences.append(f'The likelihood was computed with the solver "{solver}" ({sources}).')
     sentences.append(
@@ -71,20 +87,30 @@ def methods_paragraph(analysis: Analysis, validation_scheme: str | None) -> str:
     return " ".join(sentences)
 
 
+def _random_terms(analysis: Analysis, likelihood: str) -> Iterator[str]:
+    info, parts = analysis.model.observations.info, []
+    if groups := [f"{term.name} with {len(term.levels):,} groups" for term in info.random if term.kind == "group"]:
+        parts.append(f"independent normal random effects for {listing(groups, 10)}")
+    if slopes := names_of(analysis, "varying"):
+        source = "Gelfand, Kim, Sirmans and Banerjee, 2003"
+        parts.append(f"a slope that is a constant plus a Matérn field for {listing(slopes, 10)} ({source})")
+    if smooths := names_of(analysis, "smooth"):
+        parts.append(f"a natural cubic spline, penalised by its curvature, for {listing(smooths, 10)}")
+    if parts:
+        yield f"The model had {'; and '.join(parts)}. The parameters of these terms were estimated by {likelihood}."
+    if questions := ["a slope varies"] * bool(slopes) + ["a curve bends"] * bool(smooths):
+        yield (
+            f"Whether {' or '.join(questions)} was tested by the likelihood ratio, against a mixture of chi-squared "
+            "distributions (Stram and Lee, 1994)."
+        )
+
+
 def _on_nodes(analysis: Analysis) -> str:
-    info, values = analysis.model.observations.info, analysis.estimate.setting.values
-    if not info.areas:
-        field = "a Whittle-Matérn field by linear finite elements (Lindgren, Rue and Lindström, 2011)"
-    elif SAR_DEPENDENCE.of(0) in values:
-        field = "a simultaneous autoregression with weights that sum to 1 in each row (Whittle, 1954)"
-    elif CAR_DEPENDENCE.of(0) in values:
-        field = "a conditional autoregression with weights 0 or 1 (Besag, 1974)"
-    elif MIXING.of(0) in values:
-        field = "a scaled intrinsic conditional autoregression plus an independent effect for each area (BYM2)"
-    elif not analysis.field.matern_shapes:
-        field = "an intrinsic conditional autoregression"
-    else:
-        field = "the Whittle-Matérn field of the graph Laplacian"
+    info, kinds = analysis.model.observations.info, analysis.field.components[0]
+    field = "a Whittle-Matérn field by linear finite elements (Lindgren, Rue and Lindström, 2011)"
+    if info.areas:
+        title = family_of(kinds).title_of(kinds)
+        field = _AUTOREGRESSIONS.get(title, "the Whittle-Matérn field of the graph Laplacian")
     return f"The error was modelled as {field}, on {analysis.model.specification.domain.describe(len(info.coords))}."
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.autoregressions import LEVEL_VARIANCE, MIXING
 from kriglet.covariances.matern import RANGE
@@ -9,18 +11,20 @@ from kriglet.covariances.names import name_of
 from kriglet.covariances.parameters import NUGGET, VARIANCE, kinds_among
 from kriglet.covariances.wendland import SUPPORT
 from kriglet.domains.finite_elements.discretised import TOLERATED_ERROR
+from kriglet.formula.random_terms import RandomTerm
 from kriglet.inference.choice import FEWEST_ROWS
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.io.naming import listing
+from kriglet.report import random_terms
 from kriglet.report.outliers import outlier_notes
 from kriglet.report.similar_labels import similar_label_notes
-from kriglet.solvers.tapered.taper import Tapered
 
-
-def _tapering(analysis: Analysis) -> str | None:
-    solver = analysis.model.specification.solver
-    return solver.likelihood if isinstance(solver, Tapered) and solver.taper else None
+_WITHOUT_VARIANCE = {
+    "group": "the groups differ no more than the rest of the model explains, so their effects and errors are all zero",
+    "varying": "the slope is the same everywhere, and the range and smoothness of its field mean nothing",
+    "smooth": "the curve is a straight line",
+}
 
 
 def cautions(analysis: Analysis) -> Iterator[str]:
@@ -47,6 +51,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "and the scale check may raise false alarms. Try covariance=Matern(), which estimates the smoothness."
         )
     yield from _at_bounds(analysis)
+    yield from random_terms.cautions(analysis)
     model, rows = analysis.model, analysis.model.observations
     yield from model.remarks(rows.coordinates, rows.table.index)
     if model.nodes and estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
@@ -62,7 +67,7 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "Residuals at the same site are alike across replicates or times, which this model ignores, so intervals "
             "are too narrow for a covariate that is also alike. Add a persistent part, or leave the covariance out."
         )
-    if _tapering(analysis) == "one-taper" and process.free:
+    if model.plan.solver.alters_covariance and process.free:
         yield (
             "One-taper estimates describe the covariance times the taper. For the covariance itself they are biased, "
             "and the coefficients' intervals rest on them; the two-taper likelihood has no such bias."
@@ -76,14 +81,27 @@ def cautions(analysis: Analysis) -> Iterator[str]:
 
 def _at_bounds(analysis: Analysis) -> Iterator[str]:
     at_bounds, values, field = analysis.estimate.at_bounds, analysis.estimate.setting.values, analysis.field
+    kinds = {term.name: term.kind for term in analysis.model.observations.info.random}
     for each, side in ((each, at_bounds[each]) for each in values if each in at_bounds):
         variance = VARIANCE.of(each.component or 0, effect=each.effect)
         if each != variance and at_bounds.get(variance) == "lower" and (each.component is not None or not each.effect):
             continue  # the rest of a field that is not there means nothing
         meaning = each.kind.meaning_at(side)
+        if each.effect in kinds and each.kind.is_variance and side == "lower":
+            meaning = _WITHOUT_VARIANCE[kinds[each.effect]]
         if each == NUGGET.of() and analysis.model.nodes and field.matern_shapes and field.nugget:
             meaning = "it is no more than the variation that the field has between the nodes"
         yield f"The {name_of(each, values)} is at its {side} bound: {meaning}."
+
+
+def _crosses_replicates(analysis: Analysis, term: RandomTerm) -> bool:
+    """Whether some group has rows in several replicates."""
+    data = analysis.model.observations
+    groups, replicate_of = data.groups[:, data.info.random.index(term)], np.zeros(len(term.levels), dtype=np.intp)
+    if term.kind != "group":
+        return False
+    replicate_of[groups] = data.replicate
+    return bool((replicate_of[groups] != data.replicate).any())
 
 
 def assumptions(analysis: Analysis) -> Iterator[str]:
@@ -99,12 +117,14 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if info.error_variance:
         error += f" and the known variances in {info.error_variance}"
     yield f"The error is assumed to be {error.removesuffix(',')}."
-    if _tapering(analysis):
+    yield from random_terms.assumptions(analysis)
+    solver = analysis.model.plan.solver
+    if solver.alters_covariance or not solver.weighs_by_factor:
         yield "The coefficients' errors allow for the taper. Any choice by BIC or scale check is made without it."
     if info.replicate:
-        yield "Replicates are independent" + (
-            ", but for the persistent part." if analysis.model.specification.persistent else "."
-        )
+        shared = ["the persistent part"] * bool(analysis.model.specification.persistent)
+        shared += [term.name for term in info.random if term.kind == "varying" or _crosses_replicates(analysis, term)]
+        yield "Replicates are independent" + (f", but for {listing(shared, 10)}." if shared else ".")
     is_extensible = analysis.model.specification.domain.is_extensible
     if is_extensible and len(analysis.tried) == 1 and len(analysis.model.observations.response) >= FEWEST_ROWS:
         yield "Neither anisotropy nor a second component promised a better BIC."

@@ -14,10 +14,11 @@ from kriglet import wording
 from kriglet.confounding.analysis import Analysis
 from kriglet.errors import InputError
 from kriglet.io.writing import atomic_write, check_writable
-from kriglet.plots.drawing import PANEL_INCHES
-from kriglet.plots.gallery import Gallery, Picture
+from kriglet.plots.drawing import PANEL_INCHES, Picture
+from kriglet.plots.gallery import Gallery
 from kriglet.prediction.variogram import Along
 from kriglet.report.methods_paragraph import methods_paragraph, references, versions
+from kriglet.report.random_terms import names_of
 from kriglet.report.summary import Summary, Table
 
 if TYPE_CHECKING:
@@ -58,6 +59,8 @@ def _page(analysis: Analysis, gallery: Gallery, title: str | None) -> str:
     findings, scores, scheme = [*wording.effects(analysis), *wording.dependence(analysis)], None, None
     if held_out.pictures:
         findings.append(wording.accuracy(gallery.validation))
+        if names_of(analysis, "group"):
+            findings[-1] += " A held-out row keeps the other rows of its groups, so misses in a new group are greater."
         scheme = wording.holding_out(gallery.validation)
         scores = Table.of("Scores", gallery.validation.scores.to_frame(scheme).T)
     paragraph = methods_paragraph(analysis, scheme)
@@ -68,6 +71,7 @@ def _page(analysis: Analysis, gallery: Gallery, title: str | None) -> str:
         summary=Summary.of(analysis),
         findings=findings,
         slopes=_Part.of(gallery.slopes),
+        effects=[_Part.of(partial(gallery.effects, number)) for number in range(len(info.random))],
         maps=_Part.of(gallery.maps),
         variograms=[_Part.of(partial(gallery.variogram, along)) for along in lags],
         held_out=held_out,

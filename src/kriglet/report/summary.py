@@ -9,10 +9,12 @@ import pandas as pd
 from kriglet import wording
 from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.names import describe
-from kriglet.report import notes
+from kriglet.io.naming import listing
+from kriglet.report import notes, random_terms
 from kriglet.report.far_rows import far_row_notes
 
 _WIDTH = 100
+_KINDS = {"group": "groups", "varying": "varying slopes", "smooth": "smooths"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Summary:
     scale_check: list[str]
     next_steps: list[str]
     tests: Table
+    terms_title: str
+    terms: list[str]  # what was found of groups, varying slopes and smooths
     parameters: Table
     choices: Table
     cautions: list[str]
@@ -60,13 +64,17 @@ class Summary:
             **{" ": ["fixed" if math.isnan(lower) else "" for lower in analysis.parameters["lower"]]}
         )
         covariance = describe(analysis.estimate.setting.values)
+        random = analysis.model.observations.info.random
+        joint = analysis.tests.drop(index=[term.name for term in random], errors="ignore")
         return cls(
             formula=analysis.model.observations.info.formula,
             facts=_facts(analysis),
             coefficients=Table.of("Coefficients, with 95% intervals", quoted),
             scale_check=wording.scale_findings(analysis),
             next_steps=list(wording.next_steps(analysis)),
-            tests=Table.of("Joint tests", analysis.tests),
+            tests=Table.of("Joint tests", joint),
+            terms_title=listing(dict.fromkeys(_KINDS[term.kind] for term in random)).capitalize() if random else "",
+            terms=[wording.random_term(analysis, number) for number in range(len(random))],
             parameters=Table.of(f"Covariance ({covariance}), with 95% intervals", parameters),
             choices=Table.of("Chosen by BIC (lower is better) among", _choices(analysis)),
             cautions=[*notes.cautions(analysis), *far_row_notes(analysis)],
@@ -79,6 +87,7 @@ class Summary:
             self.coefficients,
             _paragraphs("Scale check", self.scale_check + self.next_steps),
             self.tests,
+            _paragraphs(self.terms_title, self.terms),
             self.parameters,
             self.choices,
             _paragraphs("Notes", self.cautions + self.assumptions),
@@ -103,6 +112,7 @@ def _facts(analysis: Analysis) -> list[str]:
     status = "converged" if estimate.converged else "NOT CONVERGED"
     return [
         rows,
+        *random_terms.group_counts(analysis),
         f"Sites ({sites}) on {model.specification.domain.describe(len(info.coords))}",
         f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
         f"solver: {model.plan.solver}",

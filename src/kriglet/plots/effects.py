@@ -1,0 +1,85 @@
+"""Pictures of one term's effect: groups with their intervals, the maps of a varying slope, or a smooth's curve."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.plots.drawing import BLUE, GREY, ORANGE, Picture, finished, new_axes
+from kriglet.plots.map_layers import error_layer, slope_layer
+from kriglet.plots.maps import dot_style, draw_layer
+from kriglet.prediction.term_effects import TermEffect, term_number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_NAMED_GROUPS, _LONGEST_NAME, _MOST_MARKS = 25, 24, 2000
+
+
+def plot_effects(analysis: Analysis, ax: "Axes | None", term: str | None = None, new: Any = None) -> "Figure":
+    """All terms, unless one is named. Axes that are given get the term's first picture."""
+    count = len(analysis.model.observations.info.random)
+    numbers = range(count) if count and term is None and ax is None else [term_number(analysis.model, term)]
+    pictures = [picture for number in numbers for picture in effect_pictures(analysis, number, new)]
+    for picture, panel in zip(pictures, new_axes(len(pictures)) if ax is None else [ax], strict=False):
+        figure = picture.draw(panel)
+    return figure
+
+
+def effect_pictures(analysis: Analysis, number: int, new: Any) -> list[Picture]:
+    """`new` says where to map a varying slope."""
+    effect = TermEffect(analysis.model, analysis.estimate, number)
+    if effect.term.kind == "varying":
+        slope = slope_layer(effect, new)
+        return [Picture(partial(draw_layer, layer), layer.caption) for layer in (slope, error_layer(slope))]
+    table = effect.table(None, smoothers(analysis.model.specification.domain))
+    if effect.term.kind == "smooth":
+        caption = (
+            f"How the response changes with {effect.covariate} when all else is fixed, less its average over the "
+            "data. The marks below show where the data lie."
+        )
+        return [Picture(partial(_draw_curve, effect, table), caption)]
+    caption = (
+        f"How far each of the {len(table):,} groups of {effect.term.name} departs from the rest of the model, in "
+        "order. A group with few rows is drawn towards zero. Orange intervals leave out zero."
+    )
+    return [Picture(partial(_draw_groups, effect, table), caption)]
+
+
+def _draw_groups(effect: TermEffect, table: pd.DataFrame, ax: "Axes") -> "Figure":
+    table, ranks = table.sort_values("mean", kind="stable"), np.arange(1, len(table) + 1)
+    colours = np.where((table["lower"] > 0) | (table["upper"] < 0), ORANGE, BLUE)
+    # Thousands of intervals merge into a band, whose shade shows how many reach each value.
+    width, alpha = np.clip(150 / len(table), 0.4, 2), np.clip(600 / len(table), 0.05, 0.7)
+    ax.hlines(ranks, table["lower"], table["upper"], colors=colours, lw=width, alpha=alpha, rasterized=True)
+    ax.scatter(table["mean"], ranks, color="black", zorder=3, **dot_style(15 * len(table)))
+    ax.axvline(0, color=GREY, lw=0.6)
+    if len(table) <= _MOST_NAMED_GROUPS:
+        ax.set_yticks(ranks, map(_shortened, table.index), fontsize="small", parse_math=False, usetex=False)
+        ax.set(ylabel=table.index.name, ylim=(0.4, len(table) + 0.6))
+    else:
+        ax.set(ylabel=f"rank among {len(table):,} groups")
+    quantity = f"departure from the slope on {effect.covariate}" if effect.covariate else "effect"
+    ax.set(xlabel=f"{quantity}, 95% interval", title=effect.term.name)
+    return finished(ax)
+
+
+def _shortened(label: object) -> str:
+    """Labels often differ only at their ends, so the middle goes."""
+    text, half = str(label), _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
+
+
+def _draw_curve(effect: TermEffect, table: pd.DataFrame, ax: "Axes") -> "Figure":
+    data = effect.model.observations
+    ax.fill_between(table.index, table["lower"], table["upper"], color=BLUE, alpha=0.2, lw=0)
+    ax.plot(table.index, table["mean"], color=BLUE)
+    ax.axhline(0, color=GREY, lw=0.6)
+    marks = np.sort(data.multipliers[:, effect.number])[:: 1 + len(data.response) // _MOST_MARKS]
+    ax.vlines(marks, 0, 0.025, color=GREY, lw=0.5, alpha=0.4, transform=ax.get_xaxis_transform(), rasterized=True)
+    ax.set(xlabel=effect.covariate, ylabel=f"effect on {data.info.response_name}, 95% band", title=effect.term.name)
+    return finished(ax)
