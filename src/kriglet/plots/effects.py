@@ -52,7 +52,7 @@ def effect_pictures(analysis: Analysis, number: int, new: Any) -> list[Picture]:
 
 def _draw_groups(effect: TermEffect, table: pd.DataFrame, ax: "Axes") -> "Figure":
     table, ranks = table.sort_values("mean", kind="stable"), np.arange(1, len(table) + 1)
-    colours = np.where((table["lower"] > 0) | (table["upper"] < 0), ORANGE, BLUE)
+    colours = np.where((table["lower"] > 0) | (table["upper"] < 0), ORANGE, BLUE).tolist()
     # Thousands of intervals merge into a band, whose shade shows how many reach each value.
     width, alpha = np.clip(150 / len(table), 0.4, 2), np.clip(600 / len(table), 0.05, 0.7)
     ax.hlines(ranks, table["lower"], table["upper"], colors=colours, lw=width, alpha=alpha, rasterized=True)

@@ -3,6 +3,7 @@
 Each property raises an `InputError` with the reason if its pictures do not apply.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -72,9 +73,11 @@ class Gallery:
 
     def overview(self) -> list[Picture]:
         pictures = []
+        parts: list[tuple[Callable[[], list[Picture]], int]]
         parts = [(self.maps, 4), (self.variogram, 1), (self.held_out, 1), (self.slopes, _SLOPES_IN_OVERVIEW)]
         terms = self._analysis.model.observations.info.random[:_EFFECTS_IN_OVERVIEW]
-        for part, most in (*parts, *((partial(self.effects, number), 1) for number in range(len(terms)))):
+        parts += [(partial(self.effects, number), 1) for number in range(len(terms))]
+        for part, most in parts:
             with suppress(InputError):
                 pictures += part()[:most]
         return pictures

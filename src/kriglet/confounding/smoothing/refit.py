@@ -41,9 +41,9 @@ def smoothed_formula(analysis: Analysis) -> str:
         else term
         for term in info.parsed.random
     ]
-    others = replace(info.parsed, random=tuple(random)).other_terms
+    rest = replace(info.parsed, random=tuple(random)).other_terms
     no_intercept = [] if () in info.parsed.terms else ["0"]
-    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms + others)}"
+    return f"{_as_factor(info.parsed.response)} ~ {' + '.join(no_intercept + terms + rest)}"
 
 
 def smoothed_model(analysis: Analysis) -> Model:
