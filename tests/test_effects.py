@@ -173,6 +173,12 @@ def test_leaving_one_row_out(fitted, case):
         assert_moments(held_out.loc[[row]], *dense.predict(DATA.loc[[row]], DATA.drop(index=row)))
 
 
+def test_groups_as_folds_score_new_groups(fitted):
+    fit, dense = fitted("nested")
+    held_out, is_held = fit.cross_validate(DATA["a"], refit=False).predictions, DATA["a"] == 3
+    assert_moments(held_out[is_held], *dense.predict(DATA[is_held], DATA[~is_held]))
+
+
 def test_a_site_without_a_group_is_in_a_new_one_of_its_own(fitted):
     fit, dense = fitted("nested")
     assert_moments(fit.predict(NEW.drop(columns="b")), *dense.predict(NEW.assign(b=list("ABCDEFGH"))))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, STABLE
+from kriglet.covariances.matern import practical_range
 from kriglet.covariances.parameters import NUGGET
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.io.naming import listing
@@ -65,13 +66,18 @@ def random_term(analysis: Analysis, number: int) -> str:
         quantity = f"their slope on {name}" if name else f"their level of {info.response_name}"
         groups = f"{len(term.levels):,} groups of {term.name}"
         if analysis.estimate.at_bounds.get(NUGGET.of(effect=term.name)) == "lower":
-            return f"The {groups} show no difference in {quantity}, but a standard deviation up to {upper} is possible."
+            return f"The {groups} show no difference in {quantity}."
         differ = "differ" if variance["lower"] > 0 else "may differ"
         interval = f"95% interval {lower} to {upper}"
         return f"The {groups} {differ} in {quantity}, with a standard deviation of {deviation} ({interval})."
     p = analysis.tests.loc[term.name, "p"]
     test = _p_value("p", p)
     if term.kind == "varying":
+        if p < 0.05 and _ends_between_sites(analysis, term.name):
+            return (
+                f"The slope on {name} differs from site to site ({test}), but with no spatial pattern. Noise that "
+                f"grows as {name} departs from its mean would look the same."
+            )
         if p < 0.05:
             return (
                 f"The slope on {name} varies over space ({test}). Its coefficient is the level about which it varies."
@@ -83,6 +89,14 @@ def random_term(analysis: Analysis, number: int) -> str:
             "the closest straight line, so read the curve itself."
         )
     return f"The curve of {info.response_name} against {name} does not clearly bend ({test}), so a line may serve."
+
+
+def _ends_between_sites(analysis: Analysis, name: str) -> bool:
+    """Whether this effect's field is as good as independent from one site to the next."""
+    model = analysis.model
+    effect = next(each for each in model.effects if each.name == name)
+    shapes = effect.at(analysis.estimate.setting, model.nodes).process.matern_shapes
+    return all(practical_range(*shape) < model.sampling.spacing / 2 for shape in shapes)
 
 
 def _slope(analysis: Analysis, name: str, on_average: bool = False) -> str:

@@ -121,3 +121,19 @@ def test_the_map_of_residuals_leaves_out_the_groups(table, fit_fixed):
 def test_a_site_with_several_rows_shows_their_mean(table, fit_fixed):
     rows = pd.concat([table[:30], table[:30].assign(z=table["z"] + 2)])
     np.testing.assert_allclose(drawn(fit_fixed("z ~ 1", rows), "data").collections[0].get_array(), table["z"][:30] + 1)
+
+
+def test_a_lattice_without_positions_ranks_the_slopes_of_its_areas(table):
+    chain = kg.Lattice(pd.DataFrame({"from": range(9), "to": range(1, 10)}))
+    rows = table.assign(id=(10 * table["x"]).astype(int))
+    fit = kg.fit("full ~ varying(w)", rows, coords="id", domain=chain, covariance=kg.CAR(1, 0.3), check_scales=False)
+    ax, slopes = drawn(fit), fit.effects(new={"id": range(10)})["mean"].sort_values()
+    np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], slopes)
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(map(str, slopes.index))
+
+
+def test_noise_that_grows_with_the_covariate_is_no_spatial_pattern(table, fit_fixed):
+    rows = table.assign(x=table.index % 12 / 12, y=table.index // 12 / 10)
+    signs = (-1) ** (rows.index % 12 + rows.index // 12)
+    text = text_of(fit_fixed("z ~ varying(w)", rows.assign(z=rows["w"] * signs * 3)))
+    assert "differs from site to site (p < 0.001), but with no spatial pattern" in text

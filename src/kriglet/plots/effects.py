@@ -8,6 +8,7 @@ import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.smoothing.terms import smoothers
+from kriglet.plots.domain_charts import can_be_charted
 from kriglet.plots.drawing import BLUE, GREY, ORANGE, Picture, finished, new_axes
 from kriglet.plots.map_layers import error_layer, slope_layer
 from kriglet.plots.maps import dot_style, draw_layer
@@ -33,6 +34,14 @@ def plot_effects(analysis: Analysis, ax: "Axes | None", term: str | None = None,
 def effect_pictures(analysis: Analysis, number: int, new: Any) -> list[Picture]:
     """`new` says where to map a varying slope."""
     effect = TermEffect(analysis.model, analysis.estimate, number)
+    if effect.term.kind == "varying" and not can_be_charted(analysis.model):
+        [ids] = analysis.model.observations.info.coords
+        areas = analysis.model.observations.table[[ids]].drop_duplicates()
+        table = effect.table(areas, {}).set_axis(pd.Index(areas[ids]))
+        caption = (
+            f"The slope on {effect.covariate} in each area, in order. A map needs the areas' polygons or positions."
+        )
+        return [Picture(partial(_draw_ranked, effect, table, "areas", f"slope on {effect.covariate}"), caption)]
     if effect.term.kind == "varying":
         slope = slope_layer(effect, new)
         return [Picture(partial(draw_layer, layer), layer.caption) for layer in (slope, error_layer(slope))]
@@ -47,10 +56,11 @@ def effect_pictures(analysis: Analysis, number: int, new: Any) -> list[Picture]:
         f"How far each of the {len(table):,} groups of {effect.term.name} departs from the rest of the model, in "
         "order. A group with few rows is drawn towards zero. Orange intervals leave out zero."
     )
-    return [Picture(partial(_draw_groups, effect, table), caption)]
+    quantity = f"departure from the slope on {effect.covariate}" if effect.covariate else "effect"
+    return [Picture(partial(_draw_ranked, effect, table, "groups", quantity), caption)]
 
 
-def _draw_groups(effect: TermEffect, table: pd.DataFrame, ax: "Axes") -> "Figure":
+def _draw_ranked(effect: TermEffect, table: pd.DataFrame, units: str, quantity: str, ax: "Axes") -> "Figure":
     table, ranks = table.sort_values("mean", kind="stable"), np.arange(1, len(table) + 1)
     colours = np.where((table["lower"] > 0) | (table["upper"] < 0), ORANGE, BLUE).tolist()
     # Thousands of intervals merge into a band, whose shade shows how many reach each value.
@@ -62,8 +72,7 @@ def _draw_groups(effect: TermEffect, table: pd.DataFrame, ax: "Axes") -> "Figure
         ax.set_yticks(ranks, map(_shortened, table.index), fontsize="small", parse_math=False, usetex=False)
         ax.set(ylabel=table.index.name, ylim=(0.4, len(table) + 0.6))
     else:
-        ax.set(ylabel=f"rank among {len(table):,} groups")
-    quantity = f"departure from the slope on {effect.covariate}" if effect.covariate else "effect"
+        ax.set(ylabel=f"rank among {len(table):,} {units}")
     ax.set(xlabel=f"{quantity}, 95% interval", title=effect.term.name)
     return finished(ax)
 

@@ -97,7 +97,7 @@ def _random_terms(analysis: Analysis, likelihood: str) -> Iterator[str]:
     if smooths := names_of(analysis, "smooth"):
         parts.append(f"a natural cubic spline, penalised by its curvature, for {listing(smooths, 10)}")
     if parts:
-        yield f"The model had {'; and '.join(parts)}. The parameters of these terms were estimated by {likelihood}."
+        yield f"The model also had {'; '.join(parts)}. The parameters of these terms were estimated by {likelihood}."
     if questions := ["a slope varies"] * bool(slopes) + ["a curve bends"] * bool(smooths):
         yield (
             f"Whether {' or '.join(questions)} was tested by the likelihood ratio, against a mixture of chi-squared "

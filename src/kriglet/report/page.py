@@ -60,7 +60,7 @@ def _page(analysis: Analysis, gallery: Gallery, title: str | None) -> str:
     if held_out.pictures:
         findings.append(wording.accuracy(gallery.validation))
         if names_of(analysis, "group"):
-            findings[-1] += " A held-out row keeps the other rows of its groups, so misses in a new group are greater."
+            findings[-1] += " A held-out row keeps the other rows of its groups, so a new group may fare worse."
         scheme = wording.holding_out(gallery.validation)
         scores = Table.of("Scores", gallery.validation.scores.to_frame(scheme).T)
     paragraph = methods_paragraph(analysis, scheme)
