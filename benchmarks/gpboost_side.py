@@ -99,3 +99,38 @@ def tapered_likelihood(sites, field, truth, taper, repeat):
 
 def tapered_fit(sites, covariate, response, smoothness, taper):
     return _fit(partial(_tapered_model, sites, smoothness, taper), covariate, response, smoothness)
+
+
+def slope_fit(table, smoothness=None):
+    """Like kriglet's, the slope varies about the covariate's mean. It keeps its default number of neighbours."""
+    shape = {"cov_function": "matern", "cov_fct_shape": smoothness}
+    if smoothness is None:
+        shape = {"cov_function": "matern_estimate_shape"}
+    centred = (table["w"] - table["w"].mean()).to_numpy()
+
+    def work():
+        model = _fit_effects(table, gp_rand_coef_data=centred, **shape)
+        nugget, *fields = np.ravel(model.get_cov_pars())
+        variances = {"field": fields[0], "effect": fields[len(fields) // 2], "nugget": nugget}
+        return variances | {"w": np.ravel(model.get_coef())[1]}
+
+    return work
+
+
+def group_fit(table, smoothness, inversion):
+    """It combines groups with Vecchia's approximation, by way of Laplace's, and with no other."""
+    options = {"cov_function": "matern", "cov_fct_shape": smoothness, "matrix_inversion_method": inversion}
+
+    def work():
+        model = _fit_effects(table, group_data=table["group"].to_numpy(), **options)
+        effect, field, _ = np.ravel(model.get_cov_pars())
+        variances = {"field": field, "effect": effect, "nugget": np.ravel(model.get_aux_pars())[0]}
+        return variances | {"w": np.ravel(model.get_coef())[1]}
+
+    return work
+
+
+def _fit_effects(table, **options):
+    model = gpboost.GPModel(gp_coords=table[["x", "y"]].to_numpy(), gp_approx="vecchia", **options)
+    model.fit(y=table["z"].to_numpy(), X=np.column_stack([np.ones(len(table)), table["w"]]))
+    return model

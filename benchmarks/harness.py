@@ -6,15 +6,17 @@ A side is a function of NumPy arrays. It does any preparation that should not co
 import importlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 CORES = os.cpu_count() or 1
-_REPEAT_FOR_SECONDS = 3
+_REPEAT_FOR_SECONDS, _START_UP_SECONDS = 3, 15
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,14 @@ def run(side: str, arguments: dict, threads: int = CORES, timeout: float | None 
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder) / "exchange"
         exchange.write_bytes(pickle.dumps((arguments, once)))
-        subprocess.run(
-            [sys.executable, __file__, side, exchange], env=with_threads(threads), check=True, timeout=timeout
-        )
+        command = [sys.executable, __file__, side, exchange]
+        with subprocess.Popen(command, env=with_threads(threads), start_new_session=True) as process:
+            try:
+                if process.wait(timeout):
+                    raise subprocess.CalledProcessError(process.returncode, command)
+            finally:
+                if process.poll() is None:  # its own workers must stop too, or they would slow the next side
+                    os.killpg(process.pid, signal.SIGKILL)
         seconds, megabytes, result = pickle.loads(exchange.read_bytes())
     return Run(seconds, megabytes, threads, result)
 
@@ -46,6 +53,16 @@ def run_at_best(side: str, arguments: dict) -> Run:
     except subprocess.TimeoutExpired:
         return best
     return min(best, single, key=lambda each: each.seconds)
+
+
+def run_within(side: str, arguments: dict, limit: float) -> Run | None:
+    """The faster of all cores and one, each run once; or None if the work takes longer than `limit` seconds."""
+    runs = []
+    for threads in dict.fromkeys((CORES, 1)):
+        with suppress(subprocess.TimeoutExpired):
+            runs.append(run(side, arguments, threads, timeout=limit + _START_UP_SECONDS, once=True))
+            limit = min(limit, runs[-1].seconds)
+    return min(runs, key=lambda each: each.seconds, default=None)
 
 
 def with_threads(count: int) -> dict[str, str]:

@@ -8,17 +8,20 @@ from functools import partial
 
 import numpy as np
 
+from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.covariances.table import TERMS
 from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of
+from kriglet.model.effects import Setting
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import allow_threads, single_threaded_blas
 from kriglet.solvers.interface import Detail
-from kriglet.solvers.system import System
+from kriglet.solvers.planning import plan_field
 from kriglet.solvers.vecchia.solver import Vecchia
 
 SITES, ROUNDS, CHAINS = 100_000, 20_000_000, 12
-VALUES = {"variance": 1.0, "range": 0.04, "smoothness": 1.2, "nugget": 0.05}
+VALUES = parameters_of(Matern(1.0, 0.04, 1.2), 0.05)
 
 
 def operations_for_a_site(neighbors, shape_parameters=None):
@@ -68,10 +71,10 @@ def main():
     )
     sites, values = random.random((SITES, 2)), random.standard_normal(SITES)
     for neighbors in (30, 60):
-        system = System.set_up(Vecchia(neighbors), sites, np.zeros(SITES, int), np.zeros(SITES), values)
+        plan = plan_field(Vecchia(neighbors), sites)
         for name, free, detail in (("likelihood", (), Detail.VALUE), ("with derivatives", VALUES, Detail.INFORMATION)):
-            process = Process(VALUES, 2, tuple(free))
-            each = best_seconds(partial(system.sums, process, system.split(values[:, None]), detail)) / SITES
+            process, gaussian = Process(VALUES, 2, tuple(free)), plan.at(Setting(VALUES, tuple(free)))
+            each = best_seconds(partial(gaussian.sums, plan.arrange(values[:, None]), detail)) / SITES
             count = operations_for_a_site(neighbors, len(process.functions) - 1 if free else None)
             rate = count / each
             print(f"| {neighbors} | {name} | {count:,.0f} | {each * 1e6:.2f} | {rate / 1e9:.0f} | {rate / peak:.0%} |")

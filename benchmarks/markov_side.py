@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 import kriglet as kg
+from kriglet.covariances.structure import parameters_of
 from kriglet.domains.choice import domain_for
 from kriglet.linalg.sparse import SparsePattern
+from kriglet.model.effects import Setting
 from kriglet.runtime.threads import single_threaded_blas
 from kriglet.solvers.interface import Detail
-from kriglet.solvers.system import System
+from kriglet.solvers.planning import plan_field
 
 
 def fit(family, pairs, covariate, response):
@@ -32,7 +34,7 @@ def likelihood(vertices, triangles, smoothness):
     count, spent, factorise = len(vertices), [0.0], SparsePattern.factorise
     nodes = domain_for(kg.Mesh(vertices, triangles), ("x", "y"), None, count)
     columns = np.random.default_rng(0).normal(size=(count, 3))
-    system = System.set_up(None, vertices, np.zeros(count, int), np.zeros(count), columns[:, 0], nodes=nodes)
+    plan = plan_field(kg.Markov(), vertices, nodes=nodes)
     ranges = (5 * nodes.edge * 1.01**step for step in itertools.count())  # never the same, so that nothing is reused
 
     def timed(pattern, values):
@@ -43,9 +45,9 @@ def likelihood(vertices, triangles, smoothness):
 
     @single_threaded_blas()
     def work():
-        process = system.process({"variance": 1.0, "range": next(ranges), "smoothness": smoothness, "nugget": 0.1})
+        setting = Setting(parameters_of(kg.Matern(1.0, next(ranges), smoothness), 0.1))
         start, spent[0] = perf_counter(), 0.0
-        system.sums(process, system.split(columns), Detail.VALUE)
+        plan.at(setting).sums(plan.arrange(columns), Detail.VALUE)
         return perf_counter() - start, spent[0]
 
     work()  # orders the elimination, which a fit does once

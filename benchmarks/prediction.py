@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import kriglet as kg
-from kriglet.prediction import fields
+from kriglet.prediction import joint
 
 XY = ["x", "y"]
 # Range, smoothness and nugget.
@@ -38,7 +38,7 @@ def accuracy(field):
     sites = scattered(2000).query("(x - 0.4)**2 + (y - 0.4)**2 > 0.15**2")
     exact, vecchia = fits(sites, *field, [kg.Exact(), kg.Vecchia()])
     truth = exact.average(parts, by="part", target="field")
-    with mock.patch.object(fields, "LARGEST_EXACT", 0):
+    with mock.patch.object(joint, "LARGEST_EXACT", 0):
         found = vecchia.average(parts, by="part", target="field")
         draws = vecchia.simulate(grid, 400, target="field", seed=0)
     return {

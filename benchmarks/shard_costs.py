@@ -3,13 +3,14 @@
 import pickle
 import time
 
-import numpy as np
 from large_fields import TRUTH, simulate
 
+from kriglet.covariances.matern import Matern
 from kriglet.covariances.process import Process
+from kriglet.covariances.structure import parameters_of
 from kriglet.runtime.threads import allow_threads, single_threaded_blas
 from kriglet.solvers.interface import Detail
-from kriglet.solvers.system import System
+from kriglet.solvers.planning import plan_field
 from kriglet.solvers.vecchia.solver import Vecchia
 
 
@@ -24,17 +25,18 @@ def size(*arrays):
 
 @single_threaded_blas()
 def measure(sites):
-    table, process = simulate(sites)[0], Process(TRUTH, 2, tuple(TRUTH))
+    values = parameters_of(Matern(TRUTH["variance"], TRUTH["range"], TRUTH["smoothness"]), TRUTH["nugget"])
+    table, process = simulate(sites)[0], Process(values, 2, tuple(values))
     points, columns = table[["x", "y"]].to_numpy(), table.assign(one=1)[["one", "smooth", "white", "z"]].to_numpy()
-    system = System.set_up(Vecchia(), points, np.zeros(sites, int), np.zeros(sites), columns[:, -1])
-    solver, [columns] = system.groups[0].solver, system.split(columns)
-    tree, ordering = timed(lambda: solver._tree.max_min)
-    shards, searching = timed(lambda: solver._shards)
-    solver.sums(process, columns, Detail.VALUE)
-    sums, step = timed(lambda: solver.sums(process, columns, Detail.INFORMATION))
-    matrix, weighing = timed(lambda: solver.factor(process).whitening)
+    whole = plan_field(Vecchia(), points)
+    [plan], [columns] = whole.plans, whole.arrange(columns)
+    tree, ordering = timed(lambda: plan._tree.max_min)
+    shards, searching = timed(lambda: plan.shards)
+    plan.at(process).sums(columns, Detail.VALUE)
+    sums, step = timed(lambda: plan.at(process).sums(columns, Detail.INFORMATION))
+    matrix, weighing = timed(lambda: plan.at(process).factor.whitening)
     count, members = len(shards.held), sum(map(len, shards.members))
-    held = sum(size(*shard) for shard in shards.held) + members * size(points[0], columns[0], np.zeros(1))
+    held = sum(size(*shard) for shard in shards.held) + members * size(points[0], columns[0])
     return {
         "shards": count,
         "sites in a shard": sites / count,

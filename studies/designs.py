@@ -218,13 +218,13 @@ _DOMAINS = {
 RECIPES = {
     **CORE,
     **{
-        f"{name}-{version}": replace(info, gain=gain)
-        for name, info in _VARIATIONS.items()
+        f"{name}-{version}": replace(recipe, gain=gain)
+        for name, recipe in _VARIATIONS.items()
         for version, gain in (("correct", None), ("mismatched", SMOOTHING))
     },
     **{
-        f"{domain}-{name}": replace(info, smoothness=CORE[name].smoothness, gain=CORE[name].gain)
-        for domain, info in _DOMAINS.items()
+        f"{domain}-{name}": replace(recipe, smoothness=CORE[name].smoothness, gain=CORE[name].gain)
+        for domain, recipe in _DOMAINS.items()
         for name in ("correct-rough", "rough", "too-smooth")
     },
     "no-effect-rough": DesignInfo(effect=0.0),
@@ -259,18 +259,18 @@ class Design:
     _latest: dict[int, Sampler] = field(default_factory=dict, init=False, repr=False)
 
     def draw(self, run: int) -> Case:
-        info, layout = RECIPES[self.name], run // RUNS_PER_LAYOUT
+        recipe, layout = RECIPES[self.name], run // RUNS_PER_LAYOUT
         stream = [self.seed, zlib.crc32(self.name.encode()), self.sites]
         if layout not in self._latest:
             self._latest.clear()
-            self._latest[layout] = info.set_up(self.sites, np.random.default_rng([*stream, 1, layout]))
+            self._latest[layout] = recipe.set_up(self.sites, np.random.default_rng([*stream, 1, layout]))
         sampler, rng = self._latest[layout], np.random.default_rng([*stream, 2, run])
         table = sampler(rng) if callable(sampler) else sampler[run % RUNS_PER_LAYOUT]
         options: dict[str, Any] = {"coords": tuple(name for name in "xyz" if name in table)}
-        options |= info.options(self.sites)
-        if info.replicates:
+        options |= recipe.options(self.sites)
+        if recipe.replicates:
             options["replicate"] = "replicate"
-        return Case(table, "response ~ " + " + ".join(info.effects), options, info.effects, info.mismatched)
+        return Case(table, "response ~ " + " + ".join(recipe.effects), options, recipe.effects, recipe.mismatched)
 
 
 DESIGNS: dict[str, Callable[[int, int], Design]] = {name: partial(Design, name) for name in RECIPES}

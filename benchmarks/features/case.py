@@ -59,6 +59,23 @@ class Case:
         return table.assign(z=table.z + _values(-2, sites[station] / 4 + np.outer(year, [0.0131, 0.0047])))
 
     @cached_property
+    def grouped(self):
+        """Groups of about twenty rows, scattered at random, each with an effect."""
+        rng = np.random.default_rng(7)
+        group = rng.integers(self.rows // 20, size=self.rows)
+        return self.table.assign(group=group, z=self.table.z + 0.7 * rng.standard_normal(self.rows // 20)[group])
+
+    @cached_property
+    def varying(self):
+        """The slope of `w2` is a field."""
+        slope = 0.5 * _values(-4, self.table[list(XY)].to_numpy() / 3)
+        return self.table.assign(z=self.table.z + slope * self.table.w2)
+
+    @cached_property
+    def curved(self):
+        return self.table.assign(z=self.table.z + np.sin(2 * self.table.w2))
+
+    @cached_property
     def grid(self):
         """The response and the covariates as a raster with a cell for each row."""
         ticks = (np.arange(self.side) + 0.5) / self.side

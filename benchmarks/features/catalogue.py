@@ -20,6 +20,7 @@ SIZES, _DENSE_SIZES = (200, 20_000, 200_000), (200, 2000)
 _MATERN, _KNOWN = kg.Matern(smoothness=SMOOTHNESS), kg.Matern(1, RANGE, SMOOTHNESS)
 _ONE_MATERN = f"--smoothness {SMOOTHNESS} --method ml --no-check-scales"
 _SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
+_VARYING = "varying(w2)"
 DRAWS, SPAN = 20, 0.1
 
 
@@ -39,13 +40,26 @@ class Feature:
     """What the peer reads, besides the usual tables."""
 
 
-def _fitting(rows="table", **options):
+def _formula(case, term):
+    return f"{case.formula} + {term}" if term else case.formula
+
+
+def _fitting(rows="table", term="", **options):
     options = {"coords": XY, "covariance": _MATERN, "method": "ml", "check_scales": False} | options
-    return lambda case: partial(kg.fit, case.formula, getattr(case, rows), **options)
+    return lambda case: partial(kg.fit, _formula(case, term), getattr(case, rows), **options)
 
 
-def _fit_command(options, rows="table"):
-    return lambda case: ["fit", case.csv(rows), case.formula, "--coords", *XY, *options.split()]
+def _fit_command(options, rows="table", term=""):
+    return lambda case: ["fit", case.csv(rows), _formula(case, term), "--coords", *XY, *options.split()]
+
+
+def _with_term(name, rows, term):
+    return Feature(name, _fitting(rows, term), _fit_command(_ONE_MATERN, rows, term))
+
+
+def _effects(case):
+    """The map of a varying slope, without the fit."""
+    return partial(_fitting("varying", _VARYING)(case)().effects, _VARYING, case.new)
 
 
 def _method(name, *inputs, **options):
@@ -145,6 +159,10 @@ FEATURES = [
     Feature("fit-time", _fitting("panel", time="year"), peer="GPBoost fit_in_time", peer_tables=("panel",)),
     Feature("fit-replicates", _fitting("panel", replicate="year")),
     Feature("fit-persistent", _fitting("panel", replicate="year", persistent=_MATERN)),
+    _with_term("fit-groups", "grouped", "(1 | group)"),
+    _with_term("fit-varying", "varying", _VARYING),
+    _with_term("fit-smooth", "curved", "s(w2)"),
+    Feature("effects", _effects),
     Feature("fit-exact", _fitting(solver=kg.Exact()), None, "GPBoost exact_fit", _DENSE_SIZES, factorises=True),
     Feature("fit-tapered", _fitting(solver=kg.Tapered()), sizes=(200, 2000, 20_000), factorises=True),
     Feature("fit-mesh", _on_domain(lambda case: kg.Mesh.polygon(_SQUARE, resolution=0.01)), factorises=True),
