@@ -23,6 +23,7 @@ from kriglet.io.inputs import inputs_of, with_fingerprints
 from kriglet.io.sources import coordinate_names, open_source
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.io.vectors.geometry import GEOMETRY_Z, degrees_per_unit, reference_system, refuse_unused_heights
+from kriglet.model.assembly import occasions
 from kriglet.pipeline import analyse
 from kriglet.result import Fit
 from kriglet.runtime.cluster import check_client, on_cluster
@@ -128,7 +129,7 @@ def fit(
         areas=lattice.index_of if (lattice := lattice_of(domain)) else None,
         reading=reading,
     )
-    sites = int(np.bincount(observations.replicate).max())
+    sites = int(np.bincount(occasions(observations)).max())
     domain = domain_for(domain, observations.info.coords, observations.geographic, sites)
     first = covariance or simplest_covariance(domain)
     first_nugget = default_nugget(first, observations) if nugget is None else known_nugget
