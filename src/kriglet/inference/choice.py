@@ -27,13 +27,15 @@ from kriglet.covariances.parameters import (
     split_components,
 )
 from kriglet.covariances.structure import covariance_of
+from kriglet.errors import TooLarge
 from kriglet.inference.axis_scales import with_axis_scales
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, SingularFit, estimate_roughly, loglik_at
 from kriglet.inference.lattice_choice import lattice_candidates
 from kriglet.inference.likelihood import likelihood
 from kriglet.inference.model import Model
-from kriglet.inference.persistence import persistent_start, stations_recur, within_stations
+from kriglet.inference.persistence import persistent_start, residuals_persist_nearby, stations_recur, within_stations
 from kriglet.inference.refinement import fit_model, in_order_of_range
+from kriglet.inference.resolution import fit_on_finest
 from kriglet.solvers.interface import Detail
 
 _MOST_CHOSEN, FEWEST_ROWS = 4, 60
@@ -131,9 +133,27 @@ def _with_persistent_part(fields: list[Candidate], rival: Candidate, persistent:
             start = others | of_effect(field.estimate.setting.values, "")
             if stations_recur(model):
                 start |= persistent_start(model, rival.estimate)
-            fitted = model.estimate(start)
-            return [Candidate(model, fitted, _head_start(model, fitted, rival))]
+            return _within_memory(model, start, rival)
     return []
+
+
+def _within_memory(model: Model, start: Values, rival: Candidate) -> list[Candidate]:
+    """On nodes, a persistent part may have to make do with a sparser precision, or with fewer nodes."""
+    try:
+        fitted = model.estimate(start)
+    except TooLarge:
+        assert model.nodes
+        sparsest = model.changed(persistent=Matern(smoothness=1.0 if model.nodes.dimension == 2 else 0.5))
+        try:
+            model, fitted = fit_on_finest(sparsest, start, None)
+        except TooLarge as error:
+            if residuals_persist_nearby(rival.model, rival.estimate):
+                raise TooLarge(
+                    "Residuals at the same place are alike across replicates or times, so without a persistent part "
+                    f"the intervals would be too narrow. {error} To accept such intervals, pass persistent=False."
+                ) from None
+            return []
+    return [Candidate(model, fitted, _head_start(model, fitted, rival))]
 
 
 def _head_start(model: Model, fitted: Estimate, rival: Candidate) -> float:

@@ -11,6 +11,7 @@ from kriglet.covariances.parameters import Parameter, in_effect, of_effect
 from kriglet.inference.gls import Estimate, estimate_roughly
 from kriglet.inference.likelihood import Regression
 from kriglet.inference.model import Model
+from kriglet.model.assembly import occasions
 from kriglet.model.effects import Effect
 from kriglet.model.sampling import Sampling
 from kriglet.solvers.planning import plan_effects
@@ -44,6 +45,24 @@ def residuals_persist(model: Model, fitted: Estimate) -> bool:
     white = gaussian.in_row_order(gaussian.whiten(residuals[:, None]))[:, 0]
     correlation = (np.square(np.bincount(stations, white)).sum() - white @ white) / (2 * pairs * np.mean(white**2))
     return bool(correlation * math.sqrt(pairs) > _CLEAR_Z)
+
+
+def residuals_persist_nearby(model: Model, fitted: Estimate) -> bool:
+    """Whether the whitened residuals of different occasions are clearly alike at a station, or in a patch of them."""
+    gaussian, residuals = model.gaussian(fitted.setting), model.observations.residuals(fitted.coefficients)
+    white = gaussian.in_row_order(gaussian.whiten(residuals[:, None]))[:, 0]
+    patch, occasion = model.stations.of_row, occasions(model.observations)
+    while patch.max() + 1 >= _FEWEST_STATIONS:
+        visit = np.unique(patch * (occasion.max() + 1) + occasion, return_inverse=True)[1]
+        # Sums over all pairs of rows that share a patch and no occasion. The second is the variance of the first.
+        products, squares = (
+            (np.square(np.bincount(patch, each)).sum() - np.square(np.bincount(visit, each)).sum()) / 2
+            for each in (white, white**2)
+        )
+        if products > _CLEAR_Z * math.sqrt(max(squares, 0)) > 0:
+            return True
+        patch = patch // 4  # stations are numbered in spatial order
+    return False
 
 
 def within_stations(model: Model, fitted: Estimate) -> Model:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kriglet.covariances.parameters import Values
 from kriglet.domains.domain import Domain
-from kriglet.errors import InputError
+from kriglet.errors import InputError, TooLarge
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate
 from kriglet.inference.identification import as_identified
 from kriglet.inference.model import Model
@@ -18,11 +18,11 @@ _CLEAR_DIFFERENCE = 1.0  # in log-likelihood; a smaller one is no reason to give
 def fit_at_resolution(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
     model = as_identified(model)
     model = _on(model, model.specification.domain.for_spacing(model.sampling.spacing))
-    return _refined(*_coarsened(*_first_fit(model, start, tolerance)))
+    return _refined(*_coarsened(*fit_on_finest(model, start, tolerance)))
 
 
-def _first_fit(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
-    """On the finest nodes on which the covariance is not singular."""
+def fit_on_finest(model: Model, start: Values | None, tolerance: float | None) -> tuple[Model, Estimate]:
+    """On the finest nodes on which the covariance is not singular, and fits in memory."""
     try:
         return model, model.estimate(start, tolerance=tolerance)
     except InputError:
@@ -56,8 +56,11 @@ def _refined(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:
             domain = domain.for_field(range_, smoothness)
         if domain is model.specification.domain:
             break
-        model = _on(model, domain)
-        fitted = model.estimate(fitted.setting.values)
+        try:
+            fitted = (finer := _on(model, domain)).estimate(fitted.setting.values)
+        except TooLarge:
+            break  # the summary says how large an error these nodes leave
+        model = finer
     return model, fitted
 
 
