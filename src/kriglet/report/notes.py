@@ -8,7 +8,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.autoregressions import LEVEL_VARIANCE, MIXING
 from kriglet.covariances.matern import RANGE
 from kriglet.covariances.names import name_of
-from kriglet.covariances.parameters import NUGGET, VARIANCE, kinds_among
+from kriglet.covariances.parameters import NUGGET, TIME_RANGE, VARIANCE, kinds_among
 from kriglet.covariances.wendland import SUPPORT
 from kriglet.domains.finite_elements.discretised import TOLERATED_ERROR
 from kriglet.formula.random_terms import RandomTerm
@@ -104,6 +104,20 @@ def _crosses_replicates(analysis: Analysis, term: RandomTerm) -> bool:
     return bool((replicate_of[groups] != data.replicate).any())
 
 
+def _in_time(analysis: Analysis) -> Iterator[str]:
+    """Of a field on nodes."""
+    yield "In time the field is an autoregression of order one, with the correlation exp(-|lag| / time_range)."
+    values, span = analysis.estimate.setting.values, float(np.ptp(analysis.model.sampling.times))
+    for k, part in enumerate(analysis.field.components):
+        if part[TIME_RANGE] > span:
+            variance, time_range = (name_of(kind.of(k), values) for kind in (VARIANCE, TIME_RANGE))
+            yield (
+                f"The {time_range} is longer than the times span, so the field is close to a random walk. Its steps "
+                f"have the variance 2 {variance} / {time_range} = {2 * part[VARIANCE] / part[TIME_RANGE]:.3g} for "
+                "each unit of time."
+            )
+
+
 def assumptions(analysis: Analysis) -> Iterator[str]:
     info = analysis.model.observations.info
     process = analysis.field
@@ -117,6 +131,8 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if info.error_variance:
         error += f" and the known variances in {info.error_variance}"
     yield f"The error is assumed to be {error.removesuffix(',')}."
+    if analysis.model.nodes and process.has_time:
+        yield from _in_time(analysis)
     yield from random_terms.assumptions(analysis)
     solver = analysis.model.plan.solver
     if solver.alters_covariance or not solver.weighs_by_factor:

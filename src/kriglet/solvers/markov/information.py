@@ -1,33 +1,45 @@
 """Fisher's information on the parameters, tr(V^-1 dV V^-1 dV) / 2, without forming V. The noise comes last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.runtime.threads import spans
 from kriglet.solvers.markov.factor import MarkovFactor
 from kriglet.solvers.markov.latent import Direction
 from kriglet.solvers.markov.nodes import NodesGivenData, Pinned
 
 _EXACT_INFORMATION_SITES, _MANY_SITES = 200, 20_000
 _PROBES, _PROBES_FOR_MANY = 32, 4
+_VALUES_AT_ONCE = 20_000_000
 
 
 def information_of(posterior: NodesGivenData, directions: Sequence[Direction]) -> Floats:
     """It is the mean of (dV V^-1 y)' V^-1 (dV V^-1 y) / 2 over data y from the model. A few sets of simulated data
     give it well; on few sites, the columns of a root of V give it exactly."""
-    latent, basis, sites = posterior.latent, posterior.basis, len(posterior.noise)
-    if sites <= _EXACT_INFORMATION_SITES:
-        data = np.linalg.cholesky(MarkovFactor(posterior).times(np.eye(sites)))
-    else:
-        count, random = _PROBES if sites < _MANY_SITES else _PROBES_FOR_MANY, np.random.default_rng(0)
-        noise = np.sqrt(posterior.noise)[:, None] * random.standard_normal((sites, count))
-        data = (basis @ latent.draw(count, random) + noise) / np.sqrt(count)
-    mean = posterior.mean(data)
-    changes = [*(basis @ latent.covariance_change(each, mean) for each in directions), posterior.solved(data, mean)]
-    solved = np.hsplit(posterior.solve(np.hstack(changes)), len(changes))
-    information = np.tensordot(changes, solved, ([1, 2], [1, 2]))
+    information = np.zeros((len(directions) + 1,) * 2)
+    for data in _simulated(posterior, 1 + _VALUES_AT_ONCE // (posterior.latent.size * len(information))):
+        mean = posterior.mean(data)
+        changes = [posterior.basis @ posterior.latent.covariance_change(each, mean) for each in directions]
+        changes.append(posterior.solved(data, mean))
+        solved = np.hsplit(posterior.solve(np.hstack(changes)), len(changes))
+        information += np.tensordot(changes, solved, ([1, 2], [1, 2]))
     return (information + information.T) / 4
+
+
+def _simulated(posterior: NodesGivenData, at_once: int) -> Iterator[Floats]:
+    """Batches of columns y, whose products y y' add up to V, or nearly."""
+    sites = len(posterior.noise)
+    if sites <= _EXACT_INFORMATION_SITES:
+        times, identity = MarkovFactor(posterior).times, np.eye(sites)
+        root = np.linalg.cholesky(np.hstack([times(identity[:, some]) for some in spans(sites, at_once)]))
+        yield from (root[:, some] for some in spans(sites, at_once))
+        return
+    count, random = _PROBES if sites < _MANY_SITES else _PROBES_FOR_MANY, np.random.default_rng(0)
+    for some in spans(count, at_once):
+        noise = np.sqrt(posterior.noise)[:, None] * random.standard_normal((sites, some.stop - some.start))
+        yield (posterior.basis @ posterior.latent.draw(noise.shape[1], random) + noise) / np.sqrt(count)
 
 
 def sums_over_eigenvalues(posterior: Pinned, directions: Sequence[Direction]) -> tuple[float, list[float], Floats]:

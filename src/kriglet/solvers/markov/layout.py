@@ -5,7 +5,7 @@ analysed once, and then factorised for each step of a search.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import pairwise
 from operator import matmul
 
@@ -23,6 +23,7 @@ from kriglet.solvers.markov.terms import Change, FieldTerm, GroupTerm, NodeIndex
 
 MOST_BYTES = 4e9
 _LEAST_BYTES_PER_ENTRY = 120  # of P: its place, its value and its inverse, and the least fill that it causes
+_BYTES_PER_UPDATE_ENTRY = 50  # a dense term costs a solve for each of its columns, and the results are kept
 _LAYOUTS_KEPT, _ENTRIES_KEPT = 3, 5e6  # beyond so many layouts, the oldest go until the rest have so few entries
 
 
@@ -41,9 +42,13 @@ class Layout:
         self.rows, self.columns = np.hstack([*places, of_links])
         self.both_sides = 2.0 - (self.rows == self.columns)
         """How often each entry occurs in the whole symmetric matrix."""
-        self._size = latent.size
         self.pattern = SparsePattern(latent.size, self.rows, self.columns, _positions(latent))
-        if (needed := self.pattern.factor_bytes + self.pattern.workspace_bytes) > MOST_BYTES:
+        needed, self.pieces = self.pattern.factor_bytes + self.pattern.workspace_bytes, None
+        if (update := sparse.csc_array(latent.update())).nnz:
+            self.pieces = pieces_of(latent.size, self.rows, self.columns)
+            most_in_a_piece = np.bincount(self.pieces[update.indices[update.indptr[:-1]]]).max()
+            needed += _BYTES_PER_UPDATE_ENTRY * latent.size * most_in_a_piece
+        if needed > MOST_BYTES:
             raise _too_large(latent, f"about {needed / 1e9:,.0f}")
 
     @classmethod
@@ -55,10 +60,6 @@ class Layout:
         while len(kept) > _LAYOUTS_KEPT and sum(len(each.rows) for each in kept.values()) > _ENTRIES_KEPT:
             del kept[next(iter(kept))]
         return layout
-
-    @cached_property
-    def pieces(self) -> Integers:
-        return pieces_of(self._size, self.rows, self.columns)
 
     def entries(self, number: int, term: Term, change: Change | None = None) -> Floats:
         """Of the term with this number: its precision, or the derivative of that."""

@@ -99,9 +99,8 @@ class NodesGivenData:
 
     @cached_property
     def _factor(self) -> UpdatedFactor:
-        layout, update = self.layout, self._update()
-        pieces = layout.pieces if update.nnz else None
-        return UpdatedFactor(self._sparse_factor, update, layout.rows, layout.columns, pieces)
+        layout = self.layout
+        return UpdatedFactor(self._sparse_factor, self._update(), layout.rows, layout.columns, layout.pieces)
 
     def _update(self, direction: Direction | None = None) -> sparse.csr_array:
         return self.latent.update(direction)
