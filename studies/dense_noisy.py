@@ -63,7 +63,12 @@ def kriging(gap):
 def intervals(runs):
     rng = np.random.default_rng(0)
     sites = rng.random((SITES, 2))
-    for shape, nugget, is_known in [(SHAPES[1], 4, True), (SHAPES[1], 4, False), (SHAPES[1], 0.3, False), (SHAPES[0], 1, False)]:
+    for shape, nugget, is_known in [
+        (SHAPES[1], 4, True),
+        (SHAPES[1], 4, False),
+        (SHAPES[1], 0.3, False),
+        (SHAPES[0], 1, False),
+    ]:
         draws = root_of(covariance(sites, sites, *shape), nugget) @ rng.standard_normal((SITES, runs))
         truth, covers = pd.Series({"variance": 1, "range": shape[0], "nugget": nugget}), []
         for values in draws.T:

@@ -62,4 +62,11 @@ if __name__ == "__main__":
         for design in options.designs:
             runs = pd.DataFrame([run(design, stations, seed) for seed in range(options.runs)])
             means = runs.mean().drop("error").round(3).to_dict()
-            print(stations, design, f"{len(runs)} runs", means, f"RMSE {np.mean(runs['error'] ** 2) ** 0.5:.3f}", flush=True)
+            print(
+                stations,
+                design,
+                f"{len(runs)} runs",
+                means,
+                f"RMSE {np.mean(runs['error'] ** 2) ** 0.5:.3f}",
+                flush=True,
+            )

@@ -1,6 +1,6 @@
 """A varying slope under the defaults: its error, its intervals, and the test that it varies.
 
-    python studies/varying_slope.py [--runs 20] [--null-runs 200]
+python studies/varying_slope.py [--runs 20] [--null-runs 200]
 """
 
 import argparse

@@ -14,7 +14,7 @@ _ROUNDING = 1e-9  # of the data's extent
 _REACHES = 0.2 / 2.0 ** np.arange(6)  # as shares of the distance between the sites of one occasion
 # Twice the reach finds four times as many twins by chance, but hardly more if the twins are readings of one station.
 _MOST_GROWTH = 1.3
-_NEAREST = 4
+_NEAREST, _MOST_STRAYS = 4, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,6 @@ class Stations(Distinct):
     @classmethod
     def recognised(cls, sites: Floats, occasion: Integers) -> "Stations":
         """Sites of different occasions are one station if they are far closer together than chance would have them."""
-        from scipy.sparse import csgraph
-
         exact = cls.exact(sites)
         count = len(exact.points)
         if count <= _NEAREST:
@@ -42,13 +40,13 @@ class Stations(Distinct):
         room = exact._room(sites, occasion)
         shares = gaps / np.minimum(room[:, None], room[nearest])
         twins = [np.count_nonzero(shares[:, 0] < reach) for reach in (2 * _REACHES[0], *_REACHES)]
-        settled = [reach for k, reach in enumerate(_REACHES) if twins[k] < _MOST_GROWTH * twins[k + 1]]
-        if not settled:
-            return exact
-        site, which = np.nonzero(shares < settled[0])
-        links = sparse.coo_array((np.ones(len(site)), (site, nearest[site, which])), (count, count))
-        station = csgraph.connected_components(links, directed=False)[1]
-        return exact._merged(station, settled[0] * room)
+        for reach in (reach for k, reach in enumerate(_REACHES) if twins[k] < _MOST_GROWTH * twins[k + 1]):
+            site, which = np.nonzero(shares < reach)
+            found = exact._merged(_connected(count, site, nearest[site, which]), reach * room)
+            # Sites along a track are all near the next one too, but they form a chain and no clump.
+            if np.mean(found.radii[found.of_row] > 2 * reach * room[exact.of_row]) < _MOST_STRAYS:
+                return found
+        return exact
 
     def nearest(self, sites: Floats) -> Floats:
         """The sites, with those that are at a station put exactly there."""
@@ -67,21 +65,26 @@ class Stations(Distinct):
         width = extent(sites)
         gaps = spatial.KDTree(apart := np.column_stack([self.points[station], 2 * width * when])).query(apart, [2])[0]
         # Occasions with a single site, as scattered times are, say nothing. The typical spacing then stands in.
-        room = np.full(len(self.points), 3 * width / len(self.points) ** (1 / min(sites.shape[1], 2)))
+        room = np.full(len(self.points), width / len(self.points) ** (1 / min(sites.shape[1], 2)))
         np.minimum.at(room, station, gaps[:, 0])
         return room
 
     def _merged(self, station: Integers, reach: Floats) -> "Stations":
         """`station` joins near readings. Many readings can fall into separate clumps, so those are joined in turn."""
-        from scipy.sparse import csgraph
-
         first = np.unique(station, return_index=True)[1]
         pairs = spatial.KDTree(self.points[first]).query_pairs(np.median(reach), output_type="ndarray")
         gaps = np.linalg.norm(np.subtract(*self.points[first[pairs.T]]), axis=1)
         pairs = pairs[gaps < reach[first[pairs]].min(axis=1, initial=np.inf)]
-        links = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), (len(first), len(first)))
-        station = csgraph.connected_components(links, directed=False)[1][station]
+        station = _connected(len(first), *pairs.T)[station]
         first = np.unique(station, return_index=True)[1]
         radii = self.radii[first]
         np.maximum.at(radii, station, 2 * np.linalg.norm(self.points - self.points[first[station]], axis=1))
         return Stations(self.points[first], station[self.of_row], radii)
+
+
+def _connected(count: int, left: Integers, right: Integers) -> Integers:
+    """A number for each of so many things, which is the same for those that a chain of these pairs joins."""
+    from scipy.sparse import csgraph
+
+    links = sparse.coo_array((np.ones(len(left)), (left, right)), (count, count))
+    return csgraph.connected_components(links, directed=False)[1]

@@ -22,7 +22,8 @@ from kriglet.solvers.vecchia.solver import Vecchia
 LARGEST_EXACT_DEFAULT = 1000
 # Integrating costs the cube of the number of values in time, and that number for each row of a replicate in memory.
 MOST_INTEGRATED, _MOST_ENTRIES, _FEWEST_ROWS_EACH = 1200, 2e7, 3
-_MOST_BESIDE_VECCHIA = 500  # the likelihood is approximate anyway, and beyond this far quicker as a sum of effects
+# Beside Vecchia's approximation a sum of effects is far quicker beyond so many values, unless each has many rows.
+_MOST_BESIDE_VECCHIA, _MANY_ROWS_EACH = 500, 12
 _QUICK_VALUES = 200  # beyond these, the first steps of a search leave the effects to Vecchia's approximation
 
 
@@ -87,8 +88,8 @@ def plan_effects(
 def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver) -> list[Integrated]:
     """All effects if that is affordable and spares work, and else those with so few values that they cost nothing."""
     values, rows = sum(len(each.keys) for each in further), len(sampling.order)
-    most = _MOST_BESIDE_VECCHIA if solver.neighbors_kept(rows) else MOST_INTEGRATED
-    is_affordable = values <= most and values * len(sampling.densest.rows) <= _MOST_ENTRIES
+    most = max(_MOST_BESIDE_VECCHIA, rows // _MANY_ROWS_EACH) if solver.neighbors_kept(rows) else MOST_INTEGRATED
+    is_affordable = values <= min(most, MOST_INTEGRATED) and values * len(sampling.densest.rows) <= _MOST_ENTRIES
     if not solver.sums_effects:
         if further and not (is_affordable and solver.weighs_by_factor):
             raise InputError(

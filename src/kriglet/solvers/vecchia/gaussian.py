@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from kriglet.solvers.vecchia.grouped import around_groups
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
-from kriglet.model.effect_sum import Covariance, parts_of
+from kriglet.model.effect_sum import Covariance, EffectSum, parts_of
 from kriglet.runtime.workers import HERE, using
 from kriglet.solvers.interface import Detail, Kriged, Kriging, SiteGaussian, Sums
 from kriglet.solvers.prior import Factorised, Part, Prior
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _HARMLESS_NOISE = 0.2  # as a share of what a site's neighbours leave unexplained
 _RIDGE = 1e-11
+_LEAST_NOISE = 1e-3  # in a preconditioner, as a share of the groups' variance
 # The scores' covariance is a trace, which each simulated data set estimates the better the more rows it has.
 _PROBED_VALUES, _FEWEST_PROBES, _MOST_PROBES = 500_000, 1, 64
 _MOST_ITERATIONS, _LEFT_OF_NOISE = 50, 1e-3
@@ -139,7 +141,20 @@ class VecchiaGaussian(SiteGaussian):
     def solving(self, prior: Prior, columns: Floats) -> ConjugateGradients:
         """The search for the columns times the inverse of the prior's covariance plus the noise."""
         noise = self.noise[:, None]
-        return ConjugateGradients(lambda some: prior.times(some) + noise * some, self.factor.solve, columns)
+        return ConjugateGradients(lambda some: prior.times(some) + noise * some, self._preconditioner, columns)
+
+    @cached_property
+    def _preconditioner(self) -> Callable[[Floats], Floats]:
+        plan, fields = self.plan, tuple(part for part in self.parts if part.process.components)
+        if not (groups := [part for part in self.parts if not part.process.components]):
+            return self.factor.solve
+        projector = sparse.hstack(
+            [part.effect.project(plan.points)[1] * part.own_nugget**0.5 for part in groups], "csr"
+        )
+        # Without the groups, rows at one site would differ by nothing unless there is some noise.
+        noise = np.maximum(self.noise, _LEAST_NOISE * sum(part.own_nugget * part.effect.mean_square for part in groups))
+        without = plan.solver.plan(plan.points, plan.metric, [part.effect for part in fields])
+        return around_groups(without.at(EffectSum(fields), noise - self.covariance.nugget).factor, projector)
 
     def averages_widely(self) -> bool:
         """Whether the noise is well above what kriging leaves unknown of the field between neighbouring sites."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kriglet.errors import InputError
 from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET
 from kriglet.runtime.threads import parallel_map, spans
@@ -28,6 +29,7 @@ _LEFT, _MOST_STEPS = 1e-6, 300
 # A smooth residual is short under V^-1, yet all of it is an error in the means. So the squares of the residuals, each
 # over what its row's neighbours leave unexplained, must add up to no more than this share of that length too.
 _LEFT_AT_SITES = 1e-5
+_LEFT_AT_WORST = 1e-4  # what may be left once the steps have run out
 _SIMULATED_VALUES, _FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 4_000_000, 64, 256
 _COLUMNS_AT_ONCE = 16
 
@@ -97,7 +99,12 @@ def _expected(gaussian: "VecchiaGaussian", prior: Prior, columns: Floats) -> lis
             at_sites = np.einsum("i,ij,ij->j", precisions, search.residual, search.residual)
             return bool((np.maximum(search.left / _LEFT, at_sites / _LEFT_AT_SITES) <= search.found).all())
 
-        search.run(is_close, _MOST_STEPS)
+        # Where there is no noise, rounding can keep the residuals at the sites from falling further.
+        if not search.run(is_close, _MOST_STEPS) and (search.left > _LEFT_AT_WORST * search.found).any():
+            raise InputError(
+                f"Kriging from all the data did not settle in {_MOST_STEPS:,} steps. Fit with more neighbours, or with "
+                "a nugget above zero."
+            )
         return [part.covariance_with(search.solution) for part in prior.parts]
 
     # The first block makes the factors, which the others then share.

@@ -66,43 +66,43 @@ def for_effects(points: Floats, effects: Sequence[Effect], metric: Floats, count
 
     Beside its nearest rows under the field, a row needs some that share each further effect with it: its station in
     other years, or its group. The nearest rows have such effects too, which would hide what they tell of the field, so
-    each of those brings the row that shares most with it. Differences between the two are then free of the effect.
+    each of those brings the rows that share most with it. Differences from those are then free of the effect.
     """
-    field, third = effects[0], max(count // 3, 1)
+    field, few = effects[0], max(count // 5, 1)
     places = field.places(points) @ metric
     occasion = np.zeros(len(points)) if field.across is None else points[:, field.across]
     in_space = places[:, : field.dimension]
     ranks = _ranks(points, effects, metric, occasion)
     own = _nearest_earlier(_apart(places, occasion), ranks, count)
-    candidates, shared = [own[:, :third]], 0
+    candidates, shared = [own[:, :few]], 0
     when = occasion if places.shape[1] == field.dimension else places[:, -1]
     for effect in effects[1:]:
         if not effect.dimension:
             group = points[:, effect.index[0]]
-            found = _nearest_earlier(_apart(places, group), ranks, third)
+            found = _nearest_earlier(_apart(places, group), ranks, few)
             found[group[found] != group[:, None]] = -1
         elif np.ptp(when):
             # Among the rows at one station, the nearest is that of the nearest occasion.
             sites = effect.places(points) @ metric[: field.dimension, : field.dimension]
             nudge = 1e-4 * extent(in_space) * (when - when.min()) / np.ptp(when)
-            found = _nearest_earlier(np.column_stack([sites, nudge]), ranks, third)
+            found = _nearest_earlier(np.column_stack([sites, nudge]), ranks, few)
         else:
             continue
-        candidates += [found, np.where(own[:, :third] < 0, -1, found[own[:, :third], 0])]
+        candidates += [found, np.where(own[:, :few, None] < 0, -1, found[own[:, :few], :-1]).reshape(len(own), -1)]
         shared += 1
-    sets = _first_distinct(np.hstack([*candidates, own[:, third:]]), count + third * min(shared, 3))
+    sets = _first_distinct(np.hstack([*candidates, own[:, few:]]), count + count // 2 * min(shared, 2))
     return Listed(np.arange(len(points), dtype=np.int32), ranks, sets)
 
 
 def _ranks(points: Floats, effects: Sequence[Effect], metric: Floats, occasion: Floats) -> Integers:
-    """Max-min order of the sites, as the last spatial effect has them, and at each site the occasions in turn."""
+    """Replicate by replicate, and in each the max-min order of all sites, as the last spatial effect has them."""
     dimension = effects[0].dimension
     last = [effect for effect in effects if effect.dimension][-1]
     sites = Distinct.among(last.places(points)[:, :dimension])
     tree = SiteTree(_snapped(sites.points @ metric[:dimension, :dimension]))
     of_site = np.empty(len(sites.points), dtype=np.int32)
     of_site[tree.rows] = tree.max_min.ranks
-    return np.argsort(np.lexsort((occasion, of_site[sites.of_row]))).astype(np.int32)
+    return np.argsort(np.lexsort((of_site[sites.of_row], occasion))).astype(np.int32)
 
 
 def _snapped(places: Floats) -> Floats:
