@@ -11,6 +11,7 @@ _LARGEST_BY_DEFAULT, _LARGEST = (1000, 3.5e7), (2500, 1e8)
 _MOST_ROWS = 6000  # for which the default prefers dense algebra to a sparse factor that is dearer still
 # A fractional smoothness has three parts, and a cut must be two or three nodes deep in each.
 _PARTS, _CUT_DEPTH = 3, 7
+_SPARSE_OVERHEAD = 5  # for the smaller cuts, and for the selected inverse that a gradient needs
 
 
 def distinct_sites(points: Floats) -> Floats:
@@ -29,7 +30,7 @@ def is_cheap_when_exact(nodes: Nodal, sites: Floats, rows_at_once: int, maps: in
 def _sparse_work(nodes: Nodal, maps: int) -> float:
     """Roughly, where dense work is the cube of the rows. The cuts run through space, or else between maps."""
     through_space = (_CUT_DEPTH * maps) ** 3 * nodes.size ** max(1, 3 - 3 / nodes.dimension)
-    return min(through_space, maps * float(_PARTS * nodes.size) ** 3)
+    return _SPARSE_OVERHEAD * min(through_space, maps * float(_PARTS * nodes.size) ** 3)
 
 
 def check_exact_on(nodes: Nodal, count: int) -> None:
