@@ -26,7 +26,7 @@ def dense(lattice, variance, mixing=None, level_variance=0.0, nugget=0.0):
 
 def simulated(lattice, field, areas, seed=0, noise=0.3):
     rng = np.random.default_rng(seed)
-    truth = rng.multivariate_normal(np.ones(len(field)), field, method="eigh")[areas]
+    truth = 1 + (np.linalg.cholesky(field + 1e-9 * np.eye(len(field))) @ rng.normal(size=len(field)))[areas]
     known, covariate = noise * rng.uniform(0.3, 1.7, len(areas)), rng.normal(size=len(areas))
     values = truth + covariate + rng.normal(0, known**0.5)
     return pd.DataFrame({"id": areas, "c": covariate, "known": known, "truth": truth + covariate, "v": values})
@@ -56,7 +56,8 @@ def restricted_loglik(covariance, design, values):
     ids=["known noise", "no noise or levels", "repeated rows", "all structured", "intrinsic"],
 )
 def test_fits_agree_with_dense_algebra(covariance, areas, options, solver):
-    table = simulated(ISLES, dense(ISLES, 2, 0.7, 3 * (covariance.level_variance is None)), areas, seed=1)
+    table = simulated(ISLES, dense(ISLES, 2, 0.7), areas, seed=1)
+    table["v"] += 3 * table["id"].between(49, 73) * (covariance.level_variance is None)
     fit = fit_on(ISLES, table, covariance=covariance, solver=solver, **options)
     found, design = fit.parameters["estimate"].to_dict(), np.c_[np.ones(len(areas)), table["c"]]
     free, known = fit.parameters.dropna().index, table["known"] * ("error_variance" in options)
@@ -161,13 +162,17 @@ def test_an_areas_own_effect_is_part_of_its_mean_in_either_form_of_bym():
 
 @pytest.mark.parametrize(("variance", "method"), [(0, "reml"), (1, "reml"), (1, "ml")])
 def test_the_default_never_takes_the_data_for_the_field(variance, method):
-    covered = []
+    covered, errors = [], []
     for seed in range(6):
         table = simulated(GRID, dense(GRID, variance, 1), np.arange(100), seed)
         predicted = fit_on(GRID, table, method=method).predict(table, target="field")
         covered.append(table["truth"].between(predicted["lower"], predicted["upper"]).mean())
-        assert np.mean((predicted["mean"] - table["truth"]) ** 2) < np.mean((table["v"] - table["truth"]) ** 2)
-    assert np.mean(covered) > 0.9
+        errors.append([np.mean((each - table["truth"]) ** 2) for each in (predicted["mean"], table["v"])])
+        assert (predicted["mean"] - table["v"]).std() > 0.1
+    smoothed, raw = np.mean(errors, axis=0)
+    assert smoothed < 0.8 * raw
+    if method == "reml":  # the full likelihood understates variances
+        assert np.mean(covered) > 0.9
 
 
 @pytest.mark.parametrize("covariance", [None, kg.SAR()])
