@@ -1,6 +1,6 @@
 """How often 95% intervals cover a covariate that stays with the station or the group, under the defaults.
 
-    python studies/shared_effects.py [--runs 100] [--stations 50 300] [--designs fixed moving]
+    python studies/shared_effects.py [--runs 100] [--stations 50 450] [--designs fixed moving]
 
 Each run has six years. The lasting part is a Matérn field plus a value for each station, and each year adds a field
 and noise of its own. `level` is a covariate that stays with the site, and `kind` a factor that does and has no effect.
@@ -55,7 +55,7 @@ def run(design, stations, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--stations", type=int, nargs="+", default=[50, 300, 5000])
+    parser.add_argument("--stations", type=int, nargs="+", default=[50, 450, 5000])
     parser.add_argument("--designs", nargs="+", default=DESIGNS, choices=DESIGNS)
     options = parser.parse_args()
     for stations in options.stations:

@@ -48,6 +48,7 @@ class Case:
     further: tuple = ()
     dimension: int = 2
     has_time: bool = False
+    has_repeats: bool = False
 
     @cached_property
     def nodes(self):
@@ -63,6 +64,7 @@ class Case:
         sites = rng.random((SITES, self.dimension))
         sites = np.floor(self.nodes.size * sites) if "lattice" in self.solver else sites
         sites[7] = sites[3]
+        sites = sites[np.arange(SITES) ** 2 % 17] if self.has_repeats else sites
         if self.has_time:  # the data's times are uneven, and new sites also have times between and beyond them
             sites = np.column_stack([sites, rng.choice([-1, 0, 0.3, 1, 2, 5] if seed else [0, 1, 3], SITES)])
         others = np.arange(ROWS) // SITES, rng.integers(9, size=ROWS), rng.integers(5, size=ROWS), rng.normal(size=ROWS)
@@ -74,7 +76,9 @@ class Case:
 
     @cached_property
     def noise(self):
-        """Two replicates share theirs."""
+        """Two replicates share theirs. Repeated rows are reduced to their means only if they have none."""
+        if self.has_repeats:
+            return None
         return np.random.default_rng(1).random((2, SITES))[[0, 1, 0]].ravel() / 10
 
     @cached_property
@@ -111,7 +115,7 @@ class Case:
     def plan(self):
         places, replicate = self.effects[0].places(self.data), self.data[:, REPLICATE].astype(int)
         sampling = Sampling.of(places, replicate, dimension=self.dimension, nodes=self.nodes)
-        return planning.plan_effects(SOLVERS[self.solver], self.effects, self.data, sampling)
+        return planning.plan_effects(SOLVERS[self.solver], self.effects, self.data, sampling, noise=self.noise)
 
     @cached_property
     def gaussian(self):
@@ -148,7 +152,9 @@ class Case:
         return sum(terms[name]() for name in ("", *self.further) if only in (None, name))
 
     def covariance(self, values):
-        return self.between(self.data, self.data, values) + np.diag(values[NUGGET.of()] + self.noise)
+        return self.between(self.data, self.data, values) + np.diag(
+            values[NUGGET.of()] + (np.zeros(ROWS) if self.noise is None else self.noise)
+        )
 
     @cached_property
     def inverse(self):
@@ -178,10 +184,18 @@ IN_TIME = [
     ]
 ]
 
+REPEATED = [
+    (solver, further, 2, False, True, way)
+    for solver in ("exact", "vecchia")
+    for further, way in [((), "alone"), (tuple(FURTHER), "many"), (("lasting",), "summed")]
+]
+
 
 @pytest.fixture(
-    params=ALONE + INTEGRATED + SUMMED + ON_A_LATTICE + IN_TIME,
-    ids=lambda each: f"{each[0]}-{each[2]}d-{len(each[1])}-{each[-1]}" + "-in time" * (len(each) > 4),
+    params=ALONE + INTEGRATED + SUMMED + ON_A_LATTICE + IN_TIME + REPEATED,
+    ids=lambda each: (
+        f"{each[0]}-{each[2]}d-{len(each[1])}-{each[-1]}" + {5: "-in time", 6: "-repeats"}.get(len(each), "")
+    ),
     scope="module",
 )
 def case(request):

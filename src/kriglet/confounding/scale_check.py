@@ -30,7 +30,7 @@ _COLUMNS_AT_ONCE = 16
 
 
 def check_scales(model: Model, setting: Setting) -> tuple[dict[str, Finding], dict[str, str]]:
-    """What was found for each coefficient that can be checked, and why not the others. `setting` is the ordinary fit."""
+    """The finding for each coefficient that can be checked, and why not the others. `setting` is the ordinary fit."""
     names, slices = model.observations.info.column_names, time_slices(model, model.field(setting))
     reasons = reasons_not_to_check(model.observations, slices.sampling)
     covariates = [j for j in range(len(names)) if j not in reasons]

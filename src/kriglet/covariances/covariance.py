@@ -117,7 +117,8 @@ class Family(Covariance):
     @classmethod
     def with_parameters(cls, parameters: Mapping[Kind, float | None], **options: Any) -> Self:
         attributes = cls.KINDS | {"time_range": TIME_RANGE}
-        return cls(**options | {name: parameters[kind] for name, kind in attributes.items() if kind in parameters})
+        given: dict[str, Any] = {name: parameters[kind] for name, kind in attributes.items() if kind in parameters}
+        return cls(**given, **options)
 
     @classmethod
     def title_of(cls, kinds: Collection[Kind]) -> str:

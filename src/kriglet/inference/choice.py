@@ -21,7 +21,6 @@ from kriglet.covariances.parameters import (
     VARIANCE,
     Parameter,
     Values,
-    in_effect,
     join_components,
     of_effect,
     split_components,
@@ -29,6 +28,7 @@ from kriglet.covariances.parameters import (
 from kriglet.covariances.structure import covariance_of
 from kriglet.errors import TooLarge
 from kriglet.inference.axis_scales import with_axis_scales
+from kriglet.inference.effect_tests import loglik_without
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, SingularFit, estimate_roughly, loglik_at
 from kriglet.inference.lattice_choice import lattice_candidates
 from kriglet.inference.likelihood import likelihood
@@ -72,9 +72,14 @@ class Candidate:
 
     @property
     def bic(self) -> float:
-        """A persistent part pays only the price of a 5% test: leaving one out makes intervals too narrow."""
+        """A persistent part pays only the price of a 5% test, since leaving one out makes intervals too narrow.
+
+        That is not so at scattered sites and times, where the field's own range in time can stand in for it.
+        """
         free = self.estimate.setting.free
         persistent = sum(each.effect == PERSISTENT for each in free)
+        if persistent and self.model.observations.info.time and not stations_recur(self.model):
+            persistent = 0
         price = self.penalty * (len(free) - persistent) + LEAST_SPATIAL_GAIN * bool(persistent)
         return 2 * (price - self.estimate.loglik + self.head_start)
 
@@ -157,11 +162,13 @@ def _within_memory(model: Model, start: Values, rival: Candidate) -> list[Candid
 
 
 def _head_start(model: Model, fitted: Estimate, rival: Candidate) -> float:
-    """The rival's own likelihood under this model's plan, less what it has under its own."""
-    own = in_effect(of_effect(fitted.setting.values, PERSISTENT), PERSISTENT)
-    absent = {each: _VANISHING * value if each.kind.is_variance else value for each, value in own.items()}
-    setting = replace(rival.estimate.setting, values={**rival.estimate.setting.values, **absent})
-    return loglik_at(model.plan, model.regression, setting, model.specification.method) - rival.estimate.loglik
+    """The likelihood of the rival's covariance under this model's plan, less what it has under its own."""
+    if not model.plan.solver.neighbors_kept(len(model.sites)):
+        return 0.0
+    like_rival = model.changed(covariance=rival.model.specification.covariance)
+    persistent = {each: value for each, value in fitted.setting.values.items() if each.effect == PERSISTENT}
+    start = {**rival.estimate.setting.values, **persistent}
+    return loglik_without(like_rival, start, PERSISTENT, rival.tolerance / 10) - rival.estimate.loglik
 
 
 def _extensions(simplest: Candidate) -> list[Candidate]:

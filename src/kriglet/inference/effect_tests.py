@@ -3,6 +3,7 @@
 import pandas as pd
 from scipy import special
 
+from kriglet.covariances.parameters import Values
 from kriglet.inference.gls import Estimate, estimate
 from kriglet.inference.model import Model
 
@@ -17,7 +18,7 @@ def effect_tests(model: Model, fitted: Estimate) -> pd.DataFrame:
     tests = {}
     for term in model.observations.info.random:
         if degrees := _DEGREES.get(term.kind):
-            statistic = 2 * max(fitted.loglik - _loglik_without(model, fitted, term.name), 0.0)
+            statistic = 2 * max(fitted.loglik - loglik_without(model, fitted.setting.values, term.name), 0.0)
             p = (
                 special.chdtrc(degrees, statistic) + (special.chdtrc(degrees - 1, statistic) if degrees > 1 else 0)
             ) / 2
@@ -25,12 +26,10 @@ def effect_tests(model: Model, fitted: Estimate) -> pd.DataFrame:
     return pd.DataFrame.from_dict(tests, orient="index", columns=["F", "df", "denominator_df", "p"], dtype=float)
 
 
-def _loglik_without(model: Model, fitted: Estimate, effect: str) -> float:
-    """The plan stays the same, so that both likelihoods share any approximation."""
-    values, free = fitted.setting.values, fitted.setting.free
-    given = {each: None if each in free else value for each, value in values.items()}
-    for each in (each for each in values if each.effect == effect):
-        given[each] = _VANISHING * values[each] if each.kind.is_variance else values[each]
-    return estimate(
-        model.plan, model.regression, given, model.specification.method, start=values, tolerance=1e-3
-    ).loglik
+def loglik_without(model: Model, start: Values, effect: str, tolerance: float = 1e-3) -> float:
+    """The maximum with one effect all but gone. The plan stays the same, so that any approximation does too."""
+    given = model.parameters
+    for each in (each for each in given if each.effect == effect):
+        given[each] = _VANISHING * start[each] if each.kind.is_variance else start[each]
+    method = model.specification.method
+    return estimate(model.plan, model.regression, given, method, start=start, tolerance=tolerance, resume=True).loglik

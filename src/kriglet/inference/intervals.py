@@ -1,12 +1,14 @@
 """Intervals and tests. Satterthwaite's degrees of freedom allow for the covariance having been estimated."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from kriglet.arrays import Floats
+from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import VARIANCE
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate
 
@@ -24,11 +26,14 @@ def parameter_covariance(estimate: Estimate) -> Floats:
 
 def _degrees_of_freedom(estimate: Estimate, contrasts: Floats, residual_df: int) -> Floats:
     """For each row of `contrasts`, given as a combination of the columns of the covariance's root."""
-    directions = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
-    derivatives = np.einsum("kij,ci,cj->ck", estimate.relative_derivatives, directions, directions, optimize=True)
-    variances = ((derivatives @ parameter_covariance(estimate)) * derivatives).sum(axis=1)
     if not estimate.setting.free:
         return np.full(len(contrasts), np.inf)
+    directions = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
+    derivatives = np.einsum("kij,ci,cj->ck", estimate.relative_derivatives, directions, directions, optimize=True)
+    # A slope's field often barely shows. Its range and smoothness then have errors far too wide for a linear formula.
+    kept = [each.kind.is_variance or each.effect in ("", PERSISTENT) for each in estimate.setting.free]
+    covariance = parameter_covariance(replace(estimate, information=estimate.information[np.ix_(kept, kept)]))
+    variances = ((derivatives[:, kept] @ covariance) * derivatives[:, kept]).sum(axis=1)
     # The formula is linear in the parameters. That fails for a field that barely shows, and gives far too few.
     is_faint = estimate.spatial_gain < LEAST_SPATIAL_GAIN or estimate.at_bounds.get(VARIANCE.of(0)) == "lower"
     return np.maximum(2 / variances.clip(1e-300), _FEWEST_DF_OF_FAINT_FIELD if is_faint else 1).clip(max=residual_df)

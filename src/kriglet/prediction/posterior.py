@@ -7,7 +7,7 @@ coefficients, the effects are kriged from the residuals, and the loadings are kr
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from kriglet.prediction.joint import Joint
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import spans
-from kriglet.runtime.workers import current_workers
+from kriglet.runtime.workers import HERE, current_workers
 from kriglet.solvers.interface import Gaussian, Kriging
 
 _MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
@@ -112,7 +112,9 @@ class Posterior:
 
     @cached_property
     def gaussian(self) -> Gaussian:
-        return self.model.gaussian(self.estimate.setting)
+        """With several effects, kriging's errors may be dear to set up, so they are kept with the fit."""
+        make = partial(self.model.gaussian, self.estimate.setting)
+        return make() if len(self.model.effects) == 1 else HERE.remember(make, self.model, self.estimate)
 
     @cached_property
     def _from_design(self) -> Floats:

@@ -16,6 +16,7 @@ from kriglet.solvers.interface import Plan, SitePlan, Solver
 from kriglet.solvers.markov.occasions import Occasions
 from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.on_nodes import is_cheap_when_exact
+from kriglet.solvers.repeats import first_rows
 from kriglet.solvers.replicates import Blocks, ReplicatePlan
 from kriglet.solvers.vecchia.solver import Vecchia
 
@@ -47,7 +48,7 @@ def plan_field(
     """For one field in space, and nothing else."""
     field = Effect.field_on(points.shape[1], across=None if replicate is None else points.shape[1])
     sampling = Sampling.of(points, replicate, response, nodes=nodes)
-    return ReplicatePlan.of(solver or _solver_for(sampling, None), [field], sampling, sampling, None)
+    return _plan_blocks(solver, [field], sampling, sampling, None, None)
 
 
 def plan_sites(points: Floats, nodes: Nodal) -> SitePlan:
@@ -65,14 +66,14 @@ def plan_effects(
     metric: Floats | None = None,
     noise: Floats | None = None,
 ) -> Plan:
-    """`sampling` is that of the field, which comes first. `noise` only tells the default what replicates can share."""
+    """`sampling` is that of the field, which comes first. The plan holds only for `noise` that is None if this is."""
     further = [Integrated(effect, *effect.project(points)) for effect in effects[1:]]
 
     def planned(solver: Solver | None, integrated: list[Integrated]) -> Plan:
         names = {each.effect.name for each in integrated}
         kept = [effect for effect in effects if effect.name not in names]
         blocks = Blocks(kept).sampling(points, response, sampling) if len(kept) > 1 else sampling
-        plan = ReplicatePlan.of(solver or _solver_for(blocks, noise, kept), kept, sampling, blocks, metric)
+        plan = _plan_blocks(solver, kept, sampling, blocks, metric, noise)
         many = sum(len(each.keys) for each in integrated if not each.is_few)
         if many > _QUICK_VALUES and not sampling.nodes:
             return IntegratedPlan(
@@ -85,6 +86,25 @@ def plan_effects(
     return planned(solver, _to_integrate(further, sampling, solver or _solver_for(sampling, noise, effects[:1])))
 
 
+def _plan_blocks(
+    solver: Solver | None,
+    effects: Sequence[Effect],
+    sampling: Sampling,
+    blocks: Sampling,
+    metric: Floats | None,
+    noise: Floats | None,
+) -> ReplicatePlan:
+    solver = solver or _solver_for(blocks, noise, effects)
+    return ReplicatePlan.of(
+        solver, effects, sampling, blocks, metric, _reduces_repeats(blocks, noise) and solver.sums_effects
+    )
+
+
+def _reduces_repeats(blocks: Sampling, noise: Floats | None) -> bool:
+    """On nodes, rows at one site already cost no more than one."""
+    return noise is None and blocks.nodes is None
+
+
 def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver) -> list[Integrated]:
     """All effects if that is affordable and spares work, and else those with so few values that they cost nothing."""
     values, rows = sum(len(each.keys) for each in further), len(sampling.order)
@@ -93,7 +113,7 @@ def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver)
     if not solver.sums_effects:
         if further and not (is_affordable and solver.weighs_by_factor):
             raise InputError(
-                f"The solver ({solver}) cannot take {further[0].effect.name or 'a persistent part'}. A two-taper fit "
+                f"The solver ({solver}) cannot take the effect {further[0].effect.name!r}. A two-taper fit "
                 f"has only the field, and a one-taper fit at most {MOST_INTEGRATED:,} further values. Leave the "
                 "solver out."
             )
@@ -109,7 +129,8 @@ def _to_integrate(further: list[Integrated], sampling: Sampling, solver: Solver)
 def _solver_for(blocks: Sampling, noise: Floats | None, effects: Sequence[Effect] = ()) -> Solver:
     sizes = []
     for layout in blocks.layouts:
-        sizes += [len(layout.rows)] * (1 if noise is None else len({noise[rows].tobytes() for rows in layout.rows.T}))
+        size = len(first_rows(layout.points) if _reduces_repeats(blocks, noise) else layout.rows)
+        sizes += [size] * (1 if noise is None else len({noise[rows].tobytes() for rows in layout.rows.T}))
     if blocks.nodes is None:
         return default_solver(sizes)
     points = np.concatenate([layout.points for layout in blocks.layouts])

@@ -6,6 +6,7 @@ is at its best, since a few neighbours then screen off the rest. The sum can be 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,9 @@ class Prior:
             if each.own_nugget or not process.components:
                 parts.append(Part(effect, Independent(keys, each.own_nugget), projector))
             if isinstance(process, NodalProcess):
-                parts.append(Part(effect, OnNodes(effect.on_keys, process.without_noise, keys), projector))
+                parts.append(
+                    Part(effect, OnNodes(effect.on_keys, cast(NodalProcess, process.without_noise), keys), projector)
+                )
             elif process.components:
                 fields = process.single_components if by_component else [process.without_noise]
                 factorised = _factorised(effect.on_keys, fields, process.metric, keys, solver_for)

@@ -17,6 +17,7 @@ from kriglet.model.sampling import Sampling
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import HERE, Result, current_workers
 from kriglet.solvers.interface import Detail, Kriged, Kriging, SiteGaussian, SitePlan, Solver, Sums, directions_for
+from kriglet.solvers.repeats import plan_with_repeats
 
 _VALUES_AT_ONCE = 4_000_000
 
@@ -56,12 +57,22 @@ class ReplicatePlan:
 
     @classmethod
     def of(
-        cls, solver: Solver, effects: Sequence[Effect], sampling: Sampling, blocks: Sampling, metric: Floats | None
+        cls,
+        solver: Solver,
+        effects: Sequence[Effect],
+        sampling: Sampling,
+        blocks: Sampling,
+        metric: Floats | None,
+        reduce_repeats: bool = False,
     ) -> "ReplicatePlan":
+        """With `reduce_repeats`, all rows must have the same noise."""
         maker, further = solver, effects if len(effects) > 1 else ()
         if blocks.nodes:
             maker = solver.on_nodes(blocks)
-        plans = [maker.plan(layout.points, metric, further) for layout in blocks.layouts]
+        plan = partial(maker.plan, metric=metric, effects=further)
+        plans = [
+            plan_with_repeats(plan, each.points) if reduce_repeats else plan(each.points) for each in blocks.layouts
+        ]
         return cls(solver, effects, sampling, blocks, plans)
 
     @cached_property

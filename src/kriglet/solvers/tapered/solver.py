@@ -114,7 +114,7 @@ class TaperedGaussian(SiteGaussian):
         if not process.free:
             return Sums(0.0, gram)
 
-        # For weights u and v = C u, the Gram matrix v' C^-1 v is u' C u, and its derivative is -u' dC u. That takes C as
+        # For weights u and v = C u, the Gram matrix v' C^-1 v is u' C u, with the derivative -u' dC u. That takes C as
         # the second solver has it, so carry the derivatives over to the better value.
         sums = self._untapered.sums(untapered.colour(white).reshape(columns.shape), Detail.GRADIENT)
         assert sums.gram_derivatives is not None

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from kriglet.solvers.vecchia.grouped import around_groups
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
@@ -25,6 +24,7 @@ from kriglet.solvers.interface import Detail, Kriged, Kriging, SiteGaussian, Sum
 from kriglet.solvers.prior import Factorised, Part, Prior
 from kriglet.solvers.vecchia import conditionals
 from kriglet.solvers.vecchia.factor import VecchiaFactor
+from kriglet.solvers.vecchia.grouped import around_groups
 from kriglet.solvers.vecchia.indicators import add_sparse_products
 from kriglet.solvers.vecchia.kriging import kriging, simulated_errors
 from kriglet.solvers.vecchia.matrix import ShardedMatrix

@@ -14,7 +14,7 @@ _SETS_AT_ONCE = 2048
 def add_sparse_products(
     sites: Sites, sets: Integers, places: Integers, entries: Floats, times: float, products: Floats
 ) -> None:
-    """One shard's part of `SiteGaussian.add_sparse_products`. Row i of Z has `entries[i]` in the columns `places[i]`."""
+    """One shard's part of `SiteGaussian.add_sparse_products`. Row i of Z has `entries[i]` at `places[i]`."""
     versions, values, width = products.shape
     for some in spans(len(sets), _SETS_AT_ONCE):
         members, count = sets[some], some.stop - some.start

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kriglet.errors import InputError
 from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET
+from kriglet.errors import InputError
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import Kriged, Kriging
 from kriglet.solvers.prior import Part, Prior
@@ -30,7 +30,7 @@ _LEFT, _MOST_STEPS = 1e-6, 300
 # over what its row's neighbours leave unexplained, must add up to no more than this share of that length too.
 _LEFT_AT_SITES = 1e-5
 _LEFT_AT_WORST = 1e-4  # what may be left once the steps have run out
-_SIMULATED_VALUES, _FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 4_000_000, 64, 256
+_SIMULATED_VALUES, _FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 2_000_000, 64, 256
 _COLUMNS_AT_ONCE = 16
 
 
