@@ -15,7 +15,7 @@ _FEWEST_AT_A_TIME, _FEWEST_IN_A_PERIOD = 30, 200
 def time_slices(model: Model, process: Process) -> Plan:
     """Each replicate at each time. Scattered times are pooled into periods about as long as the range in time."""
     rows, scales = model.observations, model.specification.axis_scales
-    sites, nodes = scaled(model.sites, scales), model.nodes and model.nodes.for_covariates()
+    sites, nodes = scaled(model.sites, scales), model.specification.domain.for_covariates().nodes
     if not process.has_time:
         is_the_models = len(model.effects) == 1 and not (scales or process.covariates) and nodes is model.nodes
         return model.plan if is_the_models else plan_field(None, sites, rows.replicate, rows.response, nodes)

@@ -40,10 +40,6 @@ def in_angular_unit(given: GivenDomain, degrees_per_unit: float) -> GivenDomain:
     return Sphere(degrees_per_unit=degrees_per_unit) if isinstance(chosen, Sphere) else chosen
 
 
-def nodes_of(domain: Domain) -> Nodal | None:
-    return domain.nodes
-
-
 def lattice_of(given: GivenDomain) -> Lattice | None:
     return given.lattice if isinstance(given, AreaGraph) else given if isinstance(given, Lattice) else None
 

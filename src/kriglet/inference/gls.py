@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -81,13 +80,13 @@ def estimate(
             search.jitter = JITTER
             optimum = search.run(start, tolerance, resume)
         # A search on noise-free data can end at the very edge of what can be factorised, and fall over it by rounding.
-        if optimum is None and not plan.sampling.nodes:
+        if optimum is None and not plan.solver.limits_resolution:
             search.jitter = _LARGE_JITTER
             optimum = search.run(start, tolerance, resume)
         if optimum is not None and NUGGET.of() in space.free:
             optimum = search.above_least_nugget(optimum, tolerance)
     if optimum is None:
-        remedy = " On a fine mesh, Markov() also needs a low smoothness." if plan.sampling.nodes else ""
+        remedy = f" On a fine mesh, {plan.solver}() also needs a low smoothness." * plan.solver.limits_resolution
         advice = "Let the nugget be estimated, or fix it above 0."
         if NUGGET.of() in space.free:
             advice = "The data have next to no noise: fix the nugget at a small value, or the smoothness at a low one."
@@ -122,7 +121,7 @@ def estimate_with_gain(plan: Plan, regression: Regression, given: Given) -> Esti
     """
     fitted = estimate_roughly(plan, regression, given)
     gain = _spatial_gain(plan, regression, fitted.setting)
-    if not plan.sampling.nodes and fitted.spatial_gain - gain > _MOST_LOSS_PER_ROW * regression.rows:
+    if plan.solver.starts_on_sample and fitted.spatial_gain - gain > _MOST_LOSS_PER_ROW * regression.rows:
         return estimate(plan, regression, given, "reml", tolerance=_rough_tolerance(regression))
     return replace(fitted, spatial_gain=gain)
 
@@ -170,7 +169,7 @@ class _Search:
         self._plan, self._regression, self._space, self._method = plan, regression, space, method
         self._advance = advance
         # A rough plan may arrange the columns in another way. Only the latest arrangement is kept.
-        self._columns_for: Callable[[Plan], Any] = lru_cache(1)(lambda each: each.arrange(regression.columns))
+        self._columns_for = lru_cache(1)(lambda each: each.arrange(regression.columns))
         self._rescale = space.is_linear if space.has_free_scale and regression.noise is None else None
         self.jitter, self.unresolved, self.met_singularity = 0.0, 0.0, False
 

@@ -16,8 +16,8 @@ from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import NUGGET, Kind, Parameter, Values, in_effect
 from kriglet.covariances.process import Process
 from kriglet.covariances.structure import check_valid, covariance_covariates, parameters_of
-from kriglet.domains.choice import Domain, nodes_of
 from kriglet.domains.continuous.spaces import Embedding
+from kriglet.domains.domain import Domain
 from kriglet.domains.layout import extent, scaled
 from kriglet.domains.nodal import Nodal
 from kriglet.formula.design_info import NewSites
@@ -82,12 +82,12 @@ class Model:
     def pilot(self) -> "Model":
         """The model on which a covariance is chosen and scales are checked: they need a true likelihood."""
         solver = self.specification.solver
-        return self.changed(solver=None) if solver and solver.needs_pilot and not self.nodes else self
+        return self.changed(solver=None) if solver and solver.needs_pilot_on(self.nodes) else self
 
     @property
     def nodes(self) -> Nodal | None:
         """The domain, if fields live on its nodes."""
-        return nodes_of(self.specification.domain)
+        return self.specification.domain.nodes
 
     @cached_property
     def frame(self) -> Frame:
@@ -136,7 +136,7 @@ class Model:
     def remarks(self, coordinates: Floats, rows: pd.Index) -> list[str]:
         """What the domain repaired, or moved of these sites. One that it cannot place is an error."""
         names = self.observations.info.coords
-        return self.nodes.remarks(coordinates, names, partial(describe_rows, rows)) if self.nodes else []
+        return self.specification.domain.remarks(coordinates, names, partial(describe_rows, rows))
 
     @cached_property
     def stretches(self) -> tuple[Kind, ...]:

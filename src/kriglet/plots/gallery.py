@@ -86,4 +86,4 @@ class Gallery:
         """With data for every area of a lattice, and no noise in them, a prediction would only repeat them."""
         model, data = self._analysis.model, self._analysis.model.observations
         is_exact = not self._analysis.field.nugget and not data.error_variance.any()
-        return bool(data.info.areas and model.nodes and is_exact and len(model.stations.points) == model.nodes.size)
+        return bool(data.info.areas and is_exact and len(model.stations.points) == model.specification.domain.size)

@@ -79,7 +79,8 @@ def prediction_layer(analysis: Analysis, new: Any) -> Layer:
         )
     else:
         sites = info.new_sites(_grid_table(chart, chart.grid()), transforms)
-        caption = f"Kriging of {name} {'all over the domain' if model.nodes else 'on a grid around the sites'}."
+        where = "all over the domain" if model.specification.domain.is_bounded else "on a grid around the sites"
+        caption = f"Kriging of {name} {where}."
 
     mean, se = Predictor(model, analysis.estimate, target, "model").mean_and_se(sites)
     shown = _snapshot(info, sites)

@@ -38,7 +38,8 @@ def draw_variogram(analysis: Analysis, table: pd.DataFrame, along: Along, ax: "A
         ax.plot(rows["lag"], rows["fitted"], color=colour, lw=1.2)
     ax.plot([], [], color=GREY if by_bearing else colour, lw=1.2, label="fitted model")
 
-    lag = f"{'straight-line ' if analysis.model.nodes else ''}distance ({distance_units(analysis)})"
+    kind = "straight-line " * analysis.model.specification.domain.is_bounded
+    lag = f"{kind}distance ({distance_units(analysis)})"
     if along == "time":
         lag = f"time lag ({'days' if info.has_dates else f'units of {info.time}'})"
     ax.set(xlabel=lag, ylabel="semivariance", title=f"Residuals of {info.response_name}")

@@ -118,7 +118,7 @@ def cross_validate(
 
 def _can_afford_refits(model: Model) -> bool:
     most = _MOST_ROWS_TO_CHOOSE if model.specification.chosen else _MOST_ROWS_TO_ESTIMATE
-    return model.regression.rows <= most and not (model.nodes and model.nodes.size > _MOST_NODES)
+    return model.regression.rows <= most and model.specification.domain.size <= _MOST_NODES
 
 
 def _describe_refits(model: Model, folds: int, batches: int, failures: int) -> str:

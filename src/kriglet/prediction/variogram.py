@@ -13,7 +13,7 @@ import pandas as pd
 
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.parameters import NUGGET, TIME_RANGE, VARIANCE
+from kriglet.covariances.parameters import TIME_RANGE, VARIANCE
 from kriglet.covariances.process import Process
 from kriglet.domains.layout import extent, spatial_order
 from kriglet.errors import InputError, check_choice
@@ -148,7 +148,7 @@ def _samples(positions: Floats, stratum: Integers) -> Iterator[Integers]:
 def _effects_covariance(model: Model, estimate: Estimate) -> Callable[[Integers], Floats]:
     """Among some rows. On nodes each row costs sparse solves, so for many the covariance is that of some draws."""
     points = model.points
-    if not model.nodes or len(model.stations.points) <= _MOST_SOLVED:
+    if not model.specification.domain.size or len(model.stations.points) <= _MOST_SOLVED:
         parts = [effect.at(replace(estimate.setting, free=()), model.nodes) for effect in model.effects]
         return lambda rows: np.sum([part.covariance(points[rows], points[rows]) for part in parts], axis=0)
     joint = Joint.of(model, estimate.setting, points, with_data=False)
@@ -161,6 +161,6 @@ def _residual_covariance(model: Model, estimate: Estimate, rows: Integers, of_ef
     loadings = model.observations.design[rows] @ estimate.covariance_root
     covariance = of_effects - loadings @ loadings.T
     covariance[np.diag_indices(len(rows))] += (
-        estimate.setting.values[NUGGET.of()] + model.observations.error_variance[rows]
+        model.field(estimate.setting).noise + model.observations.error_variance[rows]
     )
     return covariance

@@ -54,8 +54,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     yield from random_terms.cautions(analysis)
     model, rows = analysis.model, analysis.model.observations
     yield from model.remarks(rows.coordinates, rows.table.index)
-    if model.nodes and estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
-        error = max((model.nodes.error(*shape) for shape in process.matern_shapes), default=0)
+    if estimate.spatial_gain >= LEAST_SPATIAL_GAIN:
+        error = max((model.specification.domain.error(*shape) for shape in process.matern_shapes), default=0)
         if error > TOLERATED_ERROR:
             yield (
                 f"Between nodes this far apart, the covariance is off by up to about {100 * error:.2g}% of the "
@@ -89,7 +89,7 @@ def _at_bounds(analysis: Analysis) -> Iterator[str]:
         meaning = each.kind.meaning_at(side)
         if each.effect in kinds and each.kind.is_variance and side == "lower":
             meaning = _WITHOUT_VARIANCE[kinds[each.effect]]
-        if each == NUGGET.of() and analysis.model.nodes and field.matern_shapes and field.nugget:
+        if each == NUGGET.of() and field.matern_shapes and field.nugget:
             meaning = "it is no more than the variation that the field has between the nodes"
         yield f"The {name_of(each, values)} is at its {side} bound: {meaning}."
 
@@ -150,7 +150,7 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
     lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in (RANGE, SUPPORT) if kind in kinds)
     if lengths:
-        in_theory = " in flat, unbounded space" if analysis.model.nodes else ""
+        in_theory = " in flat, unbounded space" * analysis.model.specification.domain.is_bounded
         yield f"At the practical range the correlation is 0.05{in_theory}. Microergodic: {lengths}."
     if LEVEL_VARIANCE in kinds:
         yield "Each connected piece, in each replicate, has its own level. The intercept is the mean of such levels."

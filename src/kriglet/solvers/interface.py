@@ -18,6 +18,7 @@ from scipy import sparse
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
+from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.model.effect_sum import Covariance
 from kriglet.model.effects import Effect, Setting
@@ -188,8 +189,14 @@ class Solver:
     sums_effects = True
     """Whether it takes a sum of effects as its covariance, and not only the field."""
 
+    starts_on_sample = True
+    """Whether its rough plan may leave rows out, and not only be a coarser approximation."""
     limits_resolution = False
     """Whether it may fail on fine nodes, where coarser ones would do."""
+
+    def needs_pilot_on(self, nodes: Nodal | None) -> bool:
+        """On nodes, such a solver is refused at once instead."""
+        return self.needs_pilot and nodes is None
 
     def is_near_its_limit(self, process: Process) -> bool:
         """Whether rounding may have stopped a search that ended at this process."""

@@ -129,6 +129,7 @@ class _RepeatsGaussian(SiteGaussian, Factor):
         return self._plan.deviations(columns) / np.sqrt(self._noise) + self._plan.spread(of_means)
 
     def colour(self, columns: Floats, transposed: bool = False) -> Floats:
+        of_means: Floats
         if transposed:
             of_means = self._means.factor.colour(self._plan.sum(columns), transposed) / np.sqrt(self._counts)
         else:

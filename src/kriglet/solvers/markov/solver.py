@@ -53,6 +53,7 @@ class Markov(Solver):
     of `order` fields that have sparse precisions; the time grows with the cube of the order."""
 
     order: int = 3
+    starts_on_sample = False
     limits_resolution = True  # a smooth field's precision loses its digits on fine nodes
 
     def __post_init__(self) -> None:
