@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -169,7 +170,7 @@ class _Search:
         self._plan, self._regression, self._space, self._method = plan, regression, space, method
         self._advance = advance
         # A rough plan may arrange the columns in another way. Only the latest arrangement is kept.
-        self._columns_for = lru_cache(1)(lambda each: each.arrange(regression.columns))
+        self._columns_for: Callable[..., Any] = lru_cache(1)(lambda each: each.arrange(regression.columns))
         self._rescale = space.is_linear if space.has_free_scale and regression.noise is None else None
         self.jitter, self.unresolved, self.met_singularity = 0.0, 0.0, False
 
