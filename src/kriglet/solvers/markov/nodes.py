@@ -23,6 +23,7 @@ from kriglet.solvers.markov.terms import FieldTerm, Index
 
 # A precision of high degree on a fine mesh loses digits. Beyond this condition number, a test solve checks the factor.
 SAFE_CONDITION = 1e11
+_LARGEST_ERROR = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,8 @@ class Observed:
 class NodesGivenData:
     """`noise` is positive at every row. Columns of data have the shape (rows, count)."""
 
-    def __init__(self, latent: Latent, observed: Observed, noise: Floats, largest_error: float = 0.01) -> None:
-        self.latent, self.observed, self.noise, self._largest_error = latent, observed, noise, largest_error
+    def __init__(self, latent: Latent, observed: Observed, noise: Floats) -> None:
+        self.latent, self.observed, self.noise = latent, observed, noise
         self.basis = observed.projector.basis
         """Z."""
 
@@ -99,6 +100,8 @@ class NodesGivenData:
 
     @cached_property
     def _factor(self) -> UpdatedFactor:
+        if not self.rounding_error < _LARGEST_ERROR:
+            raise SingularCovariance
         layout = self.layout
         return UpdatedFactor(self._sparse_factor, self._update(), layout.rows, layout.columns, layout.pieces)
 
@@ -107,20 +110,22 @@ class NodesGivenData:
 
     @cached_property
     def _sparse_factor(self) -> SparseFactor:
-        layout, latent = self.layout, self.latent
         of_data = self.observed.products.T @ (1 / self.noise)
-        factor = layout.pattern.factorise(np.r_[self._prior_entries(), of_data[layout.links]])
-        if max(term.condition for term in latent.terms) > SAFE_CONDITION:
-            # Rounding harms the broadest patterns first, so see whether a solve can recover a constant.
-            # A term with a dense update is left at zero, since the sparse factor alone does not hold its level.
-            ones = np.ones((latent.size, 1))
-            for term, own in zip(latent.terms, latent.spans, strict=True):
-                ones[own] = not term.update().nnz
-            seen = self.basis.T @ (self.basis @ latent.summed(ones) / self.noise[:, None])
-            errors = np.abs(factor.solve(latent.times(ones) + latent.repeated(seen)) - ones)
-            if not max(errors[own].mean() for own in latent.spans) < self._largest_error:
-                raise SingularCovariance
-        return factor
+        return self.layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self.layout.links]])
+
+    @cached_property
+    def rounding_error(self) -> float:
+        """The mean error with which a solve recovers a constant. Rounding harms the broadest patterns first."""
+        latent = self.latent
+        if not self.noise.any() or max(term.condition for term in latent.terms) <= SAFE_CONDITION:
+            return 0.0
+        ones = np.ones((latent.size, 1))
+        for term, own in zip(latent.terms, latent.spans, strict=True):
+            if term.update().nnz:  # the sparse factor alone does not hold this term's level
+                ones[own] = 0
+        seen = self.basis.T @ (self.basis @ latent.summed(ones) / self.noise[:, None])
+        errors = np.abs(self._sparse_factor.solve(latent.times(ones) + latent.repeated(seen)) - ones)
+        return float(np.max([errors[own].mean() for own in latent.spans]))
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -24,6 +24,7 @@ from kriglet.solvers.interface import (
     Detail,
     Kriged,
     Kriging,
+    SingularCovariance,
     SiteGaussian,
     SitePlan,
     Solver,
@@ -41,8 +42,10 @@ from kriglet.solvers.markov.terms import FieldTerm, GroupIndex, GroupTerm, Index
 # Noise, as a share of the field's variance, below which the data's precision would drown the field's in rounding.
 LEAST_NOISE = 1e-6
 # A variance of zero has no precision, so groups get at least this share of the field's variance and the noise.
-_LEAST_GROUP_VARIANCE = 1e-9
-# The relative error that a solve may have. A rough plan is stricter, so that the full one can go on where it stops.
+# A further field with less is left out, unless it is being estimated: no data would steady its precision.
+_LEAST_VARIANCE = 1e-9
+# The relative error that a solve may have in a search. A rough plan is stricter, so that the full one can go on where
+# it stops. Work with the estimates is more lenient, since rounding may come out otherwise where a search ended.
 _LARGEST_ERROR = 1e-3
 MOST_ORDER, _ROUGH_ORDER = 6, 2
 
@@ -85,6 +88,7 @@ class MarkovPlan(SitePlan):
     nodes: dict[tuple[Effect, Operator], NodeIndex] = field(default_factory=dict, repr=False)
     groups: dict[Effect, GroupIndex] = field(default_factory=dict, repr=False)
     readings: dict[tuple[Index, ...], Observed] = field(default_factory=dict, repr=False)
+    sound_shapes: set[tuple] = field(default_factory=set, repr=False)  # at which a solve has kept its digits
 
     def rough(self) -> "MarkovPlan":
         return self if self.is_rough else replace(self, order=min(self.order, _ROUGH_ORDER), is_rough=True)
@@ -95,9 +99,11 @@ class MarkovPlan(SitePlan):
     def terms(self, part: EffectProcess, least_variance: float) -> Iterator[Term]:
         effect, process = part.effect, part.process
         if isinstance(process, NodalProcess):
+            is_absent = effect.name != FIELD and process.variance * effect.mean_square < least_variance
             if (key := (effect, process.operator)) not in self.nodes:
                 self.nodes[key] = NodeIndex(*key, Occasions.among(effect, self.points))
-            yield from (FieldTerm(self.nodes[key], factor, self.order) for factor in process.spatial_factors)
+            if process.free or not is_absent:
+                yield from (FieldTerm(self.nodes[key], factor, self.order) for factor in process.spatial_factors)
         elif process.components or effect.name == FIELD:
             raise InputError("The Markov solver needs a Mesh, a Network or a Lattice as the domain.")
         is_free = NUGGET.of() in process.free
@@ -125,6 +131,8 @@ class MarkovGaussian(SiteGaussian):
     def sums(self, columns: Floats, detail: Detail) -> Sums:
         (sites, replicates, count), posterior = columns.shape, self._posterior()
         latent, flat, gram = posterior.latent, columns.reshape(sites, -1), partial(gram_over_replicates, count)
+        if detail != Detail.VALUE or self._covariance.free:
+            self._check_digits(posterior)
 
         # y' V^-1 y is the least value of x' Q x + (y - A x)' D^-1 (y - A x), and the mean of x attains it. In that
         # form, errors in the mean count only to second order.
@@ -155,6 +163,8 @@ class MarkovGaussian(SiteGaussian):
 
         def krige(targets: Floats) -> Kriged:
             readings = [term.read(targets) if effect in (None, term.index.effect.name) else None for term in terms]
+            if not any(readings):
+                return Kriged(np.zeros((len(targets), values.shape[1])), np.zeros(len(targets)))
             projector = Projector.of(posterior.observed.indices, readings)
             if for_draws:
                 return Kriged(projector.basis @ values, np.zeros(len(targets)))
@@ -169,6 +179,17 @@ class MarkovGaussian(SiteGaussian):
     def at_nodes(self, columns: Floats) -> Floats:
         posterior = self._posterior()
         return posterior.latent.summed(posterior.mean(columns))
+
+    def _check_digits(self, posterior: NodesGivenData) -> None:
+        """A search comes back to its best point with all variances rescaled. That point must not fail by chance."""
+        plan = self._plan
+        shape = tuple(
+            value for part in self._parts for each, value in part.process.values.items() if not each.kind.is_variance
+        )
+        if (plan.order, *shape) not in plan.sound_shapes:
+            if posterior.rounding_error > _LARGEST_ERROR / (1 + 4 * plan.is_rough):
+                raise SingularCovariance
+            plan.sound_shapes.add((plan.order, *shape))
 
     def _chain(self, posterior: NodesGivenData) -> Floats:
         """From the latent model's directions and the noise, to the directions that the covariance's `chain` expects."""
@@ -202,13 +223,13 @@ class MarkovGaussian(SiteGaussian):
         plan, process, known = self._plan, self._parts[0].process, self._noise
         noise = np.full(len(plan.points), process.noise + LEAST_NOISE * process.variance)
         noise += 0.0 if known is None else known
-        least = _LEAST_GROUP_VARIANCE * (process.variance + float(noise.min()))
+        least = _LEAST_VARIANCE * (process.variance + float(noise.min()))
         latent = Latent([term for part in self._parts for term in plan.terms(part, least)])
         observed = plan.observed(latent)
         is_exact = not (process.nugget or NUGGET.of() in process.free) and known is None
         if is_exact and latent.size == latent.terms[0].index.size and observed.projector.are_single:
             return Pinned(latent, observed)
-        return NodesGivenData(latent, observed, noise, _LARGEST_ERROR / (1 + 4 * plan.is_rough))
+        return NodesGivenData(latent, observed, noise)
 
 
 def _is_one_whole_map(posterior: Pinned) -> bool:
