@@ -20,6 +20,7 @@ from kriglet.errors import InputError, check_choice
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.io.tables.cells import is_flat
+from kriglet.model.distinct import Distinct
 from kriglet.prediction.joint import Joint
 from kriglet.runtime.compilation import compiled
 
@@ -148,8 +149,10 @@ def _samples(positions: Floats, stratum: Integers) -> Iterator[Integers]:
 def _effects_covariance(model: Model, estimate: Estimate) -> Callable[[Integers], Floats]:
     """Among some rows. On nodes each row costs sparse solves, so for many the covariance is that of some draws."""
     points = model.points
-    if not model.specification.domain.size or len(model.stations.points) <= _MOST_SOLVED:
+    if not model.specification.domain.size or len(Distinct.among(model.sites).points) <= _MOST_SOLVED:
         parts = [effect.at(replace(estimate.setting, free=()), model.nodes) for effect in model.effects]
+        for part in parts:
+            part.expect(points)  # each site is then solved for once, and not again for every set of rows
         return lambda rows: np.sum([part.covariance(points[rows], points[rows]) for part in parts], axis=0)
     joint = Joint.of(model, estimate.setting, points, with_data=False)
     drawn = joint.draw(_DRAWS, np.random.default_rng(0))[1] / np.sqrt(_DRAWS)
