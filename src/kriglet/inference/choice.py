@@ -146,8 +146,9 @@ def _within_memory(model: Model, start: Values, rival: Candidate) -> list[Candid
     """On nodes, a persistent part may have to make do with a sparser precision, or with fewer nodes."""
     try:
         fitted = model.estimate(start)
-    except TooLarge:
-        assert model.nodes
+    except (TooLarge, SingularFit):
+        if not model.nodes:
+            raise
         sparsest = model.changed(persistent=Matern(smoothness=1.0 if model.nodes.dimension == 2 else 0.5))
         try:
             model, fitted = fit_on_finest(sparsest, start, None)

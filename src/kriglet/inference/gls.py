@@ -188,10 +188,10 @@ class _Search:
         optimum = None
         if plan.rough is not None and not resume:
             optimum = self._climb(plan.rough, position, None, _rough_tolerance(self._regression))
-        if optimum is None:
-            optimum = self._climb(plan, position, None, tolerance)
-        else:
+        if optimum is not None:
             optimum = self._climb(plan, optimum.point.position, optimum.curvature, tolerance)
+        if optimum is None:  # the rough plan may also have gone where the full one is singular
+            optimum = self._climb(plan, position, None, tolerance)
         if optimum is None or optimum.point.likelihood.information is not None:
             return optimum
         point = self._evaluate(plan, optimum.point.position, Detail.INFORMATION)
