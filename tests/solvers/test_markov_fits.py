@@ -146,6 +146,22 @@ def test_a_persistent_part_that_is_too_large_is_left_out_only_if_nothing_persist
         assert "persistent_variance" not in kg.fit("y ~ x", data, **options).parameters.index
 
 
+def test_both_solvers_recover_a_very_smooth_slope_on_a_mesh():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.random((180, 2)), columns=["u", "v"]).assign(x=rng.normal(size=180))
+    slope = 1 + np.cos(3 * data["v"])
+    data["y"] = slope * data["x"] + np.sin(6 * data["u"]) + 0.2 * rng.normal(size=180)
+    model = {"domain": kg.Mesh.polygon(nodal.SQUARE, resolution=0.1), "covariance": kg.Matern(smoothness=1)}
+    exact, sparse = (
+        kg.fit("y ~ varying(x)", data, coords=("u", "v"), solver=solver, check_scales=False, **model)
+        for solver in (kg.Exact(), kg.Markov())
+    )
+    found = sparse.effects("varying(x)", data)
+    assert sparse.converged
+    np.testing.assert_allclose(found, exact.effects("varying(x)", data), atol=2e-3)
+    assert slope.between(found["lower"], found["upper"]).mean() > 0.9
+
+
 def test_very_many_distinct_times_are_refused_at_once():
     rng = np.random.default_rng(5)
     data = pd.DataFrame(rng.random((20_000, 4)), columns=["u", "v", "t", "y"])

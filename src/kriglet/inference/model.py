@@ -162,7 +162,10 @@ class Model:
                     | stretched
                 )
             else:
-                own = parameters_of(Matern(), 0.0) | stretched if effect.dimension else {NUGGET.of(): None}
+                # On bounded nodes a free smoothness runs off to a field of one or two broad patterns, which is beyond
+                # what can be factorised and has far too narrow intervals. The squared operator is the usual choice.
+                slope = Matern(smoothness=2 - self.nodes.dimension / 2 if self.nodes else None)
+                own = parameters_of(slope, 0.0) | stretched if effect.dimension else {NUGGET.of(): None}
             parameters |= in_effect(own, effect.name)
         return parameters
 

@@ -48,6 +48,8 @@ class NodesGivenData:
 
     def __init__(self, latent: Latent, observed: Observed, noise: Floats) -> None:
         self.latent, self.observed, self.noise = latent, observed, noise
+        if noise.any():
+            check_size(latent)
         self.basis = observed.projector.basis
         """Z."""
 
@@ -92,7 +94,6 @@ class NodesGivenData:
 
     @cached_property
     def layout(self) -> Layout:
-        check_size(self.latent)
         return Layout.of(self.latent, self.observed.links)
 
     def _prior_entries(self) -> Floats:
