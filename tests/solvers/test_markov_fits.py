@@ -169,3 +169,14 @@ def test_very_many_distinct_times_are_refused_at_once():
     with pytest.raises(kg.InputError, match=r"20,000 distinct times\. Round the times"):
         kg.fit("y ~ 1", data, coords=("u", "v"), time="t", domain=kg.Mesh.polygon(nodal.SQUARE))
     assert time.process_time() - start < 10
+
+
+def test_the_default_finds_a_short_memory_beside_a_persistent_part():
+    """Over three years, the deviations from each area's mean are negatively correlated, and suggest no memory."""
+    lattice, rng = nodal.grid_lattice(20), np.random.default_rng(0)
+    in_time = np.linalg.cholesky(0.4 ** np.abs(np.subtract.outer(range(3), range(3))))
+    field = in_time @ rng.normal(size=(3, 400)) @ np.linalg.cholesky(nodal.autoregression(lattice, 1.0, 0.24)).T
+    data = pd.MultiIndex.from_product([range(3), range(400)], names=["year", "area"]).to_frame(index=False)
+    data["y"] = (field + 1.5 * rng.normal(size=400)).ravel()
+    fit = kg.fit("y ~ 1", data, coords="area", domain=lattice, time="year", solver=kg.Markov())
+    assert np.exp(-1 / fit.parameters.loc["time_range", "estimate"]) == pytest.approx(0.4, abs=0.2)

@@ -136,6 +136,9 @@ def _with_persistent_part(fields: list[Candidate], rival: Candidate, persistent:
             )
             others = {each: value for each, value in rival.estimate.setting.values.items() if each.effect}
             start = others | of_effect(field.estimate.setting.values, "")
+            # Taking off each station's mean hides a short memory, and near zero a time range has no gradient.
+            for each in [each for each in start if each.kind is TIME_RANGE]:
+                start[each] = max(start[each], float(np.median(np.diff(model.sampling.times))) / 2)
             if stations_recur(model):
                 start |= persistent_start(model, rival.estimate)
             return _within_memory(model, start, rival)
