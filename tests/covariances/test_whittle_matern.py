@@ -7,6 +7,7 @@ import pytest
 
 import kriglet as kg
 from kriglet.covariances.on_domain import process_on
+from kriglet.covariances.structure import parameters_of
 from kriglet.domains.continuous.spaces import EARTH_RADIUS
 
 RANDOM = np.random.default_rng(0).random((40, 2))
@@ -15,7 +16,7 @@ RANDOM = np.random.default_rng(0).random((40, 2))
 def covariance(domain, names, coordinates, range_, smoothness):
     """As the Markov solver has it by default, on the nodes that a fit with this range ends on; and those nodes."""
     nodes = nodal.discretised(domain, names).for_field(range_, smoothness)
-    process = process_on(nodes, {"variance": 1, "range": range_, "smoothness": smoothness, "nugget": 0}, len(names))
+    process = process_on(nodes, parameters_of(kg.Matern(1, range_, smoothness), 0), len(names))
     basis = process.operator.basis(nodes.embedding(coordinates, names)(coordinates))
     return basis @ process.precision(kg.Markov().order).covariance_times(basis.T.toarray()), nodes
 
