@@ -47,7 +47,7 @@ def analyse(model: Model, check: bool, effect: Effect | None) -> Analysis:
         findings=findings,
         not_checked=reasons,
         coefficients=quoted_coefficients(coefficient_table(estimate, info.column_names, len(design)), findings, effect),
-        parameters=parameter_table(estimate, model.plan),
+        parameters=parameter_table(estimate, model),
         tests=pd.concat([joint_tests(estimate, joint, design), effect_tests(model, estimate)]),
     )
 

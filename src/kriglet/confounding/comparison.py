@@ -108,7 +108,7 @@ def _not_determined_by_location(model: Model, values: Floats) -> Floats | None:
     fitted = estimate(model.plan, Regression.of(model.observations.design, values), model.parameters, "reml")
     if fitted.spatial_gain < LEAST_SPATIAL_GAIN:
         return values - values.mean()
-    if not parameter_table(fitted, model.plan).loc["nugget", "lower"] > 0:
+    if not parameter_table(fitted, model).loc["nugget", "lower"] > 0:
         return None
     # The field's share of V is all but the noise.
     return (

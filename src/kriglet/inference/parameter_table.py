@@ -1,4 +1,4 @@
-"""The parameters as users read them, with Wald intervals."""
+"""The parameters as users read them, with their intervals."""
 
 import math
 from collections.abc import Iterator
@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from kriglet.covariances import anisotropy
 from kriglet.covariances.names import name_of
 from kriglet.covariances.parameters import NUGGET, Parameter, Values, of_effect, split_components
 from kriglet.covariances.search import LinearSearch, Search, StrictSearch
 from kriglet.covariances.structure import family_of
+from kriglet.formula.random_terms import RandomTerm
 from kriglet.inference.gls import Estimate
-from kriglet.inference.intervals import NORMAL_QUANTILE, parameter_covariance
+from kriglet.inference.intervals import LEVEL, NORMAL_QUANTILE, parameter_covariance
+from kriglet.inference.model import Model
 from kriglet.inference.search_space import SearchSpace
-from kriglet.solvers.interface import Plan
 
 _STEP = 1e-7
+_FEWEST_DF_OF_SMOOTH = 3  # its first few functions hold nearly all of its variance
 _POSITIVE = Search(0.0, math.inf, 1.0)
 
 
@@ -37,10 +40,10 @@ class _Angle(Search):
         return min(max(position, self.lower), self.upper)
 
 
-def parameter_table(estimate: Estimate, plan: Plan) -> pd.DataFrame:
-    """Each interval is symmetric on the scale on which its parameter was searched for. What is fixed has none."""
+def parameter_table(estimate: Estimate, model: Model) -> pd.DataFrame:
+    """Most intervals are symmetric on the scale on which their parameter was searched for. What is fixed has none."""
     values, free = estimate.setting.values, estimate.setting.free
-    space = SearchSpace({each: None if each in free else value for each, value in values.items()}, plan, 1.0)
+    space = SearchSpace({each: None if each in free else value for each, value in values.items()}, model.plan, 1.0)
     # A nugget has no scale of its own here, so none of it counts as rounding.
     searches = {
         each: LinearSearch(0.0, math.inf, math.inf, 0.0) if search.is_linear else search
@@ -57,14 +60,31 @@ def parameter_table(estimate: Estimate, plan: Plan) -> pd.DataFrame:
         step = _STEP if position < np.mean(searches[each].bounds) else -_STEP
         moved = _reported({**values, each: searches[each].value(position + step)}, searches)
         derivatives[:, k] = [_change(row, other.value) / step for row, other in zip(rows, moved, strict=True)]
-    margins = NORMAL_QUANTILE * np.sqrt(
-        ((derivatives @ parameter_covariance(estimate)) * derivatives).sum(axis=1).clip(0)
-    )
-    table = [
-        (row.value, *(_moved(row, side * margin) if own.any() else math.nan for side in (-1, 1)))
-        for row, margin, own in zip(rows, margins, derivatives, strict=True)
-    ]
+    errors = np.sqrt(((derivatives @ parameter_covariance(estimate)) * derivatives).sum(axis=1).clip(0))
+    terms = model.observations.info.random
+    term_of = {name_of(NUGGET.of(effect=term.name), values): term for term in terms if term.kind != "varying"}
+    table = []
+    for row, error, own in zip(rows, errors, derivatives, strict=True):
+        if not own.any():
+            limits = [math.nan, math.nan]
+        elif row.name in term_of:
+            limits = _chi_squared_limits(term_of[row.name], row.value, error)
+        else:
+            limits = [_moved(row, side * NORMAL_QUANTILE * error) for side in (-1, 1)]
+        table.append([row.value, *limits])
     return pd.DataFrame(table, index=[row.name for row in rows], columns=["estimate", "lower", "upper"], dtype=float)
+
+
+def _chi_squared_limits(term: RandomTerm, variance: float, error: float) -> list[float]:
+    """For the variance among a few values, which may well be far larger than its estimate, but not far smaller.
+
+    With equal groups, that variance plus the noise in a group's mean is estimated by a multiple of a chi-squared
+    variable. The standard error tells how large that sum is. A smooth gets Satterthwaite's degrees of freedom.
+    """
+    df = len(term.levels) - 1 if term.kind == "group" else max(2 * (variance / error) ** 2, _FEWEST_DF_OF_SMOOTH)
+    with_noise = error * math.sqrt(df / 2)
+    quantiles = special.chdtri(df, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return [max(variance + with_noise * (df / each - 1), 0.0) for each in quantiles]
 
 
 def _change(row: _Row, value: float) -> float:
