@@ -1,8 +1,8 @@
 """Rows at the same point, such as the children of one village, reduced to their mean around any solver.
 
-With m rows at a point and noise of variance t in each, their mean has the noise t / m, and their deviations from it
-are independent of all else. That is exact. It spares the exact solver most of its work, and keeps Vecchia's neighbours
-from all being rows of one site.
+Each row is weighted by the precision of its noise. A point's mean then has the sum of those precisions, and the rows'
+deviations from it are independent of all else. That is exact. It spares the exact solver most of its work, and keeps
+Vecchia's neighbours from all being rows of one site.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,7 @@ from kriglet.solvers.interface import (
 )
 
 _LEAST_SPARED = 0.2  # of the rows
+_STEP = 1e-5  # for a derivative in the nugget, as a share of the typical noise
 
 
 def first_rows(points: Floats) -> Integers:
@@ -51,50 +52,68 @@ class _RepeatsPlan(SitePlan):
         return self if (rough := self.of_means.rough()) is self.of_means else replace(self, of_means=rough)
 
     def at(self, covariance: Covariance, noise: Floats | None = None) -> SiteGaussian:
-        assert noise is None, "rows with noise of their own are not reduced"
-        return _RepeatsGaussian(self, covariance)
+        return _RepeatsGaussian(self, covariance, noise)
 
     def sum(self, columns: Floats) -> Floats:
         return np.add.reduceat(columns, self.firsts)
-
-    def mean(self, columns: Floats) -> Floats:
-        return (self.sum(columns).T / self.counts).T
 
     def spread(self, columns: Floats) -> Floats:
         """From the points to their rows."""
         return np.repeat(columns, self.counts, axis=0)
 
-    def deviations(self, columns: Floats) -> Floats:
-        return columns - self.spread(self.mean(columns))
+
+def _times(factors: Floats, columns: Floats) -> Floats:
+    """Each row times its own factor, however many axes the columns have."""
+    return (columns.T * factors).T
 
 
 class _RepeatsGaussian(SiteGaussian, Factor):
-    """A whitened column holds the whitened deviations, plus each point's whitened mean spread evenly over its rows."""
+    """A whitened column holds the whitened deviations, plus each point's whitened mean spread over its rows."""
 
-    def __init__(self, plan: _RepeatsPlan, covariance: Covariance) -> None:
-        self._plan, self._covariance, self._noise = plan, covariance, covariance.noise
-        self._counts, self._spare = plan.counts[:, None], int(plan.counts.sum()) - len(plan.counts)
+    def __init__(self, plan: _RepeatsPlan, covariance: Covariance, known: Floats | None) -> None:
+        self._plan, self._covariance, self._known = plan, covariance, known
+        self._noise = np.full(plan.counts.sum(), covariance.noise) if known is None else covariance.noise + known
+
+    @cached_property
+    def _precisions(self) -> Floats:
+        if not self._noise.min() > SMALLEST_PIVOT * self._covariance.variance:
+            raise SingularCovariance
+        return 1 / self._noise
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Each row's weight in its point's mean."""
+        return self._precisions / self._plan.spread(self._plan.sum(self._precisions))
 
     @cached_property
     def _means(self) -> SiteGaussian:
-        if not self._noise > SMALLEST_PIVOT * self._covariance.variance:
-            raise SingularCovariance
-        return self._plan.of_means.at(self._covariance, self._covariance.nugget * (1 / self._plan.counts - 1))
+        noise = 1 / self._plan.sum(self._precisions)
+        return self._plan.of_means.at(self._covariance, noise - self._covariance.nugget)
 
     @property
     def factor(self) -> Factor:  # type: ignore[override]
         return self
 
     def sums(self, columns: Floats, detail: Detail) -> Sums:
-        (_, replicates, count), noise = columns.shape, self._noise
-        found, deviations = self._means.sums(self._plan.mean(columns), detail), self._plan.deviations(columns)
-        squares, spare = gram_over_replicates(count, deviations, deviations) / noise, replicates * self._spare
-        log_det = found.log_det + spare * np.log(noise) + replicates * np.log(self._counts).sum()
+        replicates, squares = columns.shape[1], self._squares(columns)
+        found = self._means.sums(self._mean(columns), detail)
+        of_deviations = np.log(self._noise).sum() + np.log(self._plan.sum(self._precisions)).sum()
+        log_det = found.log_det + replicates * float(of_deviations)
         if found.log_det_derivatives is None or found.gram_derivatives is None:
             return Sums(log_det, found.gram + squares)
-        # The last direction must be the means' share of the noise, over t. That is their whole covariance less the
-        # effects', which is the direction before. Along the whole covariance, all derivatives are known.
-        points, traces, grams = replicates * len(self._counts), found.log_det_derivatives, found.gram_derivatives
+        traces, grams = found.log_det_derivatives, found.gram_derivatives
+        if self._known is not None:
+            # The weights then change with the nugget, so its derivative comes from two more passes over the points.
+            step, gram = _STEP * float(np.median(self._noise)), found.gram + squares
+            moved = (_RepeatsGaussian(self._plan, self._covariance, self._known + k * step) for k in (1, 2))
+            near, far = (each.sums(columns, Detail.VALUE) for each in moved)
+            traces = np.r_[traces[:-1], (4 * near.log_det - far.log_det - 3 * log_det) / (2 * step)]
+            grams = np.r_[grams[:-1], [(4 * near.gram - far.gram - 3 * gram) / (2 * step)]]
+            return Sums(log_det, gram, traces, grams, self._with_deviations(found.information, replicates))
+        # With equal noise t, the last direction must be the means' share of it, over t. That is their whole covariance
+        # less the effects', which is the direction before. Along the whole covariance, all derivatives are known.
+        noise, points = self._covariance.noise, replicates * len(self._plan.counts)
+        spare = replicates * len(columns) - points
         traces = np.r_[traces[:-1], points]
         information = None if found.information is None else found.information.copy()
         if information is not None:
@@ -107,42 +126,63 @@ class _RepeatsGaussian(SiteGaussian, Factor):
         return between + within
 
     def meat(self, columns: Floats, with_scores: bool) -> Sums | None:
-        if (found := self._means.meat(self._plan.mean(columns), with_scores)) is None:
+        if (found := self._means.meat(self._mean(columns), with_scores)) is None:
             return None
-        deviations, scores = self._plan.deviations(columns), found.information
-        if scores is not None:  # the deviations tell nearly all that is known of the noise
-            scores = scores.copy()
-            scores[-1] *= (share := np.mean(1 / self._counts))
-            scores[:, -1] *= share
-            scores[-1, -1] += columns.shape[1] * self._spare / (2 * self._noise**2)
-        squares = gram_over_replicates(columns.shape[2], deviations, deviations) / self._noise
-        return Sums(0.0, found.gram + squares, information=scores)
+        scores = self._with_deviations(found.information, columns.shape[1])
+        return Sums(0.0, found.gram + self._squares(columns), information=scores)
 
     def error_root(self, white: Floats) -> Floats:
-        return np.vstack([self._plan.deviations(white), self._means.error_root(self._white_means(white))])
+        return np.vstack([self._white_deviations(white), self._means.error_root(self._white_means(white))])
 
     def kriging(self, columns: Floats, effect: str | None = None, for_draws: bool = False) -> Kriging:
-        return self._means.kriging(self._plan.mean(columns), effect, for_draws)
+        return self._means.kriging(self._mean(columns), effect, for_draws)
 
     def whiten(self, columns: Floats) -> Floats:
-        of_means = self._means.factor.whiten(self._plan.mean(columns)) / np.sqrt(self._counts)
-        return self._plan.deviations(columns) / np.sqrt(self._noise) + self._plan.spread(of_means)
+        of_means = self._means.factor.whiten(self._mean(columns))
+        return _times(np.sqrt(self._precisions), self._deviations(columns)) + self._spread_white(of_means)
 
     def colour(self, columns: Floats, transposed: bool = False) -> Floats:
-        of_means: Floats
         if transposed:
-            of_means = self._means.factor.colour(self._plan.sum(columns), transposed) / np.sqrt(self._counts)
-        else:
-            of_means = self._means.factor.colour(self._white_means(columns))
-        return self._plan.deviations(columns) * np.sqrt(self._noise) + self._plan.spread(of_means)
+            of_means = self._means.factor.colour(self._plan.sum(columns), transposed)
+            return self._white_deviations(_times(np.sqrt(self._noise), columns)) + self._spread_white(of_means)
+        of_means = self._means.factor.colour(self._white_means(columns))
+        return _times(np.sqrt(self._noise), self._white_deviations(columns)) + self._plan.spread(of_means)
 
     def solve(self, columns: Floats) -> Floats:
-        of_means = self._means.factor.solve(self._plan.mean(columns)) / self._counts
-        return self._plan.deviations(columns) / self._noise + self._plan.spread(of_means)
+        of_means = self._plan.spread(self._means.factor.solve(self._mean(columns)))
+        return _times(self._precisions, self._deviations(columns)) + _times(self._shares, of_means)
 
     def inverse_diagonal(self) -> Floats:
-        counts = self._plan.counts
-        return self._plan.spread(self._means.factor.inverse_diagonal() / counts**2 + (1 - 1 / counts) / self._noise)
+        of_means = self._plan.spread(self._means.factor.inverse_diagonal())
+        return self._shares**2 * of_means + (1 - self._shares) * self._precisions
+
+    def _mean(self, columns: Floats) -> Floats:
+        return self._plan.sum(_times(self._shares, columns))
+
+    def _deviations(self, columns: Floats) -> Floats:
+        return columns - self._plan.spread(self._mean(columns))
+
+    def _squares(self, columns: Floats) -> Floats:
+        white = _times(np.sqrt(self._precisions), self._deviations(columns))
+        return gram_over_replicates(columns.shape[2], white, white)
 
     def _white_means(self, white: Floats) -> Floats:
-        return self._plan.sum(white) / np.sqrt(self._counts)
+        return self._plan.sum(_times(np.sqrt(self._shares), white))
+
+    def _spread_white(self, white_means: Floats) -> Floats:
+        return _times(np.sqrt(self._shares), self._plan.spread(white_means))
+
+    def _white_deviations(self, white: Floats) -> Floats:
+        return white - self._spread_white(self._white_means(white))
+
+    def _with_deviations(self, of_means: Floats | None, replicates: int) -> Floats | None:
+        """The information of all rows. The deviations tell nearly all that is known of the noise, which comes last."""
+        if of_means is None:
+            return None
+        shares, information = self._shares, of_means.copy()
+        passed_on = self._plan.sum(shares**2)  # the part of a rise in the rows' noise that reaches a point's mean
+        information[-1] *= passed_on.mean()
+        information[:, -1] *= passed_on.mean()
+        within = self._precisions**2 @ (1 - 2 * shares + self._plan.spread(passed_on))
+        information[-1, -1] += replicates * within / 2
+        return information

@@ -65,7 +65,7 @@ class ReplicatePlan:
         metric: Floats | None,
         reduce_repeats: bool = False,
     ) -> "ReplicatePlan":
-        """With `reduce_repeats`, all rows must have the same noise."""
+        """With `reduce_repeats`, the solver sees only the mean of the rows at each point."""
         maker, further = solver, effects if len(effects) > 1 else ()
         if blocks.nodes:
             maker = solver.on_nodes(blocks)
