@@ -48,6 +48,7 @@ nav:
       - smoothers.md
       - covariances.md
       - domains.md
+      - time-on-domains.md
       - sparse.md
       - prediction.md
       - validation.md
