@@ -15,6 +15,8 @@ from kriglet.inference.model import Model
 def with_sandwich(model: Model, fitted: Estimate, with_scores: bool = True) -> Estimate:
     """The coefficients' errors are corrected, and `with_scores` those of the parameters too."""
     regression, setting = model.regression, fitted.setting if with_scores else replace(fitted.setting, free=())
+    if not (fitted.coefficients.size or setting.free):
+        return fitted
     # For these combinations of the design's columns, the bread is the identity.
     columns = regression.columns[:, :-1] @ (regression.triangle @ fitted.covariance_root)
     if (meat := model.plan.at(setting, regression.noise).meat(columns, with_scores)) is None:

@@ -18,6 +18,7 @@ from scipy import sparse
 from kriglet.arrays import Floats
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
+from kriglet.linalg.probing import mean_of_probes
 from kriglet.model.effect_sum import Covariance, EffectSum, parts_of
 from kriglet.runtime.workers import HERE, using
 from kriglet.solvers.interface import Detail, Kriged, Kriging, SiteGaussian, Sums
@@ -37,7 +38,7 @@ _HARMLESS_NOISE = 0.2  # as a share of what a site's neighbours leave unexplaine
 _RIDGE = 1e-11
 _LEAST_NOISE = 1e-3  # in a preconditioner, as a share of the groups' variance
 # The scores' covariance is a trace, which each simulated data set estimates the better the more rows it has.
-_PROBED_VALUES, _FEWEST_PROBES, _MOST_PROBES = 500_000, 1, 64
+_PROBED_VALUES = 500_000
 _MOST_ITERATIONS, _LEFT_OF_NOISE = 50, 1e-3
 
 
@@ -184,16 +185,19 @@ class VecchiaGaussian(SiteGaussian):
 
     def _score_covariance(self) -> Floats:
         """The scores y' A y / 2 and y' B y / 2 have the covariance tr(A C B C) / 2, the mean of (A y)' C (B y) / 2."""
-        shards, random = self.plan.shards, np.random.default_rng(0)
-        probes = int(np.clip(_PROBED_VALUES // shards.sites, _FEWEST_PROBES, _MOST_PROBES))
-        data = self._whole_prior.draw(probes, random)
+        return mean_of_probes(self._probe_scores, most=_PROBED_VALUES // len(self.plan.points))
+
+    def _probe_scores(self, count: int, random: np.random.Generator) -> Floats:
+        """(A y)' C (B y) / 2 for simulated data y, as (count, directions, directions)."""
+        shards, data = self.plan.shards, self._whole_prior.draw(count, random)
         data += np.sqrt(self.noise)[:, None] * random.standard_normal(data.shape)
         work = partial(conditionals.shard_weight_derivatives, process=self.covariance)
         parts = shards.workers.run(work, shards.held, *self._handed_out, Parts(data, shards.members))
         weighed = shards.joined(parts, shards.members).transpose(0, 2, 1)
         del parts
         roots = self._roots(weighed.reshape(shards.sites, -1), weighed.shape[2])
-        return np.asarray(sum(each.T @ each for each in roots)) / (2 * probes)
+        by_probe = (each.reshape(-1, *weighed.shape[1:]).transpose(1, 0, 2) for each in roots)
+        return np.asarray(sum(each.transpose(0, 2, 1) @ each for each in by_probe)) / 2
 
 
 def _factorised(gaussian: VecchiaGaussian) -> Factorised:
