@@ -45,7 +45,7 @@ def default_nugget(covariance: Covariance, rows: Observations) -> float | None:
     return 0.0 if len(np.unique(places, axis=0)) == len(places) else None
 
 
-def check_admitted(covariance: Covariance, domain: Domain, has_time: bool) -> None:
+def check_admitted(covariance: Covariance, domain: Domain) -> None:
     parts = covariance.components
     if any(isinstance(part, Autoregression) for part in parts):
         if domain.neighbours is None:

@@ -16,7 +16,7 @@ _MOST_REPEATS_CHECKED = 1000
 def check_feasible(model: Model) -> None:
     observations, info = model.observations, model.observations.info
     model.remarks(observations.coordinates, observations.rows)
-    check_admitted(model.specification.covariance, model.specification.domain, bool(info.time))
+    check_admitted(model.specification.covariance, model.specification.domain)
     for name, values in zip(info.feature_columns, observations.features.T, strict=True):
         if not np.ptp(values):
             raise InputError(f"{name!r} is the same in every row, so the covariance cannot depend on it.")

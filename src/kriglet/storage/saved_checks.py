@@ -69,7 +69,7 @@ def _check_parameters(analysis: Analysis) -> None:
     for effect in model.effects:
         if effect.dimension:
             covariance_of(setting.values, effect.name)  # Each family checks the parameters of its own components.
-    check_admitted(covariance_of(setting.values), model.specification.domain, bool(model.observations.info.time))
+    check_admitted(covariance_of(setting.values), model.specification.domain)
 
 
 def _sound_solver(analysis: Analysis) -> bool:
