@@ -64,9 +64,9 @@ class Model:
     def __reduce__(self) -> tuple:
         return Model, (self.specification, self.observations, self.metric, self.origin)  # the rest is rebuilt
 
-    def changed(self, **changes: object) -> "Model":
-        """The model with another stationary part of the specification. What does not depend on that is kept."""
-        model = replace(self, specification=replace(self.specification, **changes))  # type: ignore[arg-type]
+    def changed(self, **changes: Any) -> "Model":
+        """The model with these fields of its specification replaced. Cached parts that do not depend on them stay."""
+        model = replace(self, specification=replace(self.specification, **changes))
         changed = {name for name, value in changes.items() if value != getattr(self.specification, name)}
         kept = {name for name, causes in _DEPENDS_ON.items() if not changed & {"domain", *causes}}
         vars(model).update({name: value for name, value in vars(self).items() if name in kept})

@@ -78,7 +78,8 @@ def persistent_start(model: Model, fitted: Estimate) -> dict[Parameter, float]:
     means = _station_means(model, model.observations.residuals(fitted.coefficients))
     sites, scales = model.stations.points, model.specification.axis_scales
     sampling = Sampling.of(sites, response=means, nodes=model.nodes, axis_scales=scales)
-    plan = plan_effects(None, [Effect.field_on(sites.shape[1])], sites, sampling, metric=scales and np.diag(scales))  # type: ignore[arg-type]
+    metric = np.diag(scales) if scales else None
+    plan = plan_effects(None, [Effect.field_on(sites.shape[1])], sites, sampling, metric=metric)
     rough = estimate_roughly(
         plan, Regression.of(np.ones((len(means), 1)), means), of_effect(model.parameters, PERSISTENT)
     )

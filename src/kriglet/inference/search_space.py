@@ -66,10 +66,11 @@ class SearchSpace:
         scales, count = self._scales[""], len(split_components(self._given)[0])
         kinds = {each.kind for each in self.free if not each.effect}
         lengths = np.geomspace(scales.spacing, max(scales.extent / 4, scales.spacing), max(4, count + 1))
+        span = 0.0 if scales.times is None else np.ptp(scales.times)
         for ranges, share, duration in itertools.product(
             itertools.combinations(lengths, count) if kinds & {RANGE, SUPPORT} else [lengths],
             (0.02, 0.5) if NUGGET in kinds else (0.0,),
-            np.ptp(scales.times) * np.array([0.01, 0.1, 1]) if TIME_RANGE in kinds else (0.0,),  # type: ignore[arg-type]
+            span * np.array([0.01, 0.1, 1]) if TIME_RANGE in kinds else (0.0,),
         ):
             values = {}
             for each in self.free:

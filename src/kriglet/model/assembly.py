@@ -65,7 +65,17 @@ def occasions(rows: Observations) -> Integers:
     return np.unique(rows.replicate * len(times) + moment, return_inverse=True)[1]
 
 
+def _multiplier_of(term: int, centre: float) -> _Reader:
+    return lambda rows, _: rows.multipliers[:, term] - centre
+
+
+def _group_of(term: int) -> _Reader:
+    return lambda rows, _: rows.groups[:, term]
+
+
 class Assembly:
+    """A model's effects, and how to read from any rows the columns that those effects name."""
+
     def __init__(self, frame: Frame, dimension: int, covariates: list[str], is_persistent: bool) -> None:
         """`covariates` are the columns on which the field's covariance depends, in the order of its parameters."""
         data, info, space = frame.observations, frame.observations.info, tuple(range(dimension))
@@ -82,14 +92,14 @@ class Assembly:
             covariate = data.multipliers[:, k]
             # A slope that varies about the covariate's zero would depend on where that zero is, as with kelvins.
             centre = float(covariate.mean()) if term.kind == "varying" else 0.0
-            [column] = self._add(lambda rows, _, k=k, centre=centre: rows.multipliers[:, k] - centre)  # type: ignore[misc]
+            [column] = self._add(_multiplier_of(k, centre))
             mean_square = float(np.mean(np.square(covariate - centre)))
             if term.kind == "smooth":
                 self.effects.append(Effect(term.name, (column,), spline=frame.splines[term.name]))
             elif term.kind == "varying":
                 self.effects.append(Effect(term.name, space, dimension, multiplier=column, mean_square=mean_square))
             else:
-                groups = self._add(lambda rows, _, k=k: rows.groups[:, k])  # type: ignore[misc]
+                groups = self._add(_group_of(k))
                 self.effects.append(Effect(term.name, groups, multiplier=column, mean_square=mean_square))
 
     def points(self, rows: Rows, sites: Floats) -> Floats:

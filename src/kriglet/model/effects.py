@@ -32,9 +32,8 @@ class Setting:
     values: Values
     free: tuple[Parameter, ...] = ()
     jitter: float = 0.0  # extra noise, as a share of the field's variance
-    unresolved: float = (
-        0.0  # the field's own variation between a mesh's nodes, as such a share; independent at each row
-    )
+    # What a mesh misses of the field between its nodes, also as a share of its variance. It is independent by row.
+    unresolved: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Effect:
 
     @property
     def columns(self) -> set[int]:
-        return {*self.index, self.across, self.multiplier} - {None}  # type: ignore[return-value]
+        return {column for column in (*self.index, self.across, self.multiplier) if column is not None}
 
     def at(self, setting: Setting, nodes: Nodal | None) -> "EffectProcess":
         values, free = of_effect(setting.values, self.name), of_effect(dict.fromkeys(setting.free), self.name)

@@ -7,7 +7,7 @@ coefficients, the effects are kriged from the residuals, and the loadings are kr
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -74,8 +74,8 @@ class Posterior:
     def moments_of_sums(self, targets: Targets, weights: sparse.csr_array) -> tuple[Floats, Floats]:
         """For each row of `weights`, the weighted sum of the targets' means, and its mean squared error."""
         by_target, tiles = weights.tocsc(), self._tiles(targets.points)
-        sums = sum(by_target[:, tile] @ self._loadings(targets.take(tile))[0] for tile in tiles)
-        mean, variance = sums[:, 0], np.square(sums[:, 1:]).sum(axis=1)  # type: ignore[index]
+        sums = reduce(np.add, (by_target[:, tile] @ self._loadings(targets.take(tile))[0] for tile in tiles))
+        mean, variance = sums[:, 0], np.square(sums[:, 1:]).sum(axis=1)
         best = weights @ (targets.offset + targets.design @ self.estimate.coefficients)
         joint = self._joint(targets.points)
         with progress("averaging", "groups", total=len(mean)) as advance:

@@ -219,7 +219,7 @@ class IntegratedGaussian:
         def bordered(top: Floats, corner: Floats) -> Floats:
             return np.block([[top], [top[..., top.shape[-2] :].mT, corner]])
 
-        derivatives = None if detail == Detail.VALUE else bordered(products[1:], plain.gram_derivatives)  # type: ignore[arg-type]
+        derivatives = None if plain.gram_derivatives is None else bordered(products[1:], plain.gram_derivatives)
         return replace(plain, gram=bordered(products[0], plain.gram), gram_derivatives=derivatives)
 
     def _find_modes(self, gram: Floats) -> _Modes:

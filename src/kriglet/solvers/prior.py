@@ -6,6 +6,7 @@ is at its best, since a few neighbours then screen off the rest. The sum can be 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import cast
 
 import numpy as np
@@ -82,11 +83,11 @@ class Prior:
         return cls(parts)
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
-        return sum(part.to_rows(part.values.draw(count, random)) for part in self.parts)  # type: ignore[return-value]
+        return reduce(np.add, (part.to_rows(part.values.draw(count, random)) for part in self.parts))
 
     def times(self, columns: Floats) -> Floats:
         """The covariance of the rows, times the columns."""
-        return sum(part.to_rows(part.covariance_with(columns)) for part in self.parts)  # type: ignore[return-value]
+        return reduce(np.add, (part.to_rows(part.covariance_with(columns)) for part in self.parts))
 
     def roots(self, weights: Floats) -> Iterator[Floats]:
         """Sets of columns, whose Gram matrices add up to the covariance of the weighted sums over the rows."""
