@@ -115,8 +115,12 @@ def test_the_command_line_from_folder_to_folder(client, alone, pixels, tmp_path)
     assert len(written) == len(pixels)
     found, here = written[["mean", "se"]], kg.fit("z ~ w", data, **PLAIN)
     np.testing.assert_allclose(found, here.predict(written)[["mean", "se"]], rtol=1e-8)
-    # The folder has the rows in another order, and kriging so smooth a field from all sites magnifies their rounding.
-    np.testing.assert_allclose(found, alone.predict(written)[["mean", "se"]], rtol=0, atol=1e-8)
+    # The folder has the rows in another order. The fit is the same, and so are the errors. The means come from an
+    # iteration that stops at about a thousandth of an error, and rounding decides their digits far below that.
+    pd.testing.assert_series_equal(here.parameters["estimate"], alone.parameters["estimate"], rtol=1e-8, atol=0)
+    expected = alone.predict(written)
+    np.testing.assert_allclose(found["se"], expected["se"], rtol=1e-8)
+    np.testing.assert_allclose((found["mean"] - expected["mean"]) / expected["se"], 0, atol=1e-5)
 
 
 def test_a_worker_that_dies_changes_nothing(client, alone, pixels, monkeypatch):
