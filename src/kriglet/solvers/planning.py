@@ -95,9 +95,9 @@ def _plan_blocks(
     noise: Floats | None,
 ) -> ReplicatePlan:
     solver = solver or _solver_for(blocks, noise, effects)
-    return ReplicatePlan.of(
-        solver, effects, sampling, blocks, metric, _reduces_repeats(blocks, noise) and solver.sums_effects
-    )
+    # Known noise makes the reduction dearer, but neighbours that all lie at one site would tell nothing of the field.
+    reduces = _reduces_repeats(blocks, None if solver.neighbors_kept(len(blocks.order)) else noise)
+    return ReplicatePlan.of(solver, effects, sampling, blocks, metric, reduces and solver.sums_effects)
 
 
 def _reduces_repeats(blocks: Sampling, noise: Floats | None) -> bool:
