@@ -36,6 +36,7 @@ from kriglet.inference.model import Model
 from kriglet.inference.persistence import persistent_start, residuals_persist_nearby, stations_recur, within_stations
 from kriglet.inference.refinement import fit_model, in_order_of_range
 from kriglet.inference.resolution import fit_on_finest
+from kriglet.linalg.equilibration import unit_diagonal_scales
 from kriglet.solvers.interface import Detail
 
 _MOST_CHOSEN, FEWEST_ROWS = 4, 60
@@ -317,7 +318,7 @@ def _efficient_scores(base: Candidate, values: Values, new: list[Parameter]) -> 
     sums = model.plan.at(setting, model.noise).sums(model.plan.arrange(model.regression.columns), Detail.INFORMATION)
     found = likelihood(sums, model.regression, model.specification.method, rescale=None)
     assert found.gradient is not None and found.information is not None
-    unit = np.abs(found.information.diagonal()).clip(1e-300) ** -0.5
+    unit = unit_diagonal_scales(found.information)
     scores, information, k = found.gradient * unit, found.information * np.outer(unit, unit), len(old)
     absorbed = information[k:, :k] @ np.linalg.pinv(information[:k, :k], rcond=1e-10)
     left = information[k:, k:] - absorbed @ information[:k, k:] + 1e-9 * np.eye(len(new))

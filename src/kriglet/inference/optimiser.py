@@ -9,6 +9,7 @@ from scipy import optimize
 
 from kriglet.arrays import Floats
 from kriglet.inference.likelihood import Likelihood
+from kriglet.linalg.equilibration import unit_diagonal_scales
 from kriglet.solvers.interface import Detail
 
 MOST_STEPS = 100
@@ -56,7 +57,7 @@ def maximise(
         if promised < tolerance * radius:
             return Optimum(point, curvature, converged=True)
 
-        size = np.where(box.is_linear, point.position + np.abs(curvature.diagonal()).clip(1e-300) ** -0.5, 1.0)
+        size = np.where(box.is_linear, point.position + unit_diagonal_scales(curvature), 1.0)
         length, fraction = np.abs(step / size).max(), 1.0
         while True:
             short = fraction * length < _SHORT_STEP

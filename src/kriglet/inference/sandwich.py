@@ -10,6 +10,7 @@ import numpy as np
 
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
+from kriglet.linalg.equilibration import unit_diagonal_scales
 
 
 def with_sandwich(model: Model, fitted: Estimate, with_scores: bool = True) -> Estimate:
@@ -26,7 +27,7 @@ def with_sandwich(model: Model, fitted: Estimate, with_scores: bool = True) -> E
         inverse = np.linalg.inv(root)
         derivatives = inverse @ meat.gram_derivatives @ inverse.T
     if meat.information is not None:
-        unit = np.abs(meat.information.diagonal()).clip(1e-300) ** -0.5
+        unit = unit_diagonal_scales(meat.information)
         scaled = information * unit
         information = scaled @ np.linalg.pinv(meat.information * np.outer(unit, unit), hermitian=True) @ scaled.T
     root = fitted.covariance_root @ root

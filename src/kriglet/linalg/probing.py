@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.linalg.equilibration import unit_diagonal_scales
 
 _FIRST_PROBES, _MOST_PROBES = 8, 64
 _RELATIVE_ERROR = 0.06  # of a variance, and so half as much of a standard error
@@ -22,7 +23,7 @@ def mean_of_probes(probe: Callable[[int, np.random.Generator], Floats], most: in
 def _needed(drawn: Floats) -> int:
     """Judged on the inverse's diagonal, which is what intervals use, and which the least certain direction rules."""
     mean = drawn.mean(axis=0)
-    unit = mean.diagonal().clip(1e-300) ** -0.5
+    unit = unit_diagonal_scales(mean)
     inverse = np.linalg.pinv(mean * np.outer(unit, unit), hermitian=True) * unit[:, None]
     shares = np.einsum("ik,pij,jk->pk", inverse, drawn, inverse)
     spread = shares.std(axis=0, ddof=1) / shares.mean(axis=0).clip(1e-300)
