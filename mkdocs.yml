@@ -61,7 +61,6 @@ nav:
           - covariances.md
           - three-dimensions.md
           - domains.md
-          - time-on-domains.md
       - Results:
           - prediction.md
           - rasters.md
@@ -84,8 +83,7 @@ nav:
           - references.md
       - Measurements:
           - calibration.md
-          - family-calibration.md
+          - accuracy.md
           - benchmarks.md
           - speed-by-feature.md
-          - data.md
       - architecture.md

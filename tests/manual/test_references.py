@@ -19,7 +19,8 @@ def citations(text):
 def test_the_references_are_the_works_cited():
     listed = citations(" ".join(re.findall(r"^- (.*?\(\d{4}\))", LIST.read_text("utf-8"), re.MULTILINE)))
     pages = [page for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")] if page != LIST]
-    cited = citations("; ".join([*(page.read_text("utf-8") for page in pages), *_WORKS, ""]))
+    data_sets = LIST.read_text("utf-8").partition("## Data sets")[2]
+    cited = citations("; ".join([*(page.read_text("utf-8") for page in pages), data_sets, *_WORKS, ""]))
     assert cited - listed == set()
     assert listed - cited == {("Furrer", "2019")}  # The pages cite the lecture by its title.
 
