@@ -1,8 +1,8 @@
 """How a fit turned its table into arrays, so that new sites are treated the same way."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -49,6 +49,16 @@ class NewSites:
     multipliers: Floats
     trials: Floats | None = None
     """Of a binomial response. A row that does not state them has one."""
+
+    def take(self, some: Integers) -> "NewSites":
+        """A table of only these among the complete rows."""
+        arrays = ((each.name, getattr(self, each.name)) for each in fields(self) if each.name != "complete")
+        taken: Any = {name: value[some] for name, value in arrays if isinstance(value, np.ndarray)}
+        return replace(self, index=self.index[self._complete_rows[some]], complete=np.ones(len(some), bool), **taken)
+
+    @cached_property
+    def _complete_rows(self) -> Integers:
+        return np.flatnonzero(self.complete)
 
 
 @dataclass(frozen=True, eq=False)

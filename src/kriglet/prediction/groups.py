@@ -133,11 +133,5 @@ def _weighted(
         raise InputError(f"No {noun} has a complete site with any weight.{hint}")
     group, weight = group[counts], weight[counts]
     rows, site = np.unique(row[counts], return_inverse=True)
-    used = np.isin(np.arange(len(sites.index)), rows)
-    arrays: Any = {
-        name: value[used[sites.complete]]
-        for name, value in vars(sites).items()
-        if isinstance(value, np.ndarray) and name != "complete"
-    }
     weights = sparse.csr_array((weight, (group, site)), (len(index), len(rows)))
-    return Groups(index, replace(sites, complete=used, **arrays), weights, are_areas, noun)
+    return Groups(index, sites.take(np.cumsum(sites.complete)[rows] - 1), weights, are_areas, noun)

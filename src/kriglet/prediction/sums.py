@@ -13,6 +13,8 @@ from scipy import sparse
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats
 from kriglet.errors import InputError, KrigletWarning
+from kriglet.formula.design_info import NewSites
+from kriglet.prediction.batches import Batch, in_batches
 from kriglet.prediction.groups import Groups
 from kriglet.prediction.outcomes.outcome import COLUMNS, TAILS, chance_above, with_limits
 from kriglet.prediction.posterior import Targets
@@ -39,8 +41,7 @@ def sums(
     noise = predictor.outcome.added_variance(groups.sites)
     found = _Sums(predictor, groups, count, random)
     if noise is None:
-        drawn = found.draws()
-        mean = groups.weights @ predictor.mean_and_se(groups.sites)[0]
+        mean, drawn = found.means_and_draws(together=with_covariance)
         columns = [mean, drawn.std(axis=1, ddof=1), *np.quantile(drawn, TAILS, axis=1)]
         chance = None if threshold is None else (drawn > threshold).mean(axis=1)
     else:
@@ -75,14 +76,24 @@ class _Sums:
     count: int
     random: np.random.Generator
 
-    def draws(self) -> Floats:
-        """As (groups, draws). Over an area the noise averages out, though it may still lift the mean."""
-        outcome, groups, batches = self.predictor.outcome, self.groups, []
-        for _, latent in self.predictor.latent_draws(groups.sites, self.count, self.random):
-            if groups.are_areas:
-                batches.append(groups.weights @ outcome.expected(latent, groups.sites))
+    def means_and_draws(self, together: bool) -> tuple[Floats, Floats]:
+        """The draws come as (groups, draws). Unless they are made `together`, those of distant groups are unrelated."""
+        model, sites, weights = self.predictor.model, self.groups.sites, self.groups.weights
+        means, drawn = np.zeros(weights.shape[0]), np.zeros((weights.shape[0], self.count))
+        for batch in [Batch.of(weights)] if together else in_batches(weights, sites.coordinates, len(model.points)):
+            own = sites.take(batch.targets)
+            means[batch.sums] = batch.weights @ self.predictor.mean_and_se(own)[0]
+            drawn[batch.sums] = self._draws_of(own, batch.weights)
+        return means, drawn
+
+    def _draws_of(self, sites: NewSites, weights: sparse.csr_array) -> Floats:
+        """Over an area the noise averages out, though it may still lift the mean."""
+        outcome, batches = self.predictor.outcome, []
+        for _, latent in self.predictor.latent_draws(sites, self.count, self.random):
+            if self.groups.are_areas:
+                batches.append(weights @ outcome.expected(latent, sites))
             else:
-                batches.append(groups.weights @ outcome.draw(latent, groups.sites, self.random))
+                batches.append(weights @ outcome.draw(latent, sites, self.random))
         return np.hstack(batches)
 
     def summed_noise(self, weights: sparse.csr_array, noise: Floats) -> Floats | float:
@@ -94,7 +105,7 @@ class _Sums:
         correlation, unit = np.eye(len(se)), np.divide(1, se, out=np.zeros_like(se), where=se > 0)
         if 2 * len(first) > self.count:
             with np.errstate(invalid="ignore", divide="ignore"):
-                correlation = np.nan_to_num(np.atleast_2d(np.corrcoef(self.draws())))
+                correlation = np.nan_to_num(np.atleast_2d(np.corrcoef(self.means_and_draws(together=True)[1])))
         elif len(first):
             standardised = sparse.csr_array(self.groups.weights * unit[:, None])
             [posterior], weights = self.predictor.posteriors, standardised[first] - standardised[second]
