@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
-from kriglet.prediction import joint
+from kriglet.prediction import dense_sums, joint
 
 XY, ROWS, NEW = ["x", "y"], 90, 24
 
@@ -97,6 +97,7 @@ def either_root(request, monkeypatch):
     if request.param == "dense":
         return 1e-6
     monkeypatch.setattr(joint, "LARGEST_EXACT", 0)
+    monkeypatch.setattr(dense_sums, "MOST_TARGETS", 0)
     return 0.01
 
 

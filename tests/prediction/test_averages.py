@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 import kriglet as kg
-from kriglet.prediction import joint, posterior
+from kriglet.prediction import dense_sums, joint, kriged_sums
 
 XY = ["x", "y"]
 TRIANGLE = shapely.Polygon([(0.1, 0.1), (0.6, 0.2), (0.2, 0.7)])
@@ -180,6 +180,7 @@ def test_missing_shapely_is_explained(log_fit, monkeypatch):
 @pytest.fixture
 def noisy_fit(monkeypatch):
     monkeypatch.setattr(joint, "LARGEST_EXACT", 0)
+    monkeypatch.setattr(dense_sums, "MOST_TARGETS", 0)
     options = {"coords": XY, "covariance": kg.Matern(1, 0.15, 1.5), "nugget": 0.1, "solver": kg.Vecchia(5)}
     sites = naive.survey(300)[XY]
     noisy = kg.RandomField(sites, options["covariance"]).draw(0)[:, 0] + np.random.default_rng(1).normal(0, 0.3, 300)
@@ -189,7 +190,7 @@ def noisy_fit(monkeypatch):
 def test_a_longer_search_changes_nothing(noisy_fit, monkeypatch):
     new = grid(12)
     usual = noisy_fit.average(new, by=new["x"] // 0.25, target="field")
-    monkeypatch.setattr(posterior, "_TOLERANCE", 1e-8)
+    monkeypatch.setattr(kriged_sums, "_TOLERANCE", 1e-8)
     other = noisy_fit.average(new, by=new["x"] // 0.25, target="field")
     assert not other.equals(usual)
     np.testing.assert_allclose(other["se"], usual["se"], rtol=0.01)
@@ -197,7 +198,7 @@ def test_a_longer_search_changes_nothing(noisy_fit, monkeypatch):
 
 def test_unsettled_errors_are_announced(noisy_fit, monkeypatch):
     settled = noisy_fit.average(grid(12), target="field")
-    monkeypatch.setattr(posterior, "_MOST_STEPS", 1)
+    monkeypatch.setattr(kriged_sums, "_MOST_STEPS", 1)
     with pytest.warns(kg.KrigletWarning, match="still falling") as caught:
         assert noisy_fit.average(grid(12), target="field")["se"].item() > settled["se"].item()
     assert caught[0].filename == __file__

@@ -10,7 +10,7 @@ errors, each scaled to its amended variance.
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +25,11 @@ from kriglet.formula.observations import Observations
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.inference.stacking import CoarseFit
-from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
-from kriglet.linalg.lanes import whole_lanes
 from kriglet.model.effects import FIELD
+from kriglet.prediction.batches import in_batches
 from kriglet.prediction.coarse_fits import Thinned
 from kriglet.prediction.joint import Joint
+from kriglet.prediction.kriged_sums import KrigedSums, SumKriging
 from kriglet.prediction.mixture import members, mixed
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.progress import progress
@@ -39,7 +39,6 @@ from kriglet.solvers.interface import Gaussian, Kriging
 
 _MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
 _MOST_DRAWN, _FEWEST_DRAWS = 16_000_000, 16  # each batch of draws repeats the kriging, so none should be tiny
-_TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 300
 
 
 class Targets(NamedTuple):
@@ -87,24 +86,18 @@ class Posterior:
 
     def moments_of_sums(self, targets: Targets, weights: sparse.csr_array) -> tuple[Floats, Floats]:
         """For each row of `weights`, the weighted sum of the targets' means, and its mean squared error."""
-        shift = 0.0
-        if self._is_amended:
-            found = self._all_moments(targets)
-            scaled = sparse.csr_array(weights * found.scale)
-            shift, weights = weights @ found.mean - scaled @ found.plain_mean, scaled
-        by_target, tiles = weights.tocsc(), self._tiles(targets.points)
-        sums = reduce(np.add, (by_target[:, tile] @ self._loadings(targets.take(tile))[0] for tile in tiles))
-        mean, variance = sums[:, 0], np.square(sums[:, 1:]).sum(axis=1)
-        best = weights @ (targets.offset + targets.design @ self.estimate.coefficients)
-        joint = self._joint(targets.points)
-        with progress("averaging", "groups", total=len(mean)) as advance:
-            for some in spans(len(mean), whole_lanes(1 + 2 * _MOST_VALUES // joint.size)):
-                kriged, unexplained = self._kriged_sums(joint, weights[some].T.toarray(order="C"))
-                best[some] += kriged
-                variance[some] += unexplained
-                advance(len(kriged))
+        tiles, by_target = self._tiles(targets.points, current_workers(len(targets.points)).tasks), weights.tocsc()
+        results = current_workers(len(targets.points)).stream(Posterior._terms_of_sums, self, map(targets.take, tiles))
+        scale, sums = np.empty(len(targets.points)), np.zeros((weights.shape[0], 1 + self._from_design.shape[1]))
+        with progress("predicting", "sites", total=len(scale)) as advance:
+            for tile, (scale[tile], terms) in zip(tiles, results, strict=True):
+                sums += by_target[:, tile] @ terms
+                advance(len(tile))
+        weights = sparse.csr_array(weights * scale)
+        kriged, unexplained = self._kriged_sums(targets.points, weights)
+        best = weights @ (targets.offset + targets.design @ self.estimate.coefficients) + kriged
         # An approximate solver leaves errors in the means that are slight at a site, but need not average out.
-        return mean + shift, variance + (mean - best) ** 2
+        return sums[:, 0], np.square(sums[:, 2:]).sum(axis=1) + unexplained + (sums[:, 1] - best) ** 2
 
     def draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
         """In batches: which draws, and their values as (targets, draws).
@@ -184,10 +177,6 @@ class Posterior:
         loadings[:, 0] += targets.offset
         return loadings, rest
 
-    @property
-    def _is_amended(self) -> bool:
-        return bool(self.estimate.alternatives) or (self.effect is None and self.estimate.stacking is not None)
-
     @cached_property
     def _members(self) -> list["Posterior"]:
         return [replace(self, estimate=each) for each in members(self.model, self.estimate)]
@@ -198,6 +187,13 @@ class Posterior:
         return [CoarseMap.of(self.model, self.estimate, fit) for fit in stacking.fits] if stacking else []
 
     def _all_moments(self, targets: Targets) -> Moments:
+        """The latest are kept, since a total asks for them for its mean, its draws and any ceiling."""
+        latest = vars(self).get("_latest")
+        if latest is None or not all(map(np.array_equal, latest[0], targets)):
+            vars(self)["_latest"] = latest = targets, self._fresh_moments(targets)
+        return Moments(*latest[1].copy())
+
+    def _fresh_moments(self, targets: Targets) -> Floats:
         found, workers = np.empty((len(Moments._fields), len(targets.points))), current_workers(len(targets.points))
         tiles = self._tiles(targets.points, workers.tasks)
         results = workers.stream(Posterior._moments, self, map(targets.take, tiles))
@@ -205,10 +201,12 @@ class Posterior:
             for tile, result in zip(tiles, results, strict=True):
                 found[:, tile] = result
                 advance(len(tile))
-        return Moments(*found)
+        return found
 
     def _moments(self, targets: Targets) -> Moments:
-        loadings, rest = self._loadings(targets)
+        return self._amended(targets, *self._loadings(targets))
+
+    def _amended(self, targets: Targets, loadings: Floats, rest: Floats) -> Moments:
         plain = loadings[:, 0], np.square(loadings[:, 1:]).sum(axis=1) + rest
         if not self.estimate.alternatives:
             return self._stacked(targets, Moments(*plain, *plain))
@@ -226,24 +224,34 @@ class Posterior:
         share = np.divide(of_field, found.plain_variance, out=np.zeros_like(of_field), where=of_field > 0)
         return found._replace(mean=mean, variance=found.variance * (1 + share * (stacking.inflation_at(isolation) - 1)))
 
-    def _kriged_sums(self, joint: Joint, weights: Floats) -> tuple[Floats, Floats]:
-        """Simple kriging of weighted sums of the effects, with the variance w'Cw - c'V^-1 c.
+    def _terms_of_sums(self, targets: Targets) -> tuple[Floats, Floats]:
+        """Each target's scale; and its amended mean, followed by its scaled plain mean and loadings."""
+        loadings, rest = self._loadings(targets)
+        found = self._amended(targets, loadings, rest)
+        return found.scale, np.column_stack([found.mean, found.scale[:, None] * loadings])
 
-        That is a small difference of large numbers, so V must come from the very same prior as C and c.
-        """
-        with_data, with_targets = joint.covariance_with_sums(weights)
-        prior = dots(weights, with_targets)
+    @cached_property
+    def _sum_kriging(self) -> SumKriging:
+        given = self.model, self.estimate.setting, self._own_effects, -self.columns[:, 0]
+        return SumKriging(*given, self.gaussian.solve)
 
-        def is_close() -> bool:
-            return bool((search.left <= _TOLERANCE * (prior - search.found) + _ROUNDING * prior).all())
+    def _kriged_batch(self, batch: tuple[Floats, sparse.csr_array]) -> KrigedSums:
+        return self._sum_kriging(*batch)
 
-        search = ConjugateGradients(joint.data_covariance_times, self.gaussian.solve, with_data)
-        residuals = -self.columns[:, 0]
-        if search.run(is_close, _MOST_STEPS):
-            return residuals @ (search.solution + search.correction), (prior - search.found - search.left).clip(0)
-        message = f"Some standard errors of averages were still falling after {_MOST_STEPS} steps, and are too large."
-        warnings.warn(message, KrigletWarning, stacklevel=6)
-        return residuals @ search.solution, (prior - search.found).clip(0)
+    def _kriged_sums(self, points: Floats, weights: sparse.csr_array) -> Floats:
+        """The means and variances of simple kriging, as two rows."""
+        found, is_settled = np.zeros((2, weights.shape[0])), True
+        batches = list(in_batches(weights, points[:, : self.model.effects[0].dimension], len(self.model.points)))
+        pieces = ((points[each.targets], each.weights) for each in batches)
+        workers = current_workers() if len(batches) > 1 else HERE
+        with progress("averaging", "groups", total=weights.shape[0]) as advance:
+            for batch, kriged in zip(batches, workers.stream(Posterior._kriged_batch, self, pieces), strict=True):
+                found[:, batch.sums], is_settled = kriged[:2], is_settled and kriged.is_settled
+                advance(len(batch.sums))
+        if not is_settled:
+            message = "Some standard errors of averages were still falling when the search ended, and are too large."
+            warnings.warn(message, KrigletWarning, stacklevel=6)
+        return found
 
 
 class CoarseMap(NamedTuple):
