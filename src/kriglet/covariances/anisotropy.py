@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from kriglet.arrays import Floats
 from kriglet.covariances import priors
@@ -101,6 +101,11 @@ def _exponent(values: Mapping[Kind, float], dimension: int) -> Floats:
     return -total[:dimension, :dimension]
 
 
+def _exponential(symmetric: Floats) -> Floats:
+    logarithms, axes = np.linalg.eigh(symmetric)
+    return (axes * np.exp(logarithms)) @ axes.T
+
+
 def _shear(values: Mapping[Kind, float], dimension: int) -> Floats:
     """What levelling the layers adds to a site, as `site @ shear`."""
     shear = np.zeros((4, 4))
@@ -115,7 +120,7 @@ def levelled(sites: Floats, values: Mapping[Kind, float]) -> Floats:
 
 def isotropic_map(values: Mapping[Kind, float], dimension: int) -> Floats:
     """M such that the covariance depends only on the distance between `site @ M`."""
-    return levelled(np.eye(dimension), values) @ linalg.expm(_exponent(values, dimension))
+    return levelled(np.eye(dimension), values) @ _exponential(_exponent(values, dimension))
 
 
 def stretched_spread(scatter: Floats, values: Mapping[Kind, float]) -> float:
@@ -133,12 +138,13 @@ def stretched_spread(scatter: Floats, values: Mapping[Kind, float]) -> float:
 
 def relative_derivative(values: Mapping[Kind, float], dimension: int, kind: Kind) -> Floats:
     """M^-1 dM, for the derivative in the logarithm of a stretch, or in a slope itself."""
+    exponent = _exponent(values, dimension)
     if kind in SLOPES:
-        exponent = _exponent(values, dimension)
-        return linalg.expm(-exponent) @ _shear({kind: 1.0}, dimension) @ linalg.expm(exponent)
-    return np.linalg.solve(
-        *linalg.expm_frechet(_exponent(values, dimension), -_GENERATORS[kind][:dimension, :dimension])
-    )
+        return _exponential(-exponent) @ _shear({kind: 1.0}, dimension) @ _exponential(exponent)
+    # For the exponent S and its change G, this is the mean of exp(-t S) G exp(t S) over t from 0 to 1.
+    logarithms, axes = np.linalg.eigh(exponent)
+    change = axes.T @ -_GENERATORS[kind][:dimension, :dimension] @ axes
+    return axes @ (change * special.exprel(logarithms - logarithms[:, None])) @ axes.T
 
 
 def ratio_and_angle(values: Mapping[Kind, float]) -> tuple[float, float]:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.pairs import SCRATCH, PairFunctions, evaluate
+from kriglet.covariances.pair_loops import Run, evaluate, make_scratch
+from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.program import Program
 from kriglet.linalg.lanes import LANES, advance, aligned_zeros, lanes_of, whole_lanes
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans
@@ -16,11 +18,10 @@ def at_pairs(functions: PairFunctions, left: Floats, right: Floats, pairs: Integ
     """Function `which` between `left[i]` and `right[j]`, for each column (i, j) of `pairs`."""
     left, right = (np.require(functions.place(points), float, ["C", "W"]) for points in (left, right))
     program, result = functions.program, aligned_zeros(whole_lanes(pairs.shape[1]))
-    slots = np.arange(2 * _VECTORS).reshape(2, -1)
 
     def fill(some: slice) -> None:
-        places, scratch = aligned_zeros(2 * _VECTORS, left.shape[1], LANES), aligned_zeros(SCRATCH, LANES)
-        _fill(program, which, left, right, pairs[0, some], pairs[1, some], slots, places, scratch, result[some.start :])
+        places, scratch = aligned_zeros(2 * _VECTORS, left.shape[1], LANES), make_scratch(_VECTORS)
+        _fill(program, which, left, right, pairs[0, some], pairs[1, some], places, scratch, result[some.start :])
 
     parallel_map(fill, spans(pairs.shape[1], _PIECE))
     return result[: pairs.shape[1]]
@@ -28,13 +29,12 @@ def at_pairs(functions: PairFunctions, left: Floats, right: Floats, pairs: Integ
 
 @compiled
 def _fill(
-    program: tuple,
+    program: Program,
     which: int,
     left: Floats,
     right: Floats,
     firsts: Integers,
     seconds: Integers,
-    slots: Integers,
     places: Floats,
     scratch: Floats,
     result: Floats,
@@ -46,5 +46,5 @@ def _fill(
             for k in range(width):
                 places[e // LANES, k, e % LANES] = left[firsts[start + e], k]
                 places[_VECTORS + e // LANES, k, e % LANES] = right[seconds[start + e], k]
-        used, out = slots[:, : -(-count // LANES)], advance(lanes_of(result), start // LANES)
-        evaluate(program, which, gathered, gathered, width, used, lanes_of(scratch), out)
+        run = Run(gathered, width, advance(gathered, _VECTORS * width), width, -(-count // LANES))
+        evaluate(program, which, run, lanes_of(scratch), advance(lanes_of(result), start // LANES))

@@ -4,6 +4,7 @@ A Matérn correlation is such a mixture with gamma weights. In this form derivat
 kernel act on the weights alone, and a whole look-up table is one small matrix product.
 """
 
+import math
 from functools import cache
 
 import numpy as np
@@ -14,12 +15,17 @@ from kriglet.covariances import table
 
 _STEPS_PER_OCTAVE = 4  # the trapezoid rule in log(width) is then exact to rounding, up to smoothness 10
 _STEP = np.log(2) / _STEPS_PER_OCTAVE
-# A Gaussian is 0 at squared distances 8 octaves above its width, and 1 at 56 octaves below.
-_NARROWER, _WIDER = 8, 56
-_WINDOW = (_NARROWER + _WIDER) * _STEPS_PER_OCTAVE
+# A Gaussian is 0 at squared distances 8 octaves above its width, and 1 at 56 octaves below. From 5 octaves below, seven
+# terms of its power series give it to rounding.
+_NARROWER, _WIDER, _SERIES_FROM, _POWERS = 8, 56, 5, np.arange(7)
+_WINDOW = (_NARROWER + _SERIES_FROM) * _STEPS_PER_OCTAVE
 LOG_WIDTHS = _STEP * np.arange(
     (table.OCTAVES.start - _NARROWER) * _STEPS_PER_OCTAVE, (table.OCTAVES.stop + _WIDER) * _STEPS_PER_OCTAVE
 )
+# Inverse powers of the widths within an octave, and across the octaves. Those are centred, to stay in a float's range.
+_BEYOND = np.arange((len(LOG_WIDTHS) - _WINDOW) // _STEPS_PER_OCTAVE)
+_POWERS_WITHIN = np.exp2(-np.outer(np.arange(_STEPS_PER_OCTAVE) / _STEPS_PER_OCTAVE, _POWERS))
+_POWERS_ACROSS = np.exp2(np.outer(len(_BEYOND) // 2 - _BEYOND, _POWERS))
 
 
 def matern_weights(range_: float, smoothness: float) -> dict[str, Floats]:
@@ -56,18 +62,25 @@ def blur(weights: Floats, time: float, dimension: int) -> Floats:
 
 
 @cache
-def _gaussian_coefficients() -> Floats:
-    """One octave of the table of each Gaussian in the window. Every octave looks alike, shifted along the ladder."""
-    widths = np.exp2(np.arange(_WINDOW) / _STEPS_PER_OCTAVE - _NARROWER)
-    values = np.exp(-table.nodes(np.zeros(1)) / (4 * widths[:, None, None]))
-    return table.interpolate(values).reshape(_WINDOW, -1)
+def _octave_coefficients() -> Floats:
+    """One octave of the table of each Gaussian in the window, and of each term in the series of the first one beyond.
+
+    Every octave looks alike, shifted along the ladder.
+    """
+    widths = np.exp2(np.arange(_WINDOW + 1) / _STEPS_PER_OCTAVE - _NARROWER)
+    exponents = -table.nodes(np.zeros(1)) / (4 * widths[:, None, None])
+    series = [exponents[-1] ** power / math.factorial(power) for power in _POWERS.tolist()]
+    return table.interpolate(np.concatenate([np.exp(exponents[:-1]), series])).reshape(_WINDOW + len(series), -1)
 
 
 def tabulate(weights: Floats) -> Floats:
     """Look-up tables of the mixtures in the rows of `weights`."""
-    starts = slice(0, len(table.OCTAVES) * _STEPS_PER_OCTAVE, _STEPS_PER_OCTAVE)
-    windows = np.lib.stride_tricks.sliding_window_view(weights, _WINDOW, axis=1)[:, starts]
-    coefficients = np.ascontiguousarray(windows) @ _gaussian_coefficients()
-    tails = np.cumsum(weights[:, ::-1], axis=1)[:, ::-1]
-    coefficients[..., :: table.TERMS] += tails[:, _WINDOW:][:, starts, None]
-    return table.assemble(coefficients, at_zero=tails[:, 0])
+    count, octaves = len(weights), len(table.OCTAVES)
+    shares = np.empty((count, octaves, _WINDOW + len(_POWERS)))
+    windows = np.lib.stride_tricks.sliding_window_view(weights, _WINDOW, axis=1)
+    shares[..., :_WINDOW] = windows[:, : octaves * _STEPS_PER_OCTAVE : _STEPS_PER_OCTAVE]
+    # All the Gaussians beyond a window count only through their moments.
+    by_octave = weights[:, _WINDOW:].reshape(count, -1, _STEPS_PER_OCTAVE) @ _POWERS_WITHIN
+    moments = np.cumsum((by_octave * _POWERS_ACROSS)[:, ::-1], axis=1)[:, ::-1]
+    shares[..., _WINDOW:] = moments[:, :octaves] / _POWERS_ACROSS[:octaves]
+    return table.assemble(shares @ _octave_coefficients(), at_zero=weights[:, ::-1].cumsum(axis=1)[:, -1])

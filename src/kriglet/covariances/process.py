@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy, mixture
@@ -93,9 +92,10 @@ class Process:
     @property
     def shape_parameters(self) -> list[Parameter]:
         """The free parameters whose derivatives need functions of their own."""
-        return [each for each in self.free if each not in (NUGGET.of(), self._scaling)]
+        others = NUGGET.of(), self._scaling
+        return [each for each in self.free if each not in others]
 
-    @property
+    @cached_property
     def _scaling(self) -> Parameter | None:
         """The variance to which the field's whole covariance is proportional, if there is one."""
         return VARIANCE.of(0) if sum(kind.is_variance for part in self.components for kind in part) == 1 else None
@@ -148,7 +148,7 @@ class Process:
         in_time = [(self.length(component) / component[TIME_RANGE]) ** 2] if self.has_time else []
         return np.array([1.0] * self.dimension + in_time) / unit**2
 
-    @property
+    @cached_property
     def has_time(self) -> bool:
         return TIME_RANGE.of(0) in self.values
 
@@ -183,9 +183,10 @@ class Process:
 
     @cached_property
     def _isotropic_map(self) -> Floats:
-        if not self.stretches:
-            return np.eye(self.axes)
-        return linalg.block_diag(anisotropy.isotropic_map(self.stretches, self.dimension), np.eye(self.has_time + 0))
+        whole = np.eye(self.axes)
+        if self.stretches:
+            whole[: self.dimension, : self.dimension] = anisotropy.isotropic_map(self.stretches, self.dimension)
+        return whole
 
     def _map(self, axis_weights: Floats) -> Floats:
         return np.vstack([self._isotropic_map * np.sqrt(axis_weights), np.zeros((len(self.covariates), self.axes))])

@@ -1,7 +1,8 @@
 """Any function of distance as a piecewise polynomial in squared distance.
 
 The leading bits of a float name its piece and the remaining bits give the position within it, so a look-up
-needs no Bessel function, root or logarithm. A piece's eight coefficients fill one cache line.
+needs no Bessel function, root or logarithm. A piece's eight coefficients fill one cache line. Tables that are read at
+the same distances can be interleaved as a *bundle*, which halves the cost of each.
 
 A function that ends at the squared distance q = 1 is singular there, as it is at 0. Its table is *folded*: the lower
 octaves hold q up to 1/2, and the upper ones hold 1 - q, so that the pieces shrink towards both ends.
@@ -14,10 +15,23 @@ from llvmlite import ir
 from numba import types
 
 from kriglet.arrays import Floats
-from kriglet.linalg.lanes import LANES, VECTOR, Lanes, aligned_zeros, array_data, clamp, if_above, lanes_type, shuffle
+from kriglet.linalg.lanes import (
+    LANES,
+    VECTOR,
+    Lanes,
+    aligned_empty,
+    array_data,
+    clamp,
+    exchanged,
+    if_above,
+    shuffle,
+    splat,
+)
 from kriglet.runtime.compilation import compiled_part, intrinsic
 
 TERMS = LANES
+WIDEST_BUNDLE = 4
+_LINE = 8 * TERMS  # bytes
 PIECE_BITS = 3
 PIECES_PER_OCTAVE = 1 << PIECE_BITS
 # Squared distances, in the table's unit, from 2**-140 (below the precision of any coordinate) to 2**14.
@@ -30,7 +44,7 @@ _KEY_PER_SQUARED, _KEY_PER_COMPLEMENT = 2.0 ** (_FOLD + 1), 2.0 ** (OCTAVES.stop
 _BEYOND_THE_END, _BELOW_HALF = 2.0 ** (-_END_OCTAVES - 1), float(np.nextafter(0.5, 0))
 
 _NODES = -0.5 * np.cos(np.pi * (np.arange(TERMS) + 0.5) / TERMS)
-_NODES_TO_COEFFICIENTS = np.linalg.inv(np.vander(_NODES, increasing=True)).T
+_NODES_TO_COEFFICIENTS = np.linalg.inv(np.vander(_NODES, increasing=True)).T * PIECES_PER_OCTAVE ** np.arange(TERMS)
 
 
 def nodes(octaves: Floats) -> Floats:
@@ -57,7 +71,8 @@ def interpolate(values: Floats) -> Floats:
 
 def assemble(coefficients: Floats, at_zero: Floats) -> Floats:
     """Tables for `look_up`, with one piece for all distances below the octaves and one for all above."""
-    tables = aligned_zeros(len(at_zero), PIECES + 2, TERMS)
+    tables = aligned_empty(len(at_zero), PIECES + 2, TERMS)
+    tables[:, 0] = tables[:, -1] = 0
     tables[:, 0, 0] = at_zero
     tables[:, 1:-1] = coefficients.reshape(len(at_zero), PIECES, TERMS)
     return tables
@@ -65,20 +80,20 @@ def assemble(coefficients: Floats, at_zero: Floats) -> Floats:
 
 def stacked(tables: list[Floats]) -> Floats:
     """Single tables as one array for `look_up`."""
-    return np.stack(tables, out=aligned_zeros(len(tables), PIECES + 2, TERMS))
+    return np.stack(tables, out=aligned_empty(len(tables), PIECES + 2, TERMS))
 
 
-def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
-    for bit in (4, 2, 1):
-        low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
-        high = [pick + bit for pick in low]
-        rows = [shuffle(builder, rows[i & ~bit], rows[i | bit], high if i & bit else low) for i in range(LANES)]
-    return rows
+def interleaved(tables: Floats) -> Floats:
+    """A view of 1, 2 or 4 tables in the order in which a bundle holds them, as (pieces, width, width, groups).
+
+    A piece of a bundle has `width` cache lines. Line t holds every table's coefficients t, t + width, and so on.
+    """
+    return tables.reshape(len(tables), PIECES + 2, -1, len(tables)).transpose(1, 3, 0, 2)
 
 
 @compiled_part
 def key_of(squared: Lanes) -> Lanes:
-    """A squared distance in the form that `look_up` reads."""
+    """A squared distance in the form that `locate` reads."""
     return clamp(squared, _SMALLEST_KEY, _LARGEST_KEY)
 
 
@@ -91,31 +106,83 @@ def folded(key: Lanes) -> Lanes:
 
 
 @intrinsic
-def look_up(_typing: Any, tables: Any, _which: Any, keys: Any, _index: Any) -> Any:
-    """Evaluate `tables[which]` at `keys[index]`.
-
-    Keys come from memory, where each lane's bits can be read on their own, and each lane's piece is loaded
-    whole. Gathers, and moves from vector to integer registers, are much slower.
-    """
-    integer = ir.IntType(64)
-    words = ir.VectorType(integer, LANES)
+def locate(_typing: Any, key: Any, out: Any) -> Any:
+    """Put the address of a key's piece, as an integer, in `out[0]`, and its position in that piece in `out[1]`."""
+    words, below = ir.VectorType(ir.IntType(64), LANES), 52 - PIECE_BITS
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        key = builder.gep(arguments[2], [arguments[3]])
-        mantissa = builder.shl(builder.bitcast(builder.load(key), words), words([PIECE_BITS] * LANES))
-        one_to_two = builder.or_(builder.and_(mantissa, words([(1 << 52) - 1] * LANES)), words([1023 << 52] * LANES))
-        position = builder.fsub(builder.bitcast(one_to_two, VECTOR), VECTOR([1.5] * LANES))
+        bits, out = builder.bitcast(arguments[0], words), arguments[1]
+        address = builder.mul(builder.lshr(bits, words([below] * LANES)), words([_LINE] * LANES))
+        from_one = builder.or_(builder.and_(bits, words([(1 << below) - 1] * LANES)), words([1023 << 52] * LANES))
+        position = builder.fsub(builder.bitcast(from_one, VECTOR), VECTOR([1 + 0.5 / PIECES_PER_OCTAVE] * LANES))
+        builder.store(builder.bitcast(address, VECTOR), out)
+        builder.store(position, builder.gep(out, [ir.IntType(64)(1)]))
+        return context.get_dummy_value()
 
-        table = builder.bitcast(array_data(context, builder, tables, arguments[0]), VECTOR.as_pointer())
-        first_piece = integer(((1023 + OCTAVES.start) << PIECE_BITS) - 1)
-        table = builder.gep(table, [builder.sub(builder.mul(arguments[1], integer(PIECES + 2)), first_piece)])
-        pieces = []
+    return types.none(key, out), generate
+
+
+def _looking_up(width: int) -> Any:
+    """Make the look-up of a bundle of `width` tables.
+
+    Addresses come from memory, where each lane's can be read on its own, and each lane's piece is loaded whole.
+    Gathers, and moves from vector to integer registers, are much slower. Horner's rule joins a piece's lines
+    before they are transposed, so that the whole bundle pays for one transposition.
+    """
+    integer, groups = ir.IntType(64), TERMS // width
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        tables, which, located, out, stride = arguments
+        table = builder.bitcast(array_data(context, builder, signature.args[0], tables), VECTOR.as_pointer())
+        first_line = integer(width * (((1023 + OCTAVES.start) << PIECE_BITS) - 1))
+        table = builder.gep(table, [builder.sub(builder.mul(which, integer(PIECES + 2)), first_line)])
+        table, rows = builder.bitcast(table, ir.IntType(8).as_pointer()), []
+        addresses, positions = (builder.bitcast(located, each.as_pointer()) for each in (integer, ir.DoubleType()))
         for lane in range(LANES):
-            bits = builder.load(builder.gep(builder.bitcast(key, integer.as_pointer()), [integer(lane)]))
-            pieces.append(builder.load(builder.gep(table, [builder.lshr(bits, integer(52 - PIECE_BITS))])))
-        *coefficients, value = _transpose(builder, pieces)
-        for coefficient in reversed(coefficients):
-            value = builder.fadd(builder.fmul(value, position, flags=["contract"]), coefficient, flags=["contract"])
-        return value
+            address = builder.mul(builder.load(builder.gep(addresses, [integer(lane)])), integer(width))
+            piece = builder.bitcast(builder.gep(table, [address]), VECTOR.as_pointer())
+            lines = [builder.load(builder.gep(piece, [integer(line)])) for line in range(width)]
+            own = splat(builder, builder.load(builder.gep(positions, [integer(LANES + lane)])))
+            rows.append(_horner(builder, lines, own))
+        position = builder.load(builder.gep(located, [integer(1)]))
+        for _ in range(width.bit_length() - 1):
+            position = builder.fmul(position, position)
+        for slot, value in enumerate(_summed_groups(builder, rows, groups, position)):
+            builder.store(value, builder.gep(out, [builder.mul(stride, integer(slot))]))
+        return context.get_dummy_value()
 
-    return lanes_type(tables, types.intp, keys, types.intp), generate
+    @intrinsic
+    def look_up(_typing: Any, tables: Any, _which: Any, located: Any, out: Any, _stride: Any) -> Any:
+        """Evaluate the bundle at `tables[which]` at a result of `locate`. Its table k fills `out[k * stride]`."""
+        return types.none(tables, types.intp, located, out, types.intp), generate
+
+    return look_up
+
+
+def _summed_groups(builder: Any, vectors: list[Any], groups: int, position: Any) -> list[Any]:
+    """Each lane's vector holds polynomials of `groups` terms. Return each polynomial's value in all lanes.
+
+    This is a transposition. Its first rounds bring two terms together, which Estrin's rule joins at once, so that
+    later rounds have fewer vectors to move.
+    """
+    rows = dict(enumerate(vectors))
+    for bit in (1, 2, 4):
+        pairs, rows = {i: exchanged(builder, rows[i], rows[i | bit], bit) for i in rows if not i & bit}, {}
+        for i, (low, high) in pairs.items():
+            if bit < groups:
+                power = shuffle(builder, position, position, [i + lane % (2 * bit) for lane in range(LANES)])
+                rows[i] = _horner(builder, [low, high], power)
+            else:
+                rows[i], rows[i | bit] = low, high
+        position = builder.fmul(position, position)
+    return [rows[i] for i in sorted(rows)]
+
+
+def _horner(builder: Any, coefficients: list[Any], position: Any) -> Any:
+    value = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        value = builder.fadd(builder.fmul(value, position, flags=["contract"]), coefficient, flags=["contract"])
+    return value
+
+
+look_up, look_up_two, look_up_four = map(_looking_up, (1, 2, WIDEST_BUNDLE))

@@ -2,16 +2,27 @@
 
 A matrix is its lower triangle, packed row by row, followed by `SPARE_ROWS` rows of zeros that let the
 factorisation work in whole blocks. The factor overwrites it, with the reciprocal of each diagonal entry.
+
+Work goes in blocks of four rows, or four vectors, by two columns: eight independent sums keep the multipliers busy.
+So vectors come in fours, `stride_of(size)` apart, and end in a zero if the size is odd.
 """
 
 from kriglet.linalg.lanes import Lanes, Pointer, advance, filled, if_above, root
 from kriglet.runtime.compilation import compiled_part
 
-SPARE_ROWS = 4
+SPARE_ROWS = BLOCK = 4
 
 
 def packed_size(size: int) -> int:
     return (size + SPARE_ROWS) * (size + SPARE_ROWS + 1) // 2
+
+
+def stride_of(size: int) -> int:
+    return size + size % 2
+
+
+def whole_blocks(count: int) -> int:
+    return -(-count // BLOCK) * BLOCK
 
 
 @compiled_part
@@ -38,45 +49,90 @@ def factorise(matrix: Pointer, size: int, floor: float) -> None:
         between *= first
         second = _reciprocal_root(second - between * between, floor)
         left[j], right[j], right[j + 1] = first, between, second
+        for i in range(j + 2, size, BLOCK):
+            rows = row_of(matrix, i), row_of(matrix, i + 1), row_of(matrix, i + 2), row_of(matrix, i + 3)
+            _eliminate(left, right, j, rows)
 
-        # Four rows by two columns: eight independent sums keep the multipliers busy.
-        for i in range(j + 2, size, 4):
-            a, b, c, d = row_of(matrix, i), row_of(matrix, i + 1), row_of(matrix, i + 2), row_of(matrix, i + 3)
+
+@compiled_part
+def _eliminate(left: Pointer, right: Pointer, j: int, rows: tuple) -> None:
+    """Forward substitution in entries j and j + 1 of four rows, by the factor's rows of those numbers."""
+    a, b, c, d = rows
+    a0, b0, c0, d0 = a[j], b[j], c[j], d[j]
+    a1, b1, c1, d1 = a[j + 1], b[j + 1], c[j + 1], d[j + 1]
+    for k in range(j):
+        u, v = left[k], right[k]
+        a0, b0, c0, d0 = a0 - a[k] * u, b0 - b[k] * u, c0 - c[k] * u, d0 - d[k] * u
+        a1, b1, c1, d1 = a1 - a[k] * v, b1 - b[k] * v, c1 - c[k] * v, d1 - d[k] * v
+    first, between, second = left[j], right[j], right[j + 1]
+    a0, b0, c0, d0 = a0 * first, b0 * first, c0 * first, d0 * first
+    a[j], a[j + 1] = a0, (a1 - a0 * between) * second
+    b[j], b[j + 1] = b0, (b1 - b0 * between) * second
+    c[j], c[j + 1] = c0, (c1 - c0 * between) * second
+    d[j], d[j + 1] = d0, (d1 - d0 * between) * second
+
+
+@compiled_part
+def _four(vectors: Pointer, stride: int) -> tuple:
+    return vectors, advance(vectors, stride), advance(vectors, 2 * stride), advance(vectors, 3 * stride)
+
+
+@compiled_part
+def solve_lower(factor: Pointer, vectors: Pointer, count: int, stride: int) -> None:
+    """Overwrite each vector with L^-1 vector."""
+    for j in range(0, stride, 2):
+        for start in range(0, count, BLOCK):
+            _eliminate(row_of(factor, j), row_of(factor, j + 1), j, _four(advance(vectors, start * stride), stride))
+
+
+@compiled_part
+def solve_upper(factor: Pointer, vectors: Pointer, count: int, stride: int) -> None:
+    """Overwrite each vector with L^-T vector."""
+    for j in range(stride - 2, -1, -2):
+        first, between, second = row_of(factor, j)[j], row_of(factor, j + 1)[j], row_of(factor, j + 1)[j + 1]
+        for start in range(0, count, BLOCK):
+            a, b, c, d = _four(advance(vectors, start * stride), stride)
             a0, b0, c0, d0 = a[j], b[j], c[j], d[j]
             a1, b1, c1, d1 = a[j + 1], b[j + 1], c[j + 1], d[j + 1]
-            for k in range(j):
-                u, v = left[k], right[k]
+            entries = advance(row_of(factor, stride - 1), j)
+            for k in range(stride - 1, j + 1, -1):
+                u, v, entries = entries[0], entries[1], advance(entries, -k)
                 a0, b0, c0, d0 = a0 - a[k] * u, b0 - b[k] * u, c0 - c[k] * u, d0 - d[k] * u
                 a1, b1, c1, d1 = a1 - a[k] * v, b1 - b[k] * v, c1 - c[k] * v, d1 - d[k] * v
-            a0, b0, c0, d0 = a0 * first, b0 * first, c0 * first, d0 * first
-            a[j], a[j + 1] = a0, (a1 - a0 * between) * second
-            b[j], b[j + 1] = b0, (b1 - b0 * between) * second
-            c[j], c[j + 1] = c0, (c1 - c0 * between) * second
-            d[j], d[j + 1] = d0, (d1 - d0 * between) * second
+            a1, b1, c1, d1 = a1 * second, b1 * second, c1 * second, d1 * second
+            a[j], a[j + 1] = (a0 - a1 * between) * first, a1
+            b[j], b[j + 1] = (b0 - b1 * between) * first, b1
+            c[j], c[j + 1] = (c0 - c1 * between) * first, c1
+            d[j], d[j + 1] = (d0 - d1 * between) * first, d1
 
 
 @compiled_part
-def dot(left: Pointer, right: Pointer, size: int) -> Lanes:
-    total = filled(0.0)
-    for k in range(size):
-        total += left[k] * right[k]
-    return total
+def solve_upper_one(factor: Pointer, vector: Pointer, stride: int) -> None:
+    """The same for a single vector, two rows at a time."""
+    for j in range(stride - 2, -1, -2):
+        left, right = row_of(factor, j), row_of(factor, j + 1)
+        second = vector[j + 1] * right[j + 1]
+        first = (vector[j] - second * right[j]) * left[j]
+        vector[j], vector[j + 1] = first, second
+        for k in range(j):
+            vector[k] = vector[k] - right[k] * second - left[k] * first
 
 
 @compiled_part
-def solve_lower(factor: Pointer, vector: Pointer, size: int) -> None:
-    """Overwrite `vector` with L^-1 vector."""
-    for i in range(size):
-        row = row_of(factor, i)
-        vector[i] = (vector[i] - dot(row, vector, i)) * row[i]
+def dots(vectors: Pointer, other: Pointer, stride: int, out: Pointer, step: int) -> None:
+    """The product of each of four vectors with another, into `out[0]`, `out[step]` and so on."""
+    a, b, c, d = _four(vectors, stride)
+    a0 = b0 = c0 = d0 = a1 = b1 = c1 = d1 = filled(0.0)
+    for k in range(0, stride, 2):
+        u, v = other[k], other[k + 1]
+        a0, b0, c0, d0 = a0 + a[k] * u, b0 + b[k] * u, c0 + c[k] * u, d0 + d[k] * u
+        a1, b1, c1, d1 = a1 + a[k + 1] * v, b1 + b[k + 1] * v, c1 + c[k + 1] * v, d1 + d[k + 1] * v
+    out[0], out[step], out[2 * step], out[3 * step] = a0 + a1, b0 + b1, c0 + c1, d0 + d1
 
 
 @compiled_part
-def solve_upper(factor: Pointer, vector: Pointer, size: int) -> None:
-    """Overwrite `vector` with L^-T vector."""
-    for i in range(size - 1, -1, -1):
-        row = row_of(factor, i)
-        solved = vector[i] * row[i]
-        vector[i] = solved
-        for k in range(i):
-            vector[k] -= row[k] * solved
+def dot(left: Pointer, right: Pointer, stride: int) -> Lanes:
+    even = odd = filled(0.0)
+    for k in range(0, stride, 2):
+        even, odd = even + left[k] * right[k], odd + left[k + 1] * right[k + 1]
+    return even + odd

@@ -3,6 +3,7 @@
 Arithmetic on `Lanes` reads like scalar code. LLVM maps it to the widest registers the processor has.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -39,10 +40,17 @@ class _LanesModel(models.PrimitiveModel):
 
 def aligned_zeros(*shape: int) -> Floats:
     """Zeros that start on a 64-byte boundary, as `lanes_of` needs."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + LANES)
+    return _aligned(np.zeros(math.prod(shape) + LANES), shape)
+
+
+def aligned_empty(*shape: int) -> Floats:
+    """The same without the zeros."""
+    return _aligned(np.empty(math.prod(shape) + LANES), shape)
+
+
+def _aligned(memory: Floats, shape: tuple[int, ...]) -> Floats:
     start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + size].reshape(shape)
+    return memory[start : start + len(memory) - LANES].reshape(shape)
 
 
 def whole_lanes(count: int) -> int:
@@ -54,6 +62,24 @@ def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks))
 
 
+def splat(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(VECTOR(ir.Undefined), number, ir.IntType(32)(0))
+    return shuffle(builder, first, first, [0] * LANES)
+
+
+def exchanged(builder: Any, left: Any, right: Any, bit: int) -> tuple[Any, Any]:
+    """A round of a transposition: the lanes of `left` that have the `bit` swap with those of `right` that lack it."""
+    low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
+    return shuffle(builder, left, right, low), shuffle(builder, left, right, [pick + bit for pick in low])
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    for bit in (4, 2, 1):
+        for i in (i for i in range(LANES) if not i & bit):
+            rows[i], rows[i | bit] = exchanged(builder, rows[i], rows[i | bit], bit)
+    return rows
+
+
 def array_data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
     return context.make_array(array_type)(context, builder, array).data
 
@@ -61,9 +87,7 @@ def array_data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
 def _as_vector(context: Any, builder: Any, value_type: Any, value: Any) -> Any:
     if value_type == lanes_type:
         return value
-    number = context.cast(builder, value, value_type, types.float64)
-    first = builder.insert_element(VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return shuffle(builder, first, first, [0] * LANES)
+    return splat(builder, context.cast(builder, value, value_type, types.float64))
 
 
 def _lanewise(emit: Callable[..., Any]) -> Any:
@@ -135,23 +159,41 @@ def advance(_typing: Any, _pointer: Any, _count: Any) -> Any:
     return _pointer_type(_pointer_type, types.intp), lambda _c, builder, _s, pair: builder.gep(pair[0], [pair[1]])
 
 
+def _gathered_addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    source = context.make_array(signature.args[0])(context, builder, arguments[0])
+    width = builder.extract_value(source.shape, 1)
+    first = builder.mul(arguments[2], width.type(LANES))
+    indices = builder.gep(array_data(context, builder, signature.args[1], arguments[1]), [first])
+    column = builder.gep(source.data, [arguments[3]])
+    rows = (builder.load(builder.gep(indices, [width.type(lane)])) for lane in range(LANES))
+    return [builder.gep(column, [builder.mul(row, width)]) for row in rows]
+
+
 @intrinsic
 def gather(_typing: Any, matrix: Any, rows: Any, _position: Any, _column: Any) -> Any:
     """`matrix[rows[position], column]` as Lanes, for C-ordered arrays and `rows` of shape (any, LANES)."""
 
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        source = context.make_array(matrix)(context, builder, arguments[0])
-        width = builder.extract_value(source.shape, 1)
-        first = builder.mul(arguments[2], width.type(LANES))
-        indices = builder.gep(array_data(context, builder, rows, arguments[1]), [first])
-        column = builder.gep(source.data, [arguments[3]])
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = VECTOR(ir.Undefined)
-        for lane in map(ir.IntType(32), range(LANES)):
-            row = builder.load(builder.gep(indices, [lane]))
-            result = builder.insert_element(result, builder.load(builder.gep(column, [builder.mul(row, width)])), lane)
+        for lane, address in enumerate(_gathered_addresses(context, builder, signature, arguments)):
+            result = builder.insert_element(result, builder.load(address), ir.IntType(32)(lane))
         return result
 
     return lanes_type(matrix, rows, types.intp, types.intp), generate
+
+
+@intrinsic
+def gather_block(_typing: Any, matrix: Any, rows: Any, _position: Any, _column: Any, _out: Any, _stride: Any) -> Any:
+    """`out[k * stride] = gather(matrix, rows, position, column + k)` for LANES values of k, but much faster."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses, (out, stride) = _gathered_addresses(context, builder, signature, arguments), arguments[4:]
+        parts = [builder.load(builder.bitcast(address, VECTOR.as_pointer()), align=8) for address in addresses]
+        for k, column in enumerate(_transposed(builder, parts)):
+            builder.store(column, builder.gep(out, [builder.mul(stride, stride.type(k))]))
+        return context.get_dummy_value()
+
+    return types.none(matrix, rows, types.intp, types.intp, _pointer_type, types.intp), generate
 
 
 def _address(context: Any, builder: Any, matrix: Any, arguments: Any) -> Any:

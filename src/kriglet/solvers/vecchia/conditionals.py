@@ -7,7 +7,8 @@ import numpy as np
 
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.linalg.lanes import LANES, aligned_zeros, whole_lanes
+from kriglet.covariances.program import Instructions
+from kriglet.linalg.lanes import LANES, aligned_empty, aligned_zeros, whole_lanes
 from kriglet.model.effect_sum import Covariance
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import SMALLEST_PIVOT, Detail, SingularCovariance, Sums, directions_for
@@ -38,10 +39,10 @@ def shard_sums(
         log_det = -2 * times * np.log(own_weight).sum()
         if not directions:
             return Sums(log_det, products[0])
-        upper = moments[1:].sum(axis=2)
-        information = upper + np.triu(upper, 1).T - moments[0] @ moments[0].T / 2
+        lower = moments[:, :-1]
+        information = lower + lower.T - np.diag(lower.diagonal())
         gram_derivatives = -products[1:] - products[1:].transpose(0, 2, 1)
-        return Sums(log_det, products[0], times * moments[0].sum(axis=1), gram_derivatives, times * information)
+        return Sums(log_det, products[0], times * moments[:, -1], gram_derivatives, times * information)
 
     return reduce(add, parallel_map(add_up, pieces(shard.sets, (1 + directions) * replicates * count)))
 
@@ -87,7 +88,8 @@ def krige(inputs: kernels.Sites, cross: PairFunctions, located: tuple[Floats, In
 def pieces(sets: Integers, outputs_each: int) -> list[slice]:
     """Pieces of a few milliseconds, whose output fits in the cache."""
     by_time, by_memory = 2 * 10**6 // sets.shape[1] ** 2, max(256, 2**17 // max(outputs_each, 1))
-    return spans(len(sets), whole_lanes(max(LANES, min(by_time, by_memory, 4096))))
+    # With an odd number of vectors in each, the rows of the output do not compete for the same lines of the cache.
+    return spans(len(sets), whole_lanes(min(by_time, by_memory, 4096)) | LANES)
 
 
 def _without_padding(sets: Integers) -> Integers:
@@ -106,20 +108,24 @@ def whiten(
 ) -> tuple[Floats, Floats, Floats]:
     """The outputs of `kernels.whiten_sets`."""
     count, width = len(sets), whole_lanes(len(sets))
-    weights = aligned_zeros(*kept_weights, width)
-    whitened = aligned_zeros(1 + directions, sites.columns.shape[1], width)
-    moments = aligned_zeros(1 + directions, directions, width)
-    room = kernels.make_room(sets.shape[1], sites.places.shape[1], 2 + directions)
-    kernels.whiten_sets(sites, sets, room, weights, whitened, moments)
+    weights, whitened = (
+        aligned_empty(*kept_weights, width),
+        aligned_empty(1 + directions, sites.columns.shape[1], width),
+    )
+    moments, counted = aligned_zeros(directions, directions + 1, LANES), aligned_zeros(width)
+    counted[:count] = 1
+    room = kernels.make_room(sets.shape[1], sites.places.shape[1], 1 + directions)
+    derivatives = sites.program.derivatives if directions else Instructions(*sites.program)
+    kernels.whiten_sets(sites, derivatives, sets, room, counted, weights, whitened, moments)
     if not weights[0, -1].min() > 0:
         raise SingularCovariance
-    return weights[..., :count], whitened[..., :count], moments[..., :count]
+    return weights[..., :count], whitened[..., :count], moments.sum(axis=2)
 
 
 def _krige(sites: kernels.Sites, sets: Integers, targets: Floats, cross: PairFunctions) -> tuple[Floats, Floats]:
     (count, size), width = sets.shape, whole_lanes(len(sets))
-    means, explained = aligned_zeros(len(cross), sites.columns.shape[1], width), aligned_zeros(width)
-    room, pairs = kernels.make_room(size, sites.places.shape[1], 1 + len(cross)), np.array([[size] * size, range(size)])
+    means, explained = aligned_empty(len(cross), sites.columns.shape[1], width), aligned_empty(width)
+    room = kernels.make_room(size, sites.places.shape[1], len(cross))
     places = np.require(cross.place(targets), float, ["C", "W"])
-    kernels.krige_sets(sites, sets, room, places, cross.program, pairs, means, explained)
+    kernels.krige_sets(sites, sets, room, places, cross.program, means, explained)
     return means[..., :count].transpose(2, 0, 1), explained[:count]

@@ -3,15 +3,16 @@
 A set lists rows of the sites' arrays, padded with -1.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.pairs import SCRATCH, evaluate
-from kriglet.linalg.batched import dot, factorise, packed_size, row_of, solve_lower, solve_upper
-from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, gather, lanes_of
+from kriglet.covariances.pair_loops import Run, add_derivatives_times, evaluate, make_scratch
+from kriglet.covariances.program import Instructions, Program
+from kriglet.linalg import batched
+from kriglet.linalg.batched import BLOCK, dot, dots, factorise, row_of, solve_lower, solve_upper, solve_upper_one
+from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, gather, gather_block, lanes_of
 from kriglet.runtime.compilation import compiled, compiled_part
 
 # Padding is placed so far away that it is independent of everything, yet products of such numbers stay finite.
@@ -19,7 +20,7 @@ _NOWHERE = 1e40
 
 
 class Sites(NamedTuple):
-    program: tuple
+    program: Program
     places: Floats
     noise: Floats  # as one column
     columns: Floats
@@ -31,70 +32,114 @@ class Room(NamedTuple):
 
     members: Integers
     places: Floats  # the members', then a target's
-    pairs: Integers  # the lower triangle, row by row
-    matrices: Floats  # the covariance, and one of its derivatives
-    vectors: Floats
+    noise: Floats
+    matrix: Floats
+    weights: Floats
+    values: Floats  # of some columns
     scratch: Floats
 
 
 def make_room(size: int, width: int, vectors: int) -> Room:
+    """For sets of `size` places of this `width`, and for so many vectors of weights."""
+    stride = batched.stride_of(size)
     return Room(
         np.zeros((size, LANES), dtype=np.int64),
         aligned_zeros(size + 1, width, LANES),
-        _triangle(size),
-        aligned_zeros(2, packed_size(size), LANES),
-        aligned_zeros(vectors, size, LANES),
-        aligned_zeros(SCRATCH, LANES),
+        aligned_zeros(size, LANES),
+        aligned_zeros(batched.packed_size(size), LANES),
+        aligned_zeros(vectors + BLOCK, stride, LANES),
+        aligned_zeros(LANES, stride, LANES),
+        make_scratch(size),
     )
-
-
-@cache
-def _triangle(size: int) -> Integers:
-    return np.array(np.tril_indices(size))
-
-
-@compiled_part
-def _fill(program: tuple, which: int, room: Room, pairs: Integers, out: Pointer) -> None:
-    places = lanes_of(room.places)
-    evaluate(program, which, places, places, room.places.shape[1], pairs, lanes_of(room.scratch), out)
 
 
 @compiled_part
 def _factorise_batch(sites: Sites, sets: Integers, first: int, room: Room) -> None:
-    members, places, matrix = room.members, room.places, lanes_of(room.matrices)
-    for lane in range(LANES):
-        row = min(first + lane, len(sets) - 1)
-        for i in range(len(members)):
-            members[i, lane] = max(sets[row, i], 0)
-    for i in range(len(members)):
-        for k in range(places.shape[1]):
-            lanes_of(places)[i * places.shape[1] + k] = gather(sites.places, members, i, k)
-    for lane in range(LANES):
-        for i in range(len(members)):
+    members, places, matrix = room.members, lanes_of(room.places), lanes_of(room.matrix)
+    size, width, least = len(members), room.places.shape[1], 0
+    for lane in range(np.uint64(LANES)):
+        row = np.uint64(min(first + np.int64(lane), len(sets) - 1))
+        for i in range(np.uint64(size)):
+            members[i, lane], least = max(sets[row, i], 0), min(least, sets[row, i])
+    for i in range(size):
+        lanes_of(room.noise)[i] = gather(sites.noise, members, i, 0)
+        for k in range(width):
+            places[i * width + k] = gather(sites.places, members, i, k)
+    for lane in range(LANES if least < 0 else 0):
+        for i in range(size):
             if sets[min(first + lane, len(sets) - 1), i] < 0:
-                for k in range(places.shape[1]):
-                    places[i, k, lane] = _NOWHERE * (i + 1)
+                for k in range(width):
+                    room.places[i, k, lane] = _NOWHERE * (i + 1)
 
-    _fill(sites.program, 0, room, room.pairs, matrix)
-    for i in range(len(members)):
-        row_of(matrix, i)[i] += gather(sites.noise, members, i, 0)
-    factorise(matrix, len(members), sites.floor)
+    for i in range(size):
+        run = Run(advance(places, i * width), 0, places, width, i + 1)
+        evaluate(sites.program, 0, run, lanes_of(room.scratch), row_of(matrix, i))
+        row_of(matrix, i)[i] += lanes_of(room.noise)[i]
+    factorise(matrix, size, sites.floor)
 
 
 @compiled_part
-def _apply(weights: Pointer, count: int, columns: Floats, room: Room, out: Pointer, stride: int) -> None:
-    """Weigh each column's values in the set by each of `count` weight vectors."""
-    size, width, values = len(room.members), columns.shape[1], lanes_of(room.vectors)
-    for column in range(width):
+def _apply(count: int, columns: Floats, room: Room, out: Pointer, step: int) -> None:
+    """Weigh each column's values in the set by each of the first `count` vectors of weights."""
+    size, width, stride = len(room.members), columns.shape[1], room.values.shape[1]
+    weights, values = lanes_of(room.weights), lanes_of(room.values)
+    at_once = LANES if width >= LANES else 1
+    for start in range(0, width, at_once):
+        first = min(start, width - at_once)  # the last block may overlap the one before
         for i in range(size):
-            values[i] = gather(columns, room.members, i, column)
-        for k in range(count):
-            out[(k * width + column) * stride] = dot(advance(weights, k * size), values, size)
+            if at_once == 1:
+                values[i] = gather(columns, room.members, i, first)
+            else:
+                gather_block(columns, room.members, i, first, advance(values, i), stride)
+        for column in range(start, first + at_once):
+            own, results = advance(values, (column - first) * stride), advance(out, column * step)
+            for k in range(0, count - BLOCK + 1, BLOCK):
+                dots(advance(weights, k * stride), own, stride, advance(results, k * width * step), width * step)
+            for k in range(count - count % BLOCK, count):
+                results[k * width * step] = dot(advance(weights, k * stride), own, stride)
+
+
+@compiled_part
+def _differentiate(derivatives: Instructions, room: Room, directions: int, counted: Pointer, moments: Pointer) -> None:
+    """Put the negated derivatives of the weights b behind b itself, and add to the moments of the `counted` lanes."""
+    size, stride, last = len(room.members), room.weights.shape[1], len(room.members) - 1
+    matrix, weights, scratch = lanes_of(room.matrix), lanes_of(room.weights), lanes_of(room.scratch)
+    changes = advance(weights, stride)
+    of_field, of_noise = advance(changes, (directions - 2) * stride), advance(changes, (directions - 1) * stride)
+    for i in range(directions * stride):
+        changes[i] = filled(0.0)
+    add_derivatives_times(
+        derivatives, lanes_of(room.places), room.places.shape[1], size, weights, scratch, changes, stride
+    )
+    for i in range(size):  # The field's covariance is A less its noise, and L^-1 A b = e.
+        of_field[i], of_noise[i] = 0.0 - weights[i] * lanes_of(room.noise)[i], weights[i]
+    solve_lower(matrix, changes, directions, stride)
+    of_field[last] += 1.0
+
+    products = lanes_of(room.values)
+    for k in range(directions):
+        change, sums = advance(changes, k * stride), advance(moments, k * (directions + 1))
+        sums[directions] += counted[0] * change[last]
+        for start in range(0, k + 1, BLOCK):
+            dots(advance(changes, start * stride), change, stride, products, 2 * stride)
+            for other in range(start, min(start + BLOCK, k + 1)):
+                product = products[(other - start) * 2 * stride] - 0.5 * change[last] * changes[other * stride + last]
+                sums[other] += counted[0] * product
+    for k in range(directions):
+        changes[k * stride + last] *= 0.5
+    solve_upper(matrix, changes, directions, stride)
 
 
 @compiled
 def whiten_sets(
-    sites: Sites, sets: Integers, room: Room, own_weights: Floats, whitened: Floats, moments: Floats
+    sites: Sites,
+    derivatives: Instructions,
+    sets: Integers,
+    room: Room,
+    counted: Floats,
+    own_weights: Floats,
+    whitened: Floats,
+    moments: Floats,
 ) -> None:
     """Whiten the last member of each set against the others, with derivatives if `moments` has room for them.
 
@@ -103,79 +148,47 @@ def whiten_sets(
     -L^-T a with that entry halved; and the information is a'a less half the last entry squared (Guinness 2021).
 
     `own_weights` gets the last entries of b and of its negated derivatives, as many as fit; `whitened` gets
-    b' columns and its negated derivatives; `moments` gets the last entries of a, and then the products a'a.
+    b' columns and its negated derivatives. Each lane of `moments` adds up the sets that are `counted`: the lower
+    triangle of the information, and in a last column the derivatives of the log determinant.
     """
-    size, batches = len(room.members), whitened.shape[2] // LANES
-    directions, last, kept = moments.shape[1], size - 1, own_weights.shape[1]
-    matrix, weights = lanes_of(room.matrices), advance(lanes_of(room.vectors), size)
-    derivative, changes = advance(matrix, room.matrices.shape[1]), advance(weights, size)
+    size, stride, batches = len(room.members), room.weights.shape[1], whitened.shape[2] // LANES
+    directions, kept, weights = len(moments), own_weights.shape[1], lanes_of(room.weights)
 
     for batch in range(batches):
         _factorise_batch(sites, sets, batch * LANES, room)
-        for i in range(size):
-            weights[i] = filled(i == last)
-        solve_upper(matrix, weights, size)
-
-        for k in range(directions):
-            change = advance(changes, k * size)
-            if k < directions - 2:
-                _fill(sites.program, k + 1, room, room.pairs, derivative)
-                for i in range(size):
-                    row = row_of(derivative, i)
-                    total = row[i] * weights[i]
-                    for j in range(i):
-                        total += row[j] * weights[j]
-                        change[j] += row[j] * weights[i]
-                    change[i] = total
-            elif k == directions - 2:  # the field's covariance is A less its noise, and L^-1 A b = e
-                for i in range(size):
-                    change[i] = 0.0 - weights[i] * gather(sites.noise, room.members, i, 0)
-            else:
-                for i in range(size):
-                    change[i] = weights[i]
-            solve_lower(matrix, change, size)
-            change[last] += k == directions - 2
-
-            out = advance(lanes_of(moments), k * batches + batch)
-            out[0] = change[last]
-            for other in range(k + 1):
-                out[(other + 1) * directions * batches] = dot(change, advance(changes, other * size), size)
-
-        for k in range(directions):
-            change = advance(changes, k * size)
-            change[last] *= 0.5
-            solve_upper(matrix, change, size)
+        for i in range(stride):
+            weights[i] = filled(i == size - 1)
+        solve_upper_one(lanes_of(room.matrix), weights, stride)
+        if directions:
+            _differentiate(derivatives, room, directions, advance(lanes_of(counted), batch), lanes_of(moments))
         for k in range(len(own_weights)):
             for i in range(kept):
-                lanes_of(own_weights)[(k * kept + i) * batches + batch] = weights[(k + 1) * size - kept + i]
-        _apply(weights, 1 + directions, sites.columns, room, advance(lanes_of(whitened), batch), batches)
+                lanes_of(own_weights)[(k * kept + i) * batches + batch] = weights[k * stride + size - kept + i]
+        _apply(1 + directions, sites.columns, room, advance(lanes_of(whitened), batch), batches)
 
 
 @compiled
 def krige_sets(
-    sites: Sites,
-    sets: Integers,
-    room: Room,
-    targets: Floats,
-    cross: tuple,
-    pairs: Integers,
-    means: Floats,
-    explained: Floats,
+    sites: Sites, sets: Integers, room: Room, targets: Floats, cross: Program, means: Floats, explained: Floats
 ) -> None:
-    """Krige each column at each target from its set, once for each function of `cross`. `pairs` joins the two."""
-    size, batches = len(room.members), len(explained) // LANES
-    matrix, weights = lanes_of(room.matrices), advance(lanes_of(room.vectors), size)
+    """Krige each column at each target from its set, once for each function of `cross`."""
+    size, stride, batches = len(room.members), room.weights.shape[1], len(explained) // LANES
+    matrix, weights, places, width = (
+        lanes_of(room.matrix),
+        lanes_of(room.weights),
+        lanes_of(room.places),
+        targets.shape[1],
+    )
 
     for batch in range(batches):
         _factorise_batch(sites, sets, batch * LANES, room)
         for lane in range(LANES):
-            for k in range(targets.shape[1]):
+            for k in range(width):
                 room.places[size, k, lane] = targets[min(batch * LANES + lane, len(targets) - 1), k]
+        run = Run(advance(places, size * width), 0, places, width, size)
         for k in range(len(means)):
-            weight = advance(weights, k * size)
-            _fill(cross, k, room, pairs, weight)
-            solve_lower(matrix, weight, size)
-            if k == 0:
-                lanes_of(explained)[batch] = dot(weight, weight, size)
-            solve_upper(matrix, weight, size)
-        _apply(weights, len(means), sites.columns, room, advance(lanes_of(means), batch), batches)
+            evaluate(cross, k, run, lanes_of(room.scratch), advance(weights, k * stride))
+        solve_lower(matrix, weights, len(means), stride)
+        lanes_of(explained)[batch] = dot(weights, weights, stride)
+        solve_upper(matrix, weights, len(means), stride)
+        _apply(len(means), sites.columns, room, advance(lanes_of(means), batch), batches)

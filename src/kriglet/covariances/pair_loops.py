@@ -1,0 +1,202 @@
+"""The compiled loops that evaluate pair functions, on a run of pairs at a time.
+
+Pair e of a run joins the place at `left + e * step` with the one at `right + e * width`. So a step of zero sets one
+place against many. Each stage is a short loop of its own over the run, which keeps branches out of the loops.
+"""
+
+from typing import Any, NamedTuple
+
+from kriglet.arrays import Floats
+from kriglet.covariances.program import Instructions
+from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of, locate, look_up, look_up_four, look_up_two
+from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_empty, filled, if_above, root
+from kriglet.runtime.compilation import compiled_part
+
+
+class Run(NamedTuple):
+    left: Pointer
+    step: int
+    right: Pointer
+    width: int  # of a place
+    pairs: int
+
+
+def make_scratch(longest_run: int) -> Floats:
+    """Room for a run's places in the tables, a term's values, and a bundle's."""
+    return aligned_empty(3 + WIDEST_BUNDLE, longest_run, LANES)
+
+
+@compiled_part
+def evaluate(program: Instructions, which: int, run: Run, scratch: Pointer, out: Pointer) -> None:
+    """Function `which` at each pair."""
+    is_first = True
+    for t in range(len(program.terms)):
+        term = program.terms[t]
+        if term.function > which:
+            break
+        if term.function == which:
+            values, table = out if is_first else advance(scratch, 2 * run.pairs), term.table
+            _locate(term, run, scratch)
+            for e in range(run.pairs):
+                look_up(program.tables, table, advance(scratch, 2 * e), advance(values, e), 0)
+            _with_factors(term, run, values, values)
+            if not is_first:
+                for e in range(run.pairs):
+                    out[e] += values[e]
+            is_first = False
+
+
+@compiled_part
+def add_derivatives_times(
+    bundled: Instructions,
+    places: Pointer,
+    width: int,
+    size: int,
+    vector: Pointer,
+    scratch: Pointer,
+    out: Pointer,
+    stride: int,
+) -> None:
+    """Add the matrix of function k + 1 among `size` places, times `vector`, to `out + k * stride`, for every k.
+
+    No matrix is stored. They are taken bundle by bundle, so that the pieces in use stay in the fastest cache.
+    """
+    tables, terms = bundled
+    located, scaled, values, first = scratch, advance(scratch, 2 * size), advance(scratch, 3 * size), 0
+    while first < len(terms):
+        table, bundle_width, end = terms[first].table, terms[first].bundle_width, terms[first].bundle_end
+        for i in range(size):
+            run = Run(advance(places, i * width), 0, places, width, i + 1)
+            _locate(terms[first], run, located)
+            if bundle_width == 1:
+                for e in range(run.pairs):
+                    look_up(tables, table, advance(located, 2 * e), advance(values, e), size)
+            elif bundle_width == 2:
+                for e in range(run.pairs):
+                    look_up_two(tables, table, advance(located, 2 * e), advance(values, e), size)
+            else:
+                for e in range(run.pairs):
+                    look_up_four(tables, table, advance(located, 2 * e), advance(values, e), size)
+            for t in range(first, end):
+                row = _with_factors(terms[t], run, advance(values, terms[t].slot * size), scaled)
+                _add_row_and_column(row, i, vector, advance(out, (terms[t].function - 1) * stride))
+        first = end
+
+
+@compiled_part
+def _add_row_and_column(row: Pointer, i: int, vector: Pointer, out: Pointer) -> None:
+    """What row i of a symmetric matrix's lower triangle, and its mirror image, add to the product with `vector`."""
+    own = vector[i]
+    total = out[i] + row[i] * own
+    for j in range(i):
+        entry = row[j]
+        total += entry * vector[j]
+        out[j] += entry * own
+    out[i] = total
+
+
+@compiled_part
+def _places(term: Any, run: Run) -> tuple[Pointer, Pointer]:
+    """The term's own columns in the first pair."""
+    return advance(run.left, term.first_column), advance(run.right, term.first_column)
+
+
+@compiled_part
+def _varies(term: Any, run: Run) -> bool:
+    """Whether the places have deviations and ranges of their own."""
+    return (term.columns or run.width) > term.axes
+
+
+@compiled_part
+def _squared(weights: tuple, axes: int, a: Pointer, b: Pointer) -> Lanes:
+    squared = weights[0] * (a[0] - b[0]) * (a[0] - b[0])  # written out: a loop this short costs more than its body
+    if axes > 1:
+        squared += weights[1] * (a[1] - b[1]) * (a[1] - b[1])
+    if axes > 2:
+        squared += weights[2] * (a[2] - b[2]) * (a[2] - b[2])
+    if axes > 3:
+        squared += weights[3] * (a[3] - b[3]) * (a[3] - b[3])
+    return squared
+
+
+@compiled_part
+def _locate(term: Any, run: Run, located: Pointer) -> None:
+    (a, b), axes, varies = _places(term, run), term.axes, _varies(term, run)
+    weights = term.weights[0], term.weights[1], term.weights[2], term.weights[3]
+    if not varies and not term.is_folded:
+        for e in range(run.pairs):
+            squared = _squared(weights, axes, advance(a, e * run.step), advance(b, e * run.width))
+            locate(key_of(squared), advance(located, 2 * e))
+        return
+    for e in range(run.pairs):
+        squared = _squared(weights, axes, a, b)
+        key = key_of(squared * 2.0 / (a[axes + 1] + b[axes + 1]) if varies else squared)
+        locate(folded(key) if term.is_folded else key, advance(located, 2 * e))
+        a, b = advance(a, run.step), advance(b, run.width)
+
+
+@compiled_part
+def _with_factors(term: Any, run: Run, values: Pointer, out: Pointer) -> Pointer:
+    """Where the values are to be found once they are multiplied by the term's factors: in `out`, if it has any."""
+    if term.has_form:
+        _times_form(term, run, values, out)
+        values = out
+    if _varies(term, run):
+        _times_overlap(term, run, values, out)
+        values = out
+    if term.multiplier >= 0 or term.label >= 0:
+        _times_multipliers(term, run, values, out)
+        values = out
+    return values
+
+
+@compiled_part
+def _times_form(term: Any, run: Run, values: Pointer, out: Pointer) -> None:
+    (a, b), axes, form = _places(term, run), term.axes, term.form
+    weights = term.weights[0], term.weights[1], term.weights[2], term.weights[3]
+    f00, f01, f11, f02, f12 = form[0, 0], form[0, 1], form[1, 1], form[0, 2], form[1, 2]
+    f22, f33 = form[2, 2], form[3, 3]
+    for e in range(run.pairs):
+        d0, d1 = a[0] - b[0], a[1] - b[1]
+        factor = d0 * (f00 * d0 + f01 * d1) + f11 * d1 * d1
+        if axes > 2:
+            factor += (f02 * d0 + f12 * d1 + f22 * (a[2] - b[2])) * (a[2] - b[2])
+        if axes > 3:
+            factor += f33 * (a[3] - b[3]) * (a[3] - b[3])
+        out[e] = factor / (_squared(weights, axes, a, b) + 1e-300) * values[e]
+        a, b = advance(a, run.step), advance(b, run.width)
+
+
+@compiled_part
+def _times_overlap(term: Any, run: Run, values: Pointer, out: Pointer) -> None:
+    """The two places' deviations, the overlap of their ranges, and any factor that a covariate's derivative brings."""
+    (a, b), axes = _places(term, run), term.axes
+    for e in range(run.pairs):
+        inverse = 2.0 / (a[axes + 1] + b[axes + 1])
+        overlap, factor = root(root(a[axes + 1] * b[axes + 1]) * inverse), a[axes] * b[axes]
+        for _ in range(axes):
+            factor *= overlap
+        if term.covariate >= 0:
+            z1, z2 = a[axes + 2 + term.covariate], b[axes + 2 + term.covariate]
+            mean = 0.5 * inverse * (a[axes + 1] * z1 + b[axes + 1] * z2)
+            factor *= term.on_sum * (z1 + z2) + term.on_mean * mean
+        out[e] = factor * values[e]
+        a, b = advance(a, run.step), advance(b, run.width)
+
+
+@compiled_part
+def _times_multipliers(term: Any, run: Run, values: Pointer, out: Pointer) -> None:
+    """The product of the places' multipliers, or zero where their labels differ."""
+    a, b, own, other, label = run.left, run.right, term.multiplier, term.partner, term.label
+    end, times = own + term.multipliers, term.times
+    for e in range(run.pairs):
+        factor = filled(1.0)
+        if own >= 0:
+            factor = a[own] * b[own] if other < 0 else a[own] * b[other] + a[other] * b[own]
+            for column in range(own + 1, end):
+                factor += a[column] * b[column]
+            factor *= times
+        if label >= 0:
+            factor = if_above(0.25, (a[label] - b[label]) * (a[label] - b[label]), factor)
+        out[e] = factor * values[e]
+        a, b = advance(a, run.step), advance(b, run.width)
