@@ -1,101 +1,116 @@
 """Time every public feature, in Python and on the command line, and print a table. Run nothing else meanwhile.
 
-By default each feature gets one layout and one number of covariates, and the next feature the next ones. Results
-accumulate, so a run can be stopped and resumed. R is the Rscript that the variable RSCRIPT names, or that on the PATH.
+By default each feature gets uniform sites and two covariates. Results accumulate, so a run can be interrupted, which
+prints the table so far, and resumed. R is the Rscript that the variable RSCRIPT names, or that on the PATH.
 """
 
 import json
+import math
+import time
 import warnings
+from contextlib import suppress
 from dataclasses import asdict
 from fnmatch import fnmatch
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
 import click
 import numba
-from features import measuring, table
+from features import fits, measuring, schedule, table
 from features.case import COVARIATES, LAYOUTS, Case
 from features.catalogue import FEATURES
 
-INTERFACES = ("python", "command")
-_ROTATION = (("uniform", 2), ("clustered", 30), ("gridded", 2))
-_PEER_ROWS = 2000  # below which no peer is started by default
-_LEAST_PATIENCE = 2.0  # seconds
+_PEER_ROWS = 2000  # With fewer, no peer needs the second from which a lead counts.
+_THREADS = numba.config.NUMBA_NUM_THREADS
 
 
-def _chosen(features, interfaces, layouts, covariates, everything):
-    for turn, feature in enumerate(FEATURES):
-        if features and not any(fnmatch(feature.name, pattern) for pattern in features):
-            continue
-        for shift, interface in enumerate(INTERFACES[: 1 + bool(feature.command)]):
-            variants = [_ROTATION[(turn + shift) % len(_ROTATION)]]
-            if everything or layouts or covariates:
-                variants = product(layouts or LAYOUTS, covariates or COVARIATES)
-            if interface in (interfaces or INTERFACES):
-                yield from ((feature, interface, *variant) for variant in variants)
+class Measurements:
+    """The records of cells, which are kept in a file with a line for each."""
 
+    def __init__(self, folder, limit, patience):
+        folder.mkdir(parents=True, exist_ok=True)
+        self._log, self._limit, self._patience = folder / f"{_THREADS}-threads.jsonl", limit, patience
+        self._log.touch()
+        self._case, self._warm = cache(partial(Case, home=folder.resolve())), set()
+        self.known = {tuple(each["key"]): each for each in map(json.loads, self._log.read_text().splitlines())}
 
-def _measure(feature, interface, case, limit, patience):
-    record = {}
-    try:
-        if interface == "command":
-            return {"own": asdict(measuring.of_command(feature.command(case), limit))}
-        record["own"] = asdict(own := measuring.of_call(partial(feature.call, case), limit))
-        if feature.peer and patience:
-            for name in ("table", "new", "parameters", *feature.peer_tables):
-                folder = case.csv(name).parent
-            seconds = max(_LEAST_PATIENCE, patience * own.wall)
-            record["peer"] = asdict(measuring.of_peer(feature.peer, folder, seconds, numba.config.NUMBA_NUM_THREADS))
-    except (ValueError, RuntimeError, OSError) as error:
-        record["error"] = str(error)[:80]
-    return record
+    def measure(self, cell):
+        case, record = self._case(cell.rows, cell.layout, cell.covariates), {"key": cell.key}
+        try:
+            record["own"] = asdict(own := self._of_kriglet(cell, case))
+            if cell.interface == "python" and cell.feature.peer and self._patience and cell.rows >= _PEER_ROWS:
+                record["peer"] = self._of_peer(cell, case, max(table.PEER_SECONDS, self._patience * own.wall))
+        except (ValueError, RuntimeError, OSError) as error:
+            record["error"] = str(error)[:80]
+        self.known[cell.key] = record
+        with self._log.open("a") as file:
+            print(json.dumps(record), file=file)
+        return record
+
+    def seconds(self, cell, clock):
+        return self.known.get(cell.key, {}).get("own", {}).get(clock, 0.0)
+
+    def _of_kriglet(self, cell, case):
+        if cell.interface == "command":
+            return measuring.of_command(cell.feature.command(case), self._limit)
+        # Another size may take another solver, with other kernels to load.
+        is_first = (kind := (cell.feature, cell.rows)) not in self._warm
+        self._warm.add(kind)
+        cost = measuring.of_call(partial(cell.feature.call, case), self._limit, is_first)
+        fits.keep_latest(case)
+        return cost
+
+    def _of_peer(self, cell, case, seconds):
+        """Its input never changes, so an earlier run serves, unless that was stopped too soon."""
+        earlier = self.known.get(cell.key, {}).get("peer")
+        if earlier and (not earlier["stopped"] or earlier["wall"] >= seconds):
+            return earlier
+        package, function, *tables = cell.feature.peer.split()
+        for name in ("table", *tables):
+            case.file(name)
+        return asdict(measuring.of_peer(package, function, fits.parameters_file(case).parent, seconds, _THREADS))
 
 
 @click.command(help=__doc__)
-@click.option("--feature", "features", multiple=True, help="A name or a pattern, such as 'fit-*'.")
-@click.option("--size", "sizes", type=int, multiple=True, help="Only this of each feature's numbers of rows.")
+@click.option("--feature", "patterns", multiple=True, help="A name or a pattern, such as 'fit-*'.")
+@click.option("--all", "everything", is_flag=True, help="Every layout and number of covariates that can matter.")
 @click.option("--layout", "layouts", type=click.Choice(LAYOUTS), multiple=True)
 @click.option("--covariates", type=click.Choice(COVARIATES), multiple=True)
-@click.option("--interface", "interfaces", type=click.Choice(INTERFACES), multiple=True)
-@click.option("--all", "everything", is_flag=True, help="Every layout and number of covariates, and peers at 200 rows.")
+@click.option("--size", "sizes", type=int, multiple=True, help="Only this of each feature's numbers of rows.")
+@click.option("--interface", "interfaces", type=click.Choice(schedule.INTERFACES), multiple=True)
+@click.option("--minutes", default=math.inf, help="Start no measurement after so long.")
 @click.option("--limit", default=120.0, show_default=True, help="Seconds after which kriglet is stopped.")
 @click.option(
-    "--patience", default=2.5, show_default=True, help="Stop a peer at this many times kriglet's time; 0 for no peers."
+    "--patience", default=2.2, show_default=True, help="Stop a peer at this many times kriglet's time; 0 for no peers."
 )
 @click.option(
     "--clock", type=click.Choice(["wall", "cpu"]), default="wall", show_default=True, help="That of the table."
 )
-@click.option("--again", is_flag=True, help="Measure again what is already in the results.")
+@click.option("--again", is_flag=True, help="Time kriglet again where it is already in the results.")
 @click.option(
     "--folder", type=Path, default=Path(__file__).parents[1] / "results/every_feature", help="For data and results."
 )
-def main(features, sizes, layouts, covariates, interfaces, everything, limit, patience, clock, again, folder):
+def main(patterns, everything, layouts, covariates, sizes, interfaces, minutes, limit, patience, clock, again, folder):
+    def variants_of(feature):
+        if layouts or covariates:
+            return list(product(layouts or LAYOUTS[:1], covariates or COVARIATES[:1]))
+        return feature.variants if everything else feature.variants[:1]
+
     warnings.simplefilter("ignore")
-    folder.mkdir(parents=True, exist_ok=True)
-    log = folder / f"{numba.config.NUMBA_NUM_THREADS}-threads.jsonl"
-    log.touch()
-    known = {tuple(record["key"]): record for record in map(json.loads, log.read_text().splitlines())}
-    series = {each: {} for each in _chosen(features, interfaces, layouts, covariates, everything)}
-    cells = [(size, each) for each in series for size in each[0].sizes if size in (sizes or [size])]
-    case = None
-    # Small cases first, which load the kernels; and each case's data are made once.
-    for size, each in sorted(cells, key=lambda cell: (cell[0], cell[1][2:])):
-        feature, interface, *variant = each
-        key = feature.name, interface, *variant, size
-        if again or key not in known:
-            if case != (wanted := Case(size, *variant, folder.resolve())):
-                case = wanted
-            known[key] = {"key": key} | _measure(
-                feature, interface, case, limit, patience * (everything or size >= _PEER_ROWS)
-            )
-            with log.open("a") as file:
-                print(json.dumps(known[key]), file=file)
-            click.echo(
-                f"{', '.join(map(str, key))}: {known[key].get('error') or round(known[key]['own'][clock], 2)}", err=True
-            )
-        series[each][size] = known[key]
-    click.echo(table.markdown({each: records for each, records in series.items() if records}, clock))
+    features = [each for each in FEATURES if any(fnmatch(each.name, pattern) for pattern in patterns or ["*"])]
+    measurements, start = Measurements(folder, limit, patience), time.perf_counter()
+    plan = features, interfaces or schedule.INTERFACES, variants_of, partial(measurements.seconds, clock=clock)
+
+    def wanted():
+        return (cell for cell in schedule.cells(*plan) if not sizes or cell.rows in sizes)
+
+    with suppress(KeyboardInterrupt):
+        for cell in wanted():
+            if (again or cell.key not in measurements.known) and time.perf_counter() - start < 60 * minutes:
+                result = measurements.measure(cell).get("error") or f"{measurements.seconds(cell, clock):.2f} s"
+                click.echo(f"{time.perf_counter() - start:5.0f}  {', '.join(map(str, cell.key))}: {result}", err=True)
+    click.echo(table.markdown(features, {cell: measurements.known.get(cell.key) for cell in wanted()}, clock))
 
 
 if __name__ == "__main__":

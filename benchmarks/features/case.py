@@ -1,19 +1,18 @@
 """The simulated data of one cell of the grid, in every form that a feature takes. Files are made once and kept."""
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import fft, ndimage, spatial
+from scipy import fft, ndimage, spatial, special
 
-import kriglet as kg
 from kriglet.io.exports import write_table
 
 LAYOUTS, COVARIATES = ("uniform", "clustered", "gridded"), (2, 30)
-XY, RANGE, SMOOTHNESS = ("x", "y"), 0.03, 1.5
+XY, RANGE, SMOOTHNESS, TRIALS = ("x", "y"), 0.03, 1.5, 10
 _CELLS, _CLUSTERS, _MOST_STATIONS, _PRESENT = 1024, 40, 400, 0.9
 _ACROSS = 5  # squares to average over
 
@@ -31,9 +30,8 @@ class Case:
     def names(self):
         return [f"w{k + 1}" for k in range(self.covariates)]
 
-    @property
-    def formula(self):
-        return f"z ~ {' + '.join(self.names)}"
+    def formula(self, response="z", term=None):
+        return f"{response} ~ {' + '.join(filter(None, [*self.names, term]))}"
 
     @property
     def side(self):
@@ -76,6 +74,46 @@ class Case:
         return self.table.assign(z=self.table.z + np.sin(2 * self.table.w2))
 
     @cached_property
+    def squared(self):
+        return self.table.assign(z=self.table.z**2)
+
+    @cached_property
+    def uncertain(self):
+        """Each row has a further error, whose variance is known."""
+        rng = np.random.default_rng(9)
+        variance = rng.gamma(2, 0.1, self.rows)
+        return self.table.assign(variance=variance, z=self.table.z + rng.normal(0, variance**0.5))
+
+    @cached_property
+    def outcomes(self):
+        """A response of each family, all with the same linear predictor."""
+        rng, table = np.random.default_rng(10), self.table.drop(columns="z")
+        eta = (0.8 * table.w1 - 0.5 + _values(-1, table[list(XY)].to_numpy())).to_numpy()
+        mean, chance = np.exp(eta), special.expit(eta)
+        measured = eta + 0.3 * rng.standard_normal(self.rows)
+        return table.assign(
+            present=rng.binomial(1, chance),
+            infected=rng.binomial(TRIALS, chance),
+            count=rng.poisson(mean),
+            clumped=rng.poisson(mean * rng.gamma(2, 1 / 2, self.rows)),
+            amount=mean * rng.gamma(4, 1 / 4, self.rows),
+            catch=rng.gamma(rng.poisson(2 * mean**0.5), mean**0.5 / 2),
+            share=rng.beta(20 * chance, 20 * (1 - chance)).clip(1e-6, 1 - 1e-6),
+            wild=eta + 0.3 * rng.standard_t(3, self.rows),
+            censored=np.where(measured < -1, "<-1", measured.round(4).astype(str)),
+        )
+
+    @cached_property
+    def several(self):
+        """Two more responses, which share some of the first one's field. That one is missing in half of the rows."""
+        rng, sites = np.random.default_rng(11), self.table[list(XY)].to_numpy()
+        shared, noise = _values(-1, sites), 0.3 * rng.standard_normal((2, self.rows))
+        others = {f"z{k + 2}": self.table.w2 + shared + 0.7 * _values(-6 - k, sites) + noise[k] for k in range(2)}
+        return self.table.assign(
+            z=self.table.z.mask(rng.random(self.rows) < 0.5), present=self.outcomes.present, **others
+        )
+
+    @cached_property
     def grid(self):
         """The response and the covariates as a raster with a cell for each row."""
         ticks = (np.arange(self.side) + 0.5) / self.side
@@ -90,6 +128,14 @@ class Case:
         return self.grid["z"].where(clouds < np.quantile(clouds, 0.75))
 
     @cached_property
+    def stack(self):
+        """Four days, each a quarter of the image, with its clouds."""
+        half = self.side // 2
+        days = self.image.to_numpy()[: 2 * half, : 2 * half].reshape(2, half, 2, half).swapaxes(1, 2)
+        axes = {"time": np.arange(4), "y": self.image.y[:half], "x": self.image.x[:half]}
+        return xr.DataArray(days.reshape(4, half, half), axes, name="z")
+
+    @cached_property
     def holes(self):
         """Twenty samples down each hole, through layers that dip."""
         sites, depth = self._sites(self.rows // 20).repeat(20, axis=0), np.tile(np.arange(20) / 100, self.rows // 20)
@@ -101,20 +147,24 @@ class Case:
         return self.holes.assign(x=10 * self.holes.x, y=10 * self.holes.y, depth=1000 * self.holes.depth)
 
     @property
-    def solid_file(self):
-        def save(path):
-            matern = kg.Matern(smoothness=SMOOTHNESS, anisotropic=True)
-            kg.fit("z ~ 1", self.holes, coords=(*XY, "depth"), covariance=matern).save(path)
-
-        return self._kept("solid.kriglet", save)
-
-    @property
     def on_globe(self):
         return self.table.assign(x=360 * self.table.x - 180, y=np.degrees(np.arcsin(2 * self.table.y - 1)))
 
     @property
     def areas(self):
-        return self.table.assign(id=self.table.index)
+        return self.table.assign(id=self.table.index, count=self.outcomes["count"])
+
+    @cached_property
+    def yearly_areas(self):
+        """The areas of a case with a tenth of the rows, each in ten years."""
+        sites, rng = self.tenth.table[list(XY)].to_numpy(), np.random.default_rng(12)
+        year, area = np.divmod(np.arange(self.rows), len(sites))
+        table = self._at(sites[area], seed=13).assign(id=area, year=year)
+        return table.assign(z=table.z + rng.normal(0, 0.3, (10, len(sites))).cumsum(axis=0).ravel())
+
+    @cached_property
+    def tenth(self):
+        return replace(self, rows=self.rows // 10)
 
     @cached_property
     def pairs(self):
@@ -127,6 +177,10 @@ class Case:
     def on_streets(self):
         """The sites, moved onto the nearest of the streets that run east."""
         return self.table.assign(y=(self.table.y * 20).round() / 20)
+
+    @cached_property
+    def on_line(self):
+        return self._at(self._sites(self.rows) * [1, 0], seed=14)
 
     @property
     def streets(self):
@@ -141,34 +195,23 @@ class Case:
         shapes = [{"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}} for ring in rings]
         return {"type": "FeatureCollection", "features": shapes}
 
-    def csv(self, name="table"):
-        return self._kept(f"{name}.csv", lambda path: write_table(getattr(self, name), path))
+    def file(self, name="table", suffix=".csv"):
+        return self.kept(name + suffix, lambda path: write_table(getattr(self, name), path))
 
     def netcdf(self, name="grid"):
-        return self._kept(f"{name}.nc", lambda path: getattr(self, name).to_netcdf(path))
+        return self.kept(f"{name}.nc", lambda path: getattr(self, name).to_netcdf(path))
 
-    @property
-    def model_file(self):
-        """One Matérn, with the scale check: what every feature of a result starts from."""
-
-        def save(path):
-            kg.fit(self.formula, self.table, coords=XY, covariance=kg.Matern(smoothness=SMOOTHNESS)).save(path)
-
-        return self._kept("model.kriglet", save)
-
-    def model(self):
-        """Loaded anew, so that no feature gains from the neighbours that another has found."""
-        return kg.load(self.model_file)
-
-    @property
-    def parameters(self):
-        return self.model().parameters.loc[["variance", "range", "smoothness", "nugget"], ["estimate"]].T
+    @cached_property
+    def unsaved(self):
+        """Fits that have just been timed, by name. Other features start from them, and so need not fit again."""
+        return {}
 
     def output(self, suffix):
         self.home.mkdir(parents=True, exist_ok=True)
         return self.home / f"output{suffix}"
 
-    def _kept(self, name, make):
+    def kept(self, name, make):
+        """The path of one of this case's files. `make` writes it there if it is missing."""
         path = self.home / f"{self.layout}-{self.rows}-{self.covariates}" / name
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -201,7 +244,7 @@ def _values(number, sites):
     return ndimage.map_coordinates(_field(number), sites.T * _CELLS, output=float, order=1, mode="grid-wrap")
 
 
-@lru_cache(40)
+@cache
 def _field(number):
     """A periodic Matérn field of variance 1 on a fine grid."""
     squared = fft.fftfreq(_CELLS, 1 / _CELLS)[:, None] ** 2 + fft.rfftfreq(_CELLS, 1 / _CELLS) ** 2

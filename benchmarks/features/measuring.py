@@ -15,7 +15,7 @@ from pathlib import Path
 import harness
 from numba.core import event
 
-_QUICK_SECONDS = 0.7  # shorter work is done twice, since imports and loading kernels would show
+_QUICK_SECONDS = 0.7  # In shorter work, imports and the loading of kernels would show.
 _BENCHMARKS = Path(__file__).parents[1]
 _R_PACKAGES = ("R", "gstat", "spatialreg")
 _THREADED = ("GPBoost", "GSTools", "polars")
@@ -29,11 +29,11 @@ class Cost:
     stopped: bool = False  # at its limit, so that the times are lower bounds
 
 
-def of_call(prepare, limit):
-    """The memory is what the call adds to that of its inputs."""
+def of_call(prepare, limit, is_first):
+    """The memory is what the call adds to that of its inputs. Quick work that `is_first` is done twice."""
     with event.install_recorder("numba:compile") as compilations:
         cost = _of_one_call(prepare(), limit)
-    if compilations.buffer or cost.cpu < _QUICK_SECONDS:
+    if compilations.buffer or (is_first and cost.cpu < _QUICK_SECONDS):
         return _of_one_call(prepare(), limit)
     return cost
 
@@ -67,9 +67,8 @@ def of_command(arguments, limit):
     return _watch(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True), limit)
 
 
-def of_peer(peer, folder, limit, most_threads):
+def of_peer(package, function, folder, limit, most_threads):
     """At the better of one thread and `most_threads`. The clock starts once it has read its data."""
-    package, function = peer.split()
     command = [sys.executable, "-m", "features.peers", function, folder]
     if package in _R_PACKAGES:
         command = [os.environ.get("RSCRIPT", "Rscript"), Path(__file__).with_name("peers.R"), function, folder]

@@ -40,6 +40,36 @@ def fit_in_time(folder):
     return lambda: model(gp_approx="vecchia", num_neighbors=30).fit(y=table.z.to_numpy(), X=design)
 
 
+def _fit_under(folder, response, likelihood):
+    from gpboost_side import gpboost
+
+    table, sites, design = _read(folder, "outcomes")
+    shape = {"cov_function": "matern", "cov_fct_shape": _parameters(folder)["smoothness"]}
+    model = partial(gpboost.GPModel, gp_coords=sites, likelihood=likelihood, gp_approx="vecchia", **shape)
+    return lambda: model().fit(y=table[response].to_numpy(), X=design)
+
+
+def fit_binary(folder):
+    return _fit_under(folder, "present", "bernoulli_logit")
+
+
+def fit_counts(folder):
+    return _fit_under(folder, "count", "poisson")
+
+
+def fit_amounts(folder):
+    return _fit_under(folder, "amount", "gamma")
+
+
+def fit_varying(folder):
+    from gpboost_side import gpboost
+
+    table, sites, design = _read(folder, "varying")
+    shape = {"cov_function": "matern", "cov_fct_shape": _parameters(folder)["smoothness"]}
+    model = partial(gpboost.GPModel, gp_coords=sites, gp_rand_coef_data=table.w2.to_numpy(), **shape)
+    return lambda: model(gp_approx="vecchia").fit(y=table.z.to_numpy(), X=design)
+
+
 def predict(folder):
     """Simple kriging of residuals, which spares it the coefficients' uncertainty."""
     import gpboost_side

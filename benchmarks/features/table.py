@@ -1,64 +1,79 @@
-"""The measurements as a Markdown table, with what misses a target."""
+"""The measurements as a Markdown table with a row for each feature and interface, and a list of what is flagged."""
 
 from itertools import pairwise
 
-LEAD, PEER_SECONDS, GROWTH = 2, 1.0, 15
+from features.schedule import INTERFACES
+
+LEAD, PEER_SECONDS = 2, 1.0
+_EXCESS = 1.5  # times the growth that a feature's method should have
 # Below these, a ratio would show only the noise of the clock and of the allocator.
 _LEAST_SECONDS, _LEAST_MEGABYTES = 0.02, 20
 
 
-def markdown(series, clock):
-    """`series` maps a feature, interface, layout and number of covariates to its records by size."""
+def markdown(features, records, clock):
+    """`records` has that of each cell, or None if it was not measured. A row shows the variant that is slowest."""
+    series = {}
+    for cell, record in sorted(records.items(), key=lambda item: item[0].rows):
+        if record:
+            variants = series.setdefault((cell.feature, cell.interface), {})
+            variants.setdefault(f"{cell.layout}, {cell.covariates}", {})[cell.rows] = record
     lines = [
-        "| Feature | Data | Seconds by size | MB | Growth: time, memory | Peer's time / kriglet's | Misses |",
+        "| Feature | Data | Most rows | Seconds by size | MB | Growth: time, memory | Peer's time / kriglet's |",
         "|---|---|---|---|---|---|---|",
     ]
-    for (feature, interface, layout, covariates), records in series.items():
-        name = feature.name + (" (command)" if interface == "command" else "")
-        name += f" (to {feature.sizes[-1]:,} rows)" * (feature.sizes[-1] < 200_000)
-        costs = {size: record["own"] for size, record in records.items() if "own" in record}
-        misses = [f"failed at {size:,}: {record['error']}" for size, record in records.items() if "error" in record]
-        misses += [f"stopped at {size:,}" for size, cost in costs.items() if cost["stopped"]]
-        growth, leads = _growth(costs, clock), _leads(records, clock)
-        if growth and max(growth) > GROWTH and not feature.factorises:
-            misses.append("growth")
-        misses += [f"lead at {size:,}" for size, (lead, theirs) in leads.items() if _is_short(lead, theirs, clock)]
-        ratios = [f"{'>' * theirs['stopped']}{_rounded(lead)}" for lead, theirs in leads.values()]
-        cells = [
-            name,
-            f"{layout}, {covariates}",
-            " / ".join(">" * cost["stopped"] + _rounded(cost[clock]) for cost in costs.values()),
-            f"{costs[max(costs)]['megabytes']:.0f}" if costs else "",
-            ", ".join(f"{each:.0f}" if each >= 1 else "<1" for each in growth or []),
-            f"{feature.peer.split()[0]} {' / '.join(ratios)}" if leads else "",
-            "; ".join(misses),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+    flags = []
+    for feature, interface in ((feature, interface) for feature in features for interface in INTERFACES):
+        name, variants = feature.name + " (command)" * (interface == "command"), series.get((feature, interface), {})
+        flags += [f"- {name} ({data}): {flag}" for data in variants for flag in _flags(feature, variants[data], clock)]
+        if timed := [data for data in variants if _costs(variants[data])]:
+            slowest = max(timed, key=lambda data: max((rows, a[clock]) for rows, a in _costs(variants[data]).items()))
+            lines.append(f"| {' | '.join([name, slowest, *_figures(feature, variants[slowest], clock)])} |")
+    measured = f"{sum(map(bool, records.values()))} of {len(records)} cells were measured."
+    return "\n".join([*lines, "", f"{measured} {'Flagged:' if flags else 'None is flagged.'}", *flags])
+
+
+def _figures(feature, records, clock):
+    costs, leads = _costs(records), _leads(records, clock)
+    ratios = (">" * theirs["stopped"] + _rounded(lead) for lead, theirs in leads.values())
+    return [
+        f"{max(costs):,}",
+        " / ".join(">" * cost["stopped"] + _rounded(cost[clock]) for cost in costs.values()),
+        f"{costs[max(costs)]['megabytes']:.0f}",
+        ", ".join(f"{each:.0f}" if each >= 1 else "<1" for each in _growth(costs, clock)),
+        f"{feature.peer.split()[0]} {' / '.join(ratios)}" if leads else "",
+    ]
+
+
+def _flags(feature, records, clock):
+    costs = _costs(records)
+    yield from (f"failed at {rows:,} rows: {each['error']}" for rows, each in records.items() if "error" in each)
+    yield from (f"stopped at {rows:,} rows" for rows, cost in costs.items() if cost["stopped"])
+    for what, growth in zip(("time", "memory"), _growth(costs, clock), strict=False):
+        if growth > _EXCESS * feature.growth:
+            yield f"{growth:.0f} times the {what} for ten times the rows"
+    for rows, (lead, theirs) in _leads(records, clock).items():
+        if lead < LEAD and theirs[clock] > PEER_SECONDS:
+            yield f"a lead of {lead:.1f} at {rows:,} rows"
+
+
+def _costs(records):
+    return {rows: record["own"] for rows, record in records.items() if "own" in record}
 
 
 def _growth(costs, clock):
     """Of time and memory, over the last step to ten times the rows."""
     steps = [(costs[small], costs[large]) for small, large in pairwise(costs) if large == 10 * small]
-    if not steps:
-        return None
-    small, large = steps[-1]
-    return [
-        large[key] / max(small[key], least) for key, least in ((clock, _LEAST_SECONDS), ("megabytes", _LEAST_MEGABYTES))
-    ]
+    floors = {clock: _LEAST_SECONDS, "megabytes": _LEAST_MEGABYTES}
+    return [large[key] / max(small[key], least) for small, large in steps[-1:] for key, least in floors.items()]
 
 
 def _leads(records, clock):
     # A stopped peer's processor time includes its start-up.
     return {
-        size: (min(record["peer"][clock], record["peer"]["wall"]) / record["own"][clock], record["peer"])
-        for size, record in records.items()
+        rows: (min(record["peer"][clock], record["peer"]["wall"]) / record["own"][clock], record["peer"])
+        for rows, record in records.items()
         if "peer" in record
     }
-
-
-def _is_short(lead, theirs, clock):
-    return lead < LEAD and theirs[clock] > PEER_SECONDS
 
 
 def _rounded(number):
