@@ -42,6 +42,6 @@ def _words(name: str) -> str:
     return re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", letters)).casefold()
 
 
-def wrapped(longitudes: Floats, west: float) -> Floats:
-    """The same meridians, within 360 degrees east of `west`. Those already there keep every digit."""
-    return longitudes - 360 * np.floor((longitudes - west) / 360)
+def wrapped(longitudes: Floats, west: float, turn: float = 360) -> Floats:
+    """The same meridians, within one turn east of `west`. Those already there keep every digit."""
+    return longitudes - turn * np.floor((longitudes - west) / turn)

@@ -27,7 +27,7 @@ def default_member(path: Path) -> str:
 
 
 def members(path: Path, for_writing: bool = False) -> list[str]:
-    """Their names. There are none in a file of another kind, or in one that does not exist."""
+    """The names of the layers or sheets. There are none in a file of another kind, or in one that does not exist."""
     if path.suffix.lower() not in (".gpkg", *WORKBOOKS) or not path.is_file():
         return []
     with path.open("rb") as file:

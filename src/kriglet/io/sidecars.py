@@ -12,7 +12,7 @@ _OTHER_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".jp2", ".img")
 
 
 def sidecars(path: Path) -> list[Path]:
-    """All their possible names, whether or not they exist. If `path` is a link, they can lie at either end of it."""
+    """Every name that a sidecar could have. If `path` is a link, they can lie at either end of it."""
     found = []
     for file in {path, Path(os.path.realpath(path))}:
         endings, suffixes = [*_RASTER_ENDINGS, *JOURNAL_ENDINGS], _own_suffixes(file)

@@ -1,7 +1,7 @@
 """Any source of data as a pandas table of the columns that were asked for."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ from kriglet.errors import InputError
 from kriglet.io.file_names import LAYERS, PARQUET, WORKBOOKS, split_member, text_suffix
 from kriglet.io.gridded import grid_axes, is_xarray, names_raster
 from kriglet.io.naming import listing, locate_columns
-from kriglet.io.tables.calendars import calendar_of
-from kriglet.io.tables.cells import clean_labels, interpret_text, is_text, refuse_rounded_ids
+from kriglet.io.tables.cells import is_text
 from kriglet.io.tables.decoding import IF_LETTERS_LOOK_WRONG
 from kriglet.io.tables.delimited import read_delimited
-from kriglet.io.tables.missing_codes import refuse_undeclared_codes, without_codes
+from kriglet.io.tables.frames import as_pandas, frame_columns
+from kriglet.io.tables.missing_codes import refuse_undeclared_codes
 from kriglet.io.tables.partitions import read_folder
 from kriglet.io.tables.reading import AS_USUAL, Reading
+from kriglet.io.tables.request import Request
 from kriglet.io.tables.workbooks import read_workbook
 from kriglet.io.vectors.geometry import GEOMETRY_COLUMNS, GEOMETRY_Z, has_geometry, point_columns
 from kriglet.io.vectors.layers import read_layer, read_parquet
@@ -72,58 +73,34 @@ def as_table(
     except in the columns named in `labels`. `keep_others` adds the remaining columns untouched, all in the source's
     order. Without it, ``attrs["notes"]`` says what had to be assumed of a file.
     """
-    source = open_source(source, reading)
+    source, request = open_source(source, reading), Request(columns, optional, labels, keep_others, reading)
     if isinstance(source, str | os.PathLike):
-        return _read_file(*split_member(source), columns, optional, labels, keep_others, reading)
+        return _read_file(*split_member(source), request)
     if is_xarray(source):
         from kriglet.io.rasters.tabular import as_frame, names_in
 
         frame, header = as_frame(source, columns, optional), names_in(source)
     else:
-        frame = _as_pandas(source)
+        frame = as_pandas(source)
         header = [*frame.columns, *(*GEOMETRY_COLUMNS, GEOMETRY_Z) * has_geometry(frame)]
     reading.check_columns(header)
     note = frame.attrs.get(_SHAPEFILE_NOTE)
     if {*GEOMETRY_COLUMNS, GEOMETRY_Z} & set(columns) and has_geometry(frame):
         frame = pd.DataFrame(frame).assign(**point_columns(frame))
-    positions = locate_columns(list(frame.columns), columns, optional)
-    table = {}
-    for name, position in positions.items():
-        column = frame.iloc[:, position].rename(name)
-        column = without_codes(column, reading.codes(name), name in labels)
-        if name in labels:
-            refuse_rounded_ids(column)
-        if is_text(column) and (name in labels or not calendar_of(column)):
-            column = clean_labels(column) if name in labels else interpret_text(column)
-        table[name] = column.array
+    table = frame_columns(frame, request)
     if not keep_others:
-        named = pd.DataFrame(table, index=frame.index)
-        named.attrs = {"notes": [note]} if note else {}
-        return named
-    whole = pd.DataFrame(frame).copy()
-    names = {position: name for name, position in positions.items()}
-    whole.columns = [names.get(i, name) for i, name in enumerate(frame.columns)]
-    for name, values in table.items():
-        whole[name] = values
-    return whole
+        table.attrs = {"notes": [note]} if note else {}
+    return table
 
 
-def _read_file(
-    path: Path,
-    sheet: str,
-    columns: Sequence[str],
-    optional: Sequence[str],
-    labels: Collection[str],
-    keep_others: bool,
-    reading: Reading,
-) -> pd.DataFrame:
+def _read_file(path: Path, sheet: str, request: Request) -> pd.DataFrame:
     if names_raster(path):
         raise InputError(f"{path} is a raster, not a table. In Python, open it with kriglet.read_raster.")
     with reported_reading(path):
         if path.suffix.lower() in WORKBOOKS:
-            return read_workbook(path, sheet, columns, optional, labels, keep_others, reading)
+            return read_workbook(path, sheet, request)
         if text_suffix(path) in _TEXT:
-            return read_delimited(path, columns, optional, labels, keep_others, reading)
+            return read_delimited(path, request)
         raise InputError("Use CSV or TSV (also gzipped), xlsx, Parquet, GeoJSON, GeoPackage or a shapefile's .shp.")
 
 
@@ -135,41 +112,6 @@ def reported_reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _as_pandas(source: Any) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return source
-    if hasattr(source, "get_columns"):
-        return pd.DataFrame({column.name: _from_polars(column) for column in source.get_columns()})
-    if not isinstance(source, Mapping):
-        raise InputError(
-            f"The data must be a pandas or polars frame, a mapping of columns or a path, not {type(source).__name__}."
-        )
-    try:
-        return pd.DataFrame({name: _with_whole_ids(values) for name, values in source.items()})
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The columns must be sequences of one length ({error}).") from error
-
-
-def _with_whole_ids(values: Any) -> Any:
-    """Beside a missing value pandas would turn integers into floats, which round long ids."""
-    is_long = isinstance(values, list | tuple) and any(isinstance(each, int) and abs(each) >= 2**53 for each in values)
-    return np.array(values, dtype=object) if is_long else values
-
-
-def _from_polars(column: Any) -> Any:
-    # polars' own to_pandas needs pyarrow.
-    kind = type(column.dtype).__name__
-    if kind in ("Enum", "Categorical"):
-        return pd.Categorical(
-            column.to_list(), categories=column.dtype.categories.to_list() if kind == "Enum" else None
-        )
-    if kind in ("Array", "Struct", "Int128", "UInt128"):
-        return pd.Series(column.to_list(), dtype=object)
-    if column.dtype.is_integer() and column.null_count():
-        return _with_whole_ids(column.to_list())
-    return column.to_numpy()
 
 
 def coordinate_names(coords: Any, source: Any) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from pyproj.exceptions import ProjError
 
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
+from kriglet.io.axes import wrapped
 
 LONGITUDE_LATITUDE = CRS("EPSG:4326")
 
@@ -35,8 +36,7 @@ def full_turn(crs: CRS) -> float:
 
 def wrapped_in(crs: CRS, longitudes: Floats, west: float) -> Floats:
     """The same meridians, within one turn east of `west`, in a geographic system's unit."""
-    turn = full_turn(crs)
-    return longitudes - turn * np.floor((longitudes - west) / turn)
+    return wrapped(longitudes, west, full_turn(crs))
 
 
 def projection(source: CRS | None, target: CRS | None) -> Projection:

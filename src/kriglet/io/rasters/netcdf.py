@@ -60,5 +60,5 @@ def write_netcdf(path: Path, layout: Layout, tiles: Tiles) -> None:
                         variable[rows, columns] = stack[0]
                     else:
                         variable[first : first + len(stack), rows, columns] = stack
-    except RuntimeError as error:  # how netCDF4 reports a full disk
+    except RuntimeError as error:  # This is how netCDF4 reports a full disk.
         raise OSError(str(error)) from error

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from kriglet.errors import InputError, KrigletWarning
-from kriglet.io.naming import LINE, file_index, folded, locate_columns
+from kriglet.io.naming import LINE, file_index, folded
 from kriglet.io.tables.cells import MISSING_MARKS, is_number, is_text, proven_decimal_mark
 from kriglet.io.tables.decoding import read_as_utf8
-from kriglet.io.tables.reading import Reading
-from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
+from kriglet.io.tables.request import Request
+from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, named_columns
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _SAMPLE_ROWS = 100
@@ -35,32 +35,28 @@ class _Layout:
     has_comments: bool = False
 
 
-def read_delimited(
-    path: Path,
-    columns: Sequence[str],
-    optional: Sequence[str],
-    labels: Collection[str],
-    keep_others: bool,
-    reading: Reading,
-) -> pd.DataFrame:
-    content, notes = read_as_utf8(path, reading)
-    layout = _geo_eas_header(content, [*columns, *optional]) or _find_header(content, columns, optional)
+def read_delimited(path: Path, request: Request) -> pd.DataFrame:
+    content, notes = read_as_utf8(path, request.reading)
+    layout = _geo_eas_header(content, request) or _find_header(content, request)
     if layout.has_comments:
         content = _COMMENT.sub(b"", content)
     try:
-        positions = locate_columns(layout.header, columns, optional)
+        positions = request.locate(layout.header)
     except InputError as error:
         raise InputError(" ".join([str(error), *notes])) from error
-    others = [i for i in range(len(layout.header)) if i not in positions.values()] if keep_others else []
+    others = [i for i in range(len(layout.header)) if i not in positions.values()] if request.keep_others else []
     words = _columns_with_words(content, layout)
-    as_text = [*others, *(position for name, position in positions.items() if name in labels or position in words)]
+    as_text = [
+        *others,
+        *(position for name, position in positions.items() if name in request.labels or position in words),
+    ]
     decimal = _decimal_mark(content, layout)
     body = _parse_body(content, layout, decimal, as_text)
     # A column whose first label comes late is read again, because NA may be a label too.
     if worded := [i for i in positions.values() if i not in as_text and body[i].hasnans and is_text(body[i])]:
         body = _parse_body(content, layout, decimal, [*as_text, *worded])
-    table = named_columns(body, layout.header, positions, labels, decimal, keep_others, reading)
-    if not keep_others:
+    table = named_columns(body, layout.header, positions, decimal, request)
+    if not request.keep_others:
         table.attrs["notes"] += notes
     elif notes:  # Its text is copied to a result that has no summary to say so.
         warnings.warn(notes[0], KrigletWarning, stacklevel=2)
@@ -85,7 +81,7 @@ def _records(content: bytes, delimiter: str, skip: int = 0) -> Iterator[tuple[in
         return  # An unclosed quote: this is the wrong delimiter, or pandas will report it.
 
 
-def _find_header(content: bytes, columns: Sequence[str], optional: Sequence[str]) -> _Layout:
+def _find_header(content: bytes, request: Request) -> _Layout:
     """The first line, and its delimiter, that has the most of the wanted names."""
     candidates = []
     for delimiter in _DELIMITERS:
@@ -95,21 +91,21 @@ def _find_header(content: bytes, columns: Sequence[str], optional: Sequence[str]
             # Split at spaces, a title such as "zinc by x and y" has the names too, but no numbers under them.
             if delimiter == " " and not (len(below) - len(cells) in (0, 1) and any(map(is_number, below))):
                 continue
-            complete, found, width = header_merit(cells, columns, optional)
+            complete, found, width = request.header_merit(cells)
             candidates.append(
                 ((complete, complete and delimiter != " ", found, width), _Layout(delimiter, cells, line))
             )
             if complete:
                 break
-    if commented := _commented_header(content, columns, optional):
-        complete, found, width = header_merit(commented.header, columns, optional)
+    if commented := _commented_header(content, request):
+        complete, found, width = request.header_merit(commented.header)
         candidates.insert(0, ((complete, complete, found, width), commented))
     if not candidates:
         raise InputError("The file has no header.")
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def _geo_eas_header(content: bytes, wanted: Sequence[str]) -> _Layout | None:
+def _geo_eas_header(content: bytes, request: Request) -> _Layout | None:
     """GSLIB's format: a title, the number of columns, a line for each column's name, and then rows of numbers."""
     lines = (line.decode().strip() for line in io.BytesIO(content))
     next(lines)
@@ -120,12 +116,12 @@ def _geo_eas_header(content: bytes, wanted: Sequence[str]) -> _Layout | None:
     if not delimiter or not all(names) or any(is_number(name.split()[0]) for name in names):
         return None
     # A unit or a description may follow the name, so the first word alone will also do.
-    asked = set(map(folded, wanted)) - set(map(folded, names))
+    asked = request.folded_names - set(map(folded, names))
     header = [word if folded(word := name.split()[0].rstrip(",:;")) in asked else name for name in names]
     return _Layout(delimiter, header, 2 + len(names))
 
 
-def _commented_header(content: bytes, columns: Sequence[str], optional: Sequence[str]) -> _Layout | None:
+def _commented_header(content: bytes, request: Request) -> _Layout | None:
     """As numpy.savetxt writes it: names in a comment at the top, which need not be separated as the numbers are."""
     comments, first_row = [], ""
     for number, line in enumerate(islice(io.BytesIO(content), HEADER_SEARCH_ROWS), 1):
@@ -140,7 +136,7 @@ def _commented_header(content: bytes, columns: Sequence[str], optional: Sequence
         for _, names in _records(comment, separator)
         if all(names) and (delimiter := _delimiter_of(first_row, len(names)))
     ]
-    return max(layouts, key=lambda layout: header_merit(layout.header, columns, optional), default=None)
+    return max(layouts, key=lambda layout: request.header_merit(layout.header), default=None)
 
 
 def _delimiter_of(row: str, width: int) -> str | None:

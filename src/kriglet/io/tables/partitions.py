@@ -54,7 +54,7 @@ def read_folder(folder: Path) -> pd.DataFrame:
     partitions = list_partitions(folder)
     check_size_of_parquet({f"Its file {each.name}": each.path for each in partitions})
     tables = [each.with_keys(read_parquet(each.path)) for each in partitions]
-    try:  # the types of a file without rows mean nothing
+    try:  # The types of a file without rows mean nothing.
         return pd.concat([each for each in tables if len(each)] or tables[:1], ignore_index=True)
     except ValueError as error:  # such as geometries in different reference systems
         raise InputError(f"Its files do not make one table ({error}).") from error

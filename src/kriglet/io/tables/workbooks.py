@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +10,27 @@ import pandas as pd
 
 from kriglet.errors import InputError
 from kriglet.io.file_names import choose_member
-from kriglet.io.naming import describe_rows, file_index, listing, locate_columns
+from kriglet.io.naming import describe_rows, file_index, listing
 from kriglet.io.tables.cells import interpret_text, proven_decimal_mark, refuse_rounded_ids, split_limits
-from kriglet.io.tables.missing_codes import without_codes
-from kriglet.io.tables.reading import Reading
-from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, header_merit, named_columns
+from kriglet.io.tables.request import Request
+from kriglet.io.tables.sheets import HEADER_SEARCH_ROWS, named_columns
 
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 
 
-def read_workbook(
-    path: Path,
-    sheet: str,
-    columns: Sequence[str],
-    optional: Sequence[str],
-    labels: Collection[str],
-    keep_others: bool,
-    reading: Reading,
-) -> pd.DataFrame:
+def read_workbook(path: Path, sheet: str, request: Request) -> pd.DataFrame:
     """The named columns, from the sheet that is named or else the one that has them."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     with_merges = path.suffix.lower() != ".ods"  # The library cannot find merged cells there.
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            found, header_row = _find_header(_sheets(book, sheet, with_merges), columns, optional)
+            found, header_row = _find_header(_sheets(book, sheet, with_merges), request)
     except CalamineError as error:
         raise InputError(f"It is damaged, has a password, or is not a workbook ({error}).") from error
     rows = found.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     header = _texts(rows[header_row])
-    positions = locate_columns(header, columns, optional)
+    positions = request.locate(header)
     for (top, left), (bottom, _) in found.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1] if top > header_row and left < len(header) else ():
             row[left] = rows[top][left]
@@ -49,12 +40,12 @@ def read_workbook(
 
     decimal = proven_decimal_mark({cell for i in positions.values() for cell in body[i] if isinstance(cell, str)})
     for name, position in positions.items():
-        _check_dates_are_whole(column := body[position].rename(name))
-        column = without_codes(column, reading.codes(name), name in labels)
-        if name in labels:
+        _check_dates_are_whole(body[position].rename(name))
+        column = request.without_codes(body[position], name)
+        if name in request.labels:
             refuse_rounded_ids(column[column.map(type).isin([float])].astype(float))
-        body[position] = _spelt(column) if name in labels else _numbers_or_text(column, decimal)
-    return named_columns(body, header, positions, labels, decimal, keep_others, reading)
+        body[position] = _spelt(column) if name in request.labels else _numbers_or_text(column, decimal)
+    return named_columns(body, header, positions, decimal, request)
 
 
 def _sheets(book: Any, wanted: str, with_merges: bool) -> Iterator[Any]:
@@ -67,11 +58,11 @@ def _sheets(book: Any, wanted: str, with_merges: bool) -> Iterator[Any]:
         yield book.get_sheet_by_name(name, load_merged_cells=with_merges)
 
 
-def _find_header(sheets: Iterable[Any], columns: Sequence[str], optional: Sequence[str]) -> tuple[Any, int]:
+def _find_header(sheets: Iterable[Any], request: Request) -> tuple[Any, int]:
     candidates = []
     for each in sheets:
         top = each.to_python(skip_empty_area=False, nrows=HEADER_SEARCH_ROWS)
-        if merits := [header_merit(_texts(row), columns, optional) for row in top]:
+        if merits := [request.header_merit(_texts(row)) for row in top]:
             candidates.append((max(merits), each, merits.index(max(merits))))
     if not candidates:
         raise InputError("There is nothing in it.")

@@ -123,7 +123,8 @@ def _repeats_geometry(source: Any, coords: Sequence[str]) -> bool:
         return False
     given, points = np.array(columns), np.array(list(point_columns(source).values())[:2])
     known = np.isfinite(given + points)
-    return bool(known.any()) and np.allclose(given[known], points[known], rtol=1e-5, atol=1e-4)  # they may be rounded
+    # The columns may hold the coordinates rounded.
+    return bool(known.any()) and np.allclose(given[known], points[known], rtol=1e-5, atol=1e-4)
 
 
 def _converted(source: Any, crs: str) -> Any:

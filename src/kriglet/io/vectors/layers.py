@@ -15,7 +15,7 @@ from kriglet.io.file_names import LAYERS, PARQUET, choose_member
 from kriglet.io.naming import listing
 from kriglet.runtime.memory import check_memory
 
-_BYTES_PER_CELL = 16  # as Arrow has it, and as pandas does
+_BYTES_PER_CELL = 16  # A number is held twice, by Arrow and by pandas.
 _UNNAMED_DASK_INDEX = "__null_dask_index__"
 
 
@@ -31,7 +31,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    path.stat()  # for a plain message if it is not there
+    path.stat()  # A file that is not there gets a plain message this way.
     check_size_of_parquet({"It": path})
     with _reported_parquet("It"):
         schema = pq.read_schema(path)
@@ -49,7 +49,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def check_size_of_parquet(files: Mapping[str, Path]) -> None:
-    """Of all together. Each comes under the name that a message gives it."""
+    """Refuse files that would not fit in memory together. Each comes under the name that a message gives it."""
     import pyarrow.parquet as pq
 
     rows = columns = 0
