@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 import kriglet as kg
 from kriglet.errors import InputError
@@ -112,6 +113,8 @@ def test_the_calendars_of_climate_models(calendar, gap, tmp_path):
     found.save(tmp_path / "model")
     model, place = kg.load(tmp_path / "model"), {"x": [0.5], "y": [0.5]}
     np.testing.assert_allclose(model.predict(grid)["mean"], expected.predict(counted)["mean"])
+    title = model.plot("data", Figure().add_subplot()).axes[0].get_title()
+    assert title == f"v (t = {dates[-1].strftime('%Y-%m-%d')})"
     for march in ("2000-03-01", "1 March 2000", pd.Timestamp("2000-03-01")):
         np.testing.assert_allclose(model.predict(place | {"t": [march]}), expected.predict(place | {"t": [2 + gap]}))
     with pytest.raises(InputError, match=f"no date in the fit's calendar, {calendar}"):

@@ -16,6 +16,7 @@ from kriglet.formula.expressions import Call, columns_of
 from kriglet.formula.observations import Observations
 from kriglet.inference.model import Model
 from kriglet.io.naming import listing
+from kriglet.io.tables.times import spelt_time
 from kriglet.model.families.links import LOG
 from kriglet.plots.chart import Chart
 from kriglet.plots.domain_charts import chart_of
@@ -267,15 +268,10 @@ def _moment(info: DesignInfo, rows: NewSites | Observations, shown: Mask) -> str
         code = rows.replicate[shown][0]
         words.append(f"{info.replicate} = {info.replicate_labels[code]}" if code >= 0 else f"a new {info.replicate}")
     if info.time:
-        times = dict.fromkeys(_spelt_time(info, float(each(rows.features[shown, 0]))) for each in (np.min, np.max))
+        ends = (float(each(rows.features[shown, 0])) for each in (np.min, np.max))
+        times = dict.fromkeys(spelt_time(each, info.has_dates, info.calendar) for each in ends)
         words.append(f"{info.time} = {' to '.join(times)}")
     return f" ({', '.join(words)})" if words else ""
-
-
-def _spelt_time(info: DesignInfo, time: float) -> str:
-    if not info.has_dates:
-        return f"{time:.10g}"
-    return f"{pd.Timestamp(round(time * 86_400), unit='s'):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
 def _omissions(chart: Chart, shown: Mask) -> str:

@@ -1,6 +1,8 @@
 """Dates in the calendars of climate models, which xarray holds as cftime objects."""
 
 import re
+from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,3 +43,11 @@ def days_in_calendar(column: pd.Series, calendar: str) -> Floats:
             ) from None
         days[i] = (moment - start).total_seconds() / 86400
     return days[positions]
+
+
+def date_in_calendar(seconds: int, calendar: str) -> Any:
+    """The moment that lies so long after 1970 began."""
+    require_extra("raster", "cftime")
+    import cftime
+
+    return cftime.datetime(1970, 1, 1, calendar=calendar) + timedelta(seconds=seconds)

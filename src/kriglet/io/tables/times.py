@@ -8,7 +8,7 @@ import pandas as pd
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
 from kriglet.io.naming import describe_rows
-from kriglet.io.tables.calendars import YEAR_FIRST, days_in_calendar
+from kriglet.io.tables.calendars import YEAR_FIRST, date_in_calendar, days_in_calendar
 from kriglet.io.tables.cells import as_numbers, distinct_texts, interpret_text, is_mostly_numbers, is_text
 from kriglet.io.tables.dates import parse_dates
 
@@ -50,6 +50,15 @@ def as_times(column: pd.Series, dates: bool, calendar: str | None = None) -> Flo
     if not all(map(YEAR_FIRST.fullmatch, distinct_texts(column)[1])):
         column = _moments(column).dt.tz_localize(None)
     return days_in_calendar(column, calendar)
+
+
+def spelt_time(time: float, dates: bool, calendar: str | None = None) -> str:
+    """One of the numbers that `as_times` gives, as a person would write it."""
+    if not dates:
+        return f"{time:.10g}"
+    seconds = round(time * _ONE_DAY.total_seconds())
+    moment = pd.Timestamp(seconds, unit="s") if calendar is None else date_in_calendar(seconds, calendar)
+    return moment.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
 
 
 def _moments(column: pd.Series) -> pd.Series:
