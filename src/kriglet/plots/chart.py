@@ -58,7 +58,7 @@ class Chart:
         return f" All values of {listing(self.unseen)} are drawn together." if self.unseen else ""
 
     def columns_of(self, coordinates: Floats) -> dict[str, np.ndarray]:
-        """As a table of new sites has them."""
+        """The coordinates as the columns of a table of new sites."""
         return dict(zip(self.model.observations.info.coords, coordinates.T, strict=True))
 
     def grid(self) -> Floats:

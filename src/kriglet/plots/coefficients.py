@@ -14,14 +14,14 @@ from kriglet.confounding.comparison import compare
 from kriglet.confounding.infill import infill_path
 from kriglet.errors import InputError
 from kriglet.io.naming import listing
-from kriglet.plots.drawing import BLUE, GREY, ORANGE, finished, new_axes
+from kriglet.plots.drawing import BLUE, GREY, MOST_PANELS, ORANGE, finished, new_axes
 from kriglet.wording import distance_units, significant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_PANELS, _LABEL_ROOM = 12, 52  # the latter in characters
+_LABEL_ROOM = 52  # characters along a panel's axis
 _WIDEST_SHOWN = 2  # times the span of zero and the fitted band
 
 
@@ -109,7 +109,7 @@ def _panels(
     if term is not None and term not in names:
         raise InputError(f"There is no term {term!r} to plot. The terms are {listing(map(repr, names), 10)}.")
     names = [term] if term else [name for name in names if name != "Intercept"] or names
-    if len(names) > (_MOST_PANELS if ax is None else 1):
+    if len(names) > (MOST_PANELS if ax is None else 1):
         raise InputError(f"There is no room for {len(names)} panels. Choose one, as in term={names[0]!r}.")
 
     for panel, name in zip(new_axes(len(names)) if ax is None else [ax], names, strict=True):

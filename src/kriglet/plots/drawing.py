@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"
+COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MOST_PANELS = 12
 PANEL_INCHES = (5.6, 4.2)
 _LONGEST_NAME, _LONGEST_LINE = 24, 50
 
@@ -28,6 +30,13 @@ def new_axes(count: int) -> list["Axes"]:
     rows = math.ceil(count / columns)
     figure = pyplot.figure(figsize=(PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def draw_panels(draws: Sequence[Callable[["Axes"], "Figure"]], ax: "Axes | None") -> "Figure":
+    """Each on a panel of a new figure. Axes that are given get only the first."""
+    for draw, panel in zip(draws, new_axes(len(draws)) if ax is None else [ax], strict=False):
+        figure = draw(panel)
+    return figure
 
 
 def shortened(label: object) -> str:

@@ -11,7 +11,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.model.families.links import IDENTITY
 from kriglet.plots.domain_charts import can_be_charted
-from kriglet.plots.drawing import BLUE, GREY, ORANGE, Picture, finished, new_axes, shortened
+from kriglet.plots.drawing import BLUE, GREY, ORANGE, Picture, draw_panels, finished, shortened
 from kriglet.plots.map_layers import error_layer, slope_layer
 from kriglet.plots.maps import dot_style, draw_layer
 from kriglet.prediction.outcomes.choice import counted_name
@@ -32,9 +32,7 @@ def plot_effects(analysis: Analysis, ax: "Axes | None", term: str | None = None,
         part, term = part_of_term(analysis, term) if count else (analysis, term)
         parts, numbers = {name: each for name, each in parts.items() if each is part}, [term_number(part.model, term)]
     pictures = [each for name, part in parts.items() for k in numbers for each in effect_pictures(part, k, new, name)]
-    for picture, panel in zip(pictures, new_axes(len(pictures)) if ax is None else [ax], strict=False):
-        figure = picture.draw(panel)
-    return figure
+    return draw_panels([each.draw for each in pictures], ax)
 
 
 def effect_pictures(analysis: Analysis, number: int, new: Any, part: str = "") -> list[Picture]:

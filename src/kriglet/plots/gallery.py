@@ -1,6 +1,6 @@
 """The pictures of a fit that a report or an overview shows, with their captions.
 
-Each property raises an `InputError` with the reason if its pictures do not apply.
+Each method raises an `InputError` with the reason if its pictures do not apply.
 """
 
 from collections.abc import Callable
@@ -65,7 +65,7 @@ class Gallery:
         return term_pictures(self._analysis)[:_MOST_TERMS]
 
     def effects(self, number: int) -> list[Picture]:
-        """Of one random term."""
+        """The pictures of one random term."""
         parts = self._analysis.parts or {"": self._analysis}
         term = self._analysis.model.observations.info.random[number]
         if term.kind == "group" and self._analysis.estimate.at_bounds.get(NUGGET.of(effect=term.name)) == "lower":

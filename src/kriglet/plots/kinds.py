@@ -12,7 +12,7 @@ from kriglet.io.naming import check_offered, listing
 from kriglet.plots import coefficients as coefficient_plots
 from kriglet.plots import variogram as variogram_plot
 from kriglet.plots.chart import Chart
-from kriglet.plots.drawing import new_axes
+from kriglet.plots.drawing import draw_panels, new_axes
 from kriglet.plots.effects import plot_effects
 from kriglet.plots.gallery import Gallery
 from kriglet.plots.map_layers import (
@@ -44,9 +44,7 @@ if TYPE_CHECKING:
 def _maps(layer_on: Callable[[Chart], Layer], analysis: Analysis, ax: "Axes | None", at: Any) -> "Figure":
     """Axes that are given get the first slice of a volume."""
     layers = [layer_on(chart) for chart in charts_of(analysis.model, at)[: None if ax is None else 1]]
-    for layer, panel in zip(with_one_scale(layers), [ax] if ax else new_axes(len(layers)), strict=True):
-        figure = draw_layer(layer, panel)
-    return figure
+    return draw_panels([partial(draw_layer, layer) for layer in with_one_scale(layers)], ax)
 
 
 def _prediction(
@@ -122,9 +120,7 @@ def _overview(
     if ax is not None:
         raise InputError("The overview has several panels. To draw on your own axes, name a kind of plot.")
     pictures = Gallery(analysis, new, view=View.of(analysis.model, scale, None, over)).overview()
-    for picture, panel in zip(pictures, new_axes(len(pictures)), strict=True):
-        figure = picture.draw(panel)
-    return figure
+    return draw_panels([each.draw for each in pictures], None)
 
 
 # Each takes the analysis, the axes to draw on or None, and its own options.

@@ -12,15 +12,16 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.errors import InputError
 from kriglet.formula.design_info import DesignInfo, NewSites
-from kriglet.formula.expressions import Call, columns_of
+from kriglet.formula.expressions import Call
 from kriglet.formula.observations import Observations
 from kriglet.inference.model import Model
 from kriglet.io.naming import listing
-from kriglet.io.tables.times import spelt_time
 from kriglet.model.families.links import LOG
 from kriglet.plots.chart import Chart
 from kriglet.plots.domain_charts import chart_of
+from kriglet.plots.grid_sites import grid_table, grid_with_mean_terms
 from kriglet.plots.slices import Slice
+from kriglet.plots.time_slices import slice_label, time_slice
 from kriglet.plots.view import AS_FITTED, View
 from kriglet.prediction.outcomes.choice import counted_name, is_normal, mean_name, original_name, original_values
 from kriglet.prediction.relatedness import warn_if_unrelated
@@ -30,7 +31,6 @@ from kriglet.prediction.term_effects import TermEffect
 
 Kind = Literal["values", "residuals", "errors", "chances"]
 _LEAST_SPAN_OF_ERRORS = 0.4  # of their median
-_LEAST_SHARE_OF_SITES = 0.2  # that one time must have, to stand for the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,24 +104,24 @@ def prediction_layer(analysis: Analysis, chart: Chart, new: Any, view: View = AS
             raise InputError(f"No new site has values for all of {listing(map(repr, info.new_columns), 12)}.")
         warn_if_unrelated(model, sites)
     elif is_risk and (info.areas or not chart.has_room_between_sites or set(info.drivers) & set(unknown)):
-        sites, title = data.take(_snapshot(info, data)), f"Fitted {label}"
+        sites, title = data.take(time_slice(info, data)), f"Fitted {label}"
         caption = "The posterior mean at the data's own sites, with the covariates and all effects."
     elif not chart.has_room_between_sites or set(info.drivers) & set(unknown) or (unknown and _has_every_area(model)):
-        sites, title = data.take(_snapshot(info, data)), f"{label} without its noise"
+        sites, title = data.take(time_slice(info, data)), f"{label} without its noise"
         target = "mean" if view.is_original else "field"
         caption = "The trend plus the field, at the data's own sites."
         caption += f" A map of {name} elsewhere needs new sites." * (not info.areas)
     elif unknown:
         if view.threshold is not None:
             raise InputError(f"A map of exceedance needs new sites with {listing(unknown)}.")
-        sites, title = _grid_with_mean_terms(chart), f"{label} at average covariates"
+        sites, title = grid_with_mean_terms(chart), f"{label} at average covariates"
         target = "mean" if is_risk or view.is_original else "field"
         caption = (
             f"This is the spatial field alone, added to the trend's average. It is no prediction of {name}: that "
             f"needs new sites with {listing(unknown)}."
         )
     else:
-        sites = info.new_sites(_grid_table(chart, chart.grid()), transforms)
+        sites = info.new_sites(grid_table(chart, chart.grid()), transforms)
         where = "all over the domain" if model.specification.domain.is_bounded else "on a grid around the sites"
         caption = f"Kriging of {name} {where}."
 
@@ -137,7 +137,7 @@ def prediction_layer(analysis: Analysis, chart: Chart, new: Any, view: View = AS
     of_groups = sites.groups[shown][:, [term.kind == "group" for term in info.random]]
     if (of_groups < 0).any():
         caption += " Where a site's group is unknown, the error includes the variation between groups."
-    title, caption = title + _moment(info, sites, shown), caption + _omissions(chart, shown)
+    title, caption = title + slice_label(info, sites, shown), caption + _omissions(chart, shown)
     title += chart.whereabouts(sites.coordinates[shown])
     least_span = float(np.median(se[shown])) / 5
     layer = Layer("values", chart, sites.coordinates[shown], mean[shown], title, caption, se[shown], least_span)
@@ -227,7 +227,7 @@ def _per_unit(info: DesignInfo) -> str:
 def _at_sites(kind: Kind, chart: Chart, values: Floats, title: str, caption: str) -> Layer:
     data = chart.model.observations
     shown = _shown(chart, data)
-    title, caption = title + _moment(data.info, data, shown), caption + _omissions(chart, shown)
+    title, caption = title + slice_label(data.info, data, shown), caption + _omissions(chart, shown)
     title += chart.whereabouts(data.coordinates[shown])
     coordinates, values = data.coordinates[shown], values[shown]
     places = chart.places(coordinates) if isinstance(chart, Slice) else coordinates
@@ -240,76 +240,11 @@ def _at_sites(kind: Kind, chart: Chart, values: Floats, title: str, caption: str
 
 
 def _shown(chart: Chart, rows: NewSites | Observations) -> Mask:
-    shown = _snapshot(chart.model.observations.info, rows)
+    shown = time_slice(chart.model.observations.info, rows)
     shown[shown] = chart.shows(rows.coordinates[shown])
     return shown
-
-
-def _snapshot(info: DesignInfo, rows: NewSites | Observations) -> Mask:
-    """The rows of the fullest replicate; and of its fullest time, unless sites were visited at different times."""
-    shown = rows.replicate == _commonest(rows.replicate)
-    if not info.time:
-        return shown
-    at_once = shown & (rows.features[:, 0] == _commonest(rows.features[shown, 0]))
-    sites = len(np.unique(rows.coordinates[shown], axis=0))
-    return at_once if at_once.sum() >= _LEAST_SHARE_OF_SITES * sites else shown
-
-
-def _commonest(values: np.ndarray) -> float:
-    """The last of those that tie."""
-    distinct, counts = np.unique(values, return_counts=True)
-    return distinct[counts == counts.max()][-1]
-
-
-def _moment(info: DesignInfo, rows: NewSites | Observations, shown: Mask) -> str:
-    """The end of a title, which names the replicate and time of a snapshot."""
-    words = []
-    if info.replicate:
-        code = rows.replicate[shown][0]
-        words.append(f"{info.replicate} = {info.replicate_labels[code]}" if code >= 0 else f"a new {info.replicate}")
-    if info.time:
-        ends = (float(each(rows.features[shown, 0])) for each in (np.min, np.max))
-        times = dict.fromkeys(spelt_time(each, info.has_dates, info.calendar) for each in ends)
-        words.append(f"{info.time} = {' to '.join(times)}")
-    return f" ({', '.join(words)})" if words else ""
 
 
 def _omissions(chart: Chart, shown: Mask) -> str:
     some = "" if shown.all() else f" Shown are {shown.sum():,} of the {len(shown):,} rows."
     return some + chart.omission
-
-
-def _middle_row(data: Observations) -> int:
-    """A row whose replicate and time a grid takes."""
-    shown = np.flatnonzero(_snapshot(data.info, data))
-    return int(shown[np.argsort(data.features[shown, 0])[len(shown) // 2]] if data.info.time else shown[0])
-
-
-def _grid_table(chart: Chart, cells: Floats) -> pd.DataFrame:
-    data = chart.model.observations
-    table = data.table[list(data.info.new_columns)].iloc[np.full(len(cells), _middle_row(data))]
-    return table.reset_index(drop=True).assign(**chart.columns_of(cells))
-
-
-def _grid_with_mean_terms(chart: Chart) -> NewSites:
-    data, cells = chart.model.observations, chart.grid()
-    table = _grid_table(chart, cells)
-    shown = _snapshot(data.info, data)
-    means, info = data.design[shown].mean(axis=0), data.info
-    # Each cell is in a new group, unless the groups follow from the replicate or time that is shown.
-    groups = -1 - np.indices((len(table), len(info.random)))[0]
-    for number, term in enumerate(info.parsed.random):
-        if set(columns_of(*term.groups)) <= {info.replicate, info.time}:
-            groups[:, number] = data.groups[_middle_row(data), number]
-    return NewSites(
-        index=table.index,
-        complete=np.ones(len(table), dtype=bool),
-        design=np.tile(means, (len(table), 1)),
-        coordinates=cells,
-        features=data.info.features(table),
-        replicate=np.full(len(table), data.replicate[_middle_row(data)]),
-        offset=np.full(len(table), data.offset[shown].mean()),
-        groups=groups,
-        multipliers=np.tile(data.multipliers[shown].mean(axis=0), (len(table), 1)),
-        error_variance=None,
-    )

@@ -27,7 +27,7 @@ _COLOURS = {"values": "viridis", "residuals": "RdBu_r", "errors": "magma_r", "ch
 
 
 def draw_layer(layer: Layer, ax: "Axes") -> "Figure":
-    from kriglet.plots.ticks import Roomy
+    from kriglet.plots.ticks import SpacedLocator
 
     chart, places = layer.chart, layer.chart.places(layer.coordinates)
     labelled = chart.model.observations.info.labelled
@@ -46,7 +46,7 @@ def draw_layer(layer: Layer, ax: "Axes") -> "Figure":
         if chart.is_downward:
             ax.yaxis.set_inverted(True)
         ax.locator_params(nbins=4)
-        ax.xaxis.set_major_locator(Roomy(ax))
+        ax.xaxis.set_major_locator(SpacedLocator(ax))
         ax.ticklabel_format(useOffset=False, scilimits=(-5, 8))
     ax.set(xlabel=labelled(chart.names[0]), title=layer.title)
     return finished(ax)

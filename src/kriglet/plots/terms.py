@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,17 @@ from kriglet.formula.design import Term
 from kriglet.io.naming import listing
 from kriglet.io.tables.levels import find_levels, level_codes
 from kriglet.model.families.links import IDENTITY
-from kriglet.plots.drawing import BLUE, GREY, ORANGE, Picture, finished, new_axes, shortened
+from kriglet.plots.drawing import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MOST_PANELS,
+    ORANGE,
+    Picture,
+    draw_panels,
+    finished,
+    shortened,
+)
 from kriglet.plots.maps import dot_style
 from kriglet.prediction.outcomes.choice import counted_name, mean_name
 from kriglet.prediction.outcomes.outcome import with_limits
@@ -25,17 +34,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-_MOST_PANELS, _MOST_DOTS, _MOST_CORNERS, _MOST_NAMES = 12, 5000, 400, 25
+_MOST_DOTS, _MOST_CORNERS, _MOST_NAMES = 5000, 400, 25
 
 
 def plot_terms(analysis: Analysis, ax: "Axes | None", term: str | None = None) -> "Figure":
     pictures = term_pictures(analysis, term)
-    if len(pictures) > (_MOST_PANELS if ax is None else 1):
+    if len(pictures) > (MOST_PANELS if ax is None else 1):
         raise InputError(f"There is no room for {len(pictures)} panels. Choose one with term=.")
-    for picture, panel in zip(pictures, new_axes(len(pictures)) if ax is None else [ax], strict=True):
-        figure = picture.draw(panel)
-    return figure
+    return draw_panels([each.draw for each in pictures], ax)
 
 
 def term_pictures(analysis: Analysis, term: str | None = None) -> list[Picture]:
@@ -54,7 +60,7 @@ def term_pictures(analysis: Analysis, term: str | None = None) -> list[Picture]:
             }:
                 title = " + ".join(smooths or [each.name for each in terms]) + f" ({name})" * bool(name)
                 panel = _Panel(part, effects, terms, title)
-                pictures.append(Picture(partial(_Panel.draw, panel), panel.caption))
+                pictures.append(Picture(panel.draw, panel.caption))
     if not known:
         raise InputError("The formula has no covariates, so there is no term to plot.")
     if not pictures:
@@ -86,9 +92,7 @@ class _Panel:
         if not measured:
             self._draw_levels(ax, mean, se, *self._levels(labelled))
             ax.set(xlabel=":".join(labelled))
-        elif (
-            len(measured) == 1 and self.terms[0].kind != "smoothed" and len(self._levels(labelled)[1]) <= len(_COLOURS)
-        ):
+        elif len(measured) == 1 and self.terms[0].kind != "smoothed" and len(self._levels(labelled)[1]) <= len(COLOURS):
             self._draw_curves(ax, data.table[measured[0]].to_numpy(dtype=float), mean, se, *self._levels(labelled))
             ax.set(xlabel=data.info.labelled(measured[0]))
         else:
@@ -136,19 +140,19 @@ class _Panel:
         ax.scatter(x[some], (mean + self.effects.residuals)[some], c=colours, alpha=0.4, **dot_style(3 * len(some)))
 
     def _draw_curves(self, ax: "Axes", x: Floats, mean: Floats, se: Floats, level: Integers, names: list[str]) -> None:
-        self._draw_dots(ax, x, mean, np.array(_COLOURS)[level] if len(names) > 1 else GREY)
+        self._draw_dots(ax, x, mean, np.array(COLOURS)[level] if len(names) > 1 else GREY)
         table = pd.DataFrame(dict(zip(("x", "mean", "se", "lower", "upper"), (x, *with_limits(mean, se)), strict=True)))
         if is_disputed := (broad := self._at_quoted_slopes()) is not None:
             table["broad"] = broad
         for k, name in enumerate(names):
             rows = table[level == k]
             rows = rows.groupby(np.round(_MOST_CORNERS * (rows["x"] - x.min()) / (np.ptp(x) or 1))).mean()
-            ax.fill_between(rows["x"], rows["lower"], rows["upper"], color=_COLOURS[k], alpha=0.25, lw=0)
+            ax.fill_between(rows["x"], rows["lower"], rows["upper"], color=COLOURS[k], alpha=0.25, lw=0)
             ax.plot(
-                rows["x"], rows["mean"], color=_COLOURS[k], label=shortened(name) or ("GLS" if is_disputed else None)
+                rows["x"], rows["mean"], color=COLOURS[k], label=shortened(name) or ("GLS" if is_disputed else None)
             )
             if is_disputed:
-                colour, label = ORANGE if len(names) == 1 else _COLOURS[k], None if k else "over wide areas, as quoted"
+                colour, label = ORANGE if len(names) == 1 else COLOURS[k], None if k else "over wide areas, as quoted"
                 ax.plot(rows["x"], rows["broad"], "--", color=colour, label=label)
 
     def _at_quoted_slopes(self) -> Floats | None:

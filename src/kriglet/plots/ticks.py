@@ -9,7 +9,7 @@ _MOST = 4
 _DIGIT, _GAP = 0.64, 1.3  # in units of the font's size
 
 
-class Roomy(MaxNLocator):
+class SpacedLocator(MaxNLocator):
     """For a horizontal axis. A map's frame gets its width only when it is drawn, and coordinates have many digits."""
 
     def __init__(self, ax: Axes) -> None:

@@ -39,14 +39,11 @@ def draw_held_out(validation: CrossValidation, ax: "Axes") -> "Figure":
         ticks = [0, *(float(f"{ends[1] * share**2:.1g}") for share in (0.15, 0.3, 0.5, 0.7, 0.9))]
         ax.plot(ends, ends, color=GREY, lw=0.8)
         ax.set(xticks=ticks, yticks=ticks, xlim=(0, 1.05 * table["mean"].max()), ylim=(-ends[1] / 4000, ends[1]))
-        ax.set(
-            xlabel="predicted when held out (square-root scales)",
-            ylabel="observed",
-            title=f"Cross-validation of {name}",
-        )
-        return finished(ax)
-    ax.axline((table["mean"].mean(),) * 2, slope=1, color=GREY, lw=0.8)
-    ax.set(xlabel="predicted when held out", ylabel="observed", title=f"Cross-validation of {name}")
+        scales = " (square-root scales)"
+    else:
+        ax.axline((table["mean"].mean(),) * 2, slope=1, color=GREY, lw=0.8)
+        scales = ""
+    ax.set(xlabel=f"predicted when held out{scales}", ylabel="observed", title=f"Cross-validation of {name}")
     return finished(ax)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.plots.drawing import BLUE, GREY, ORANGE, finished, new_axes
+from kriglet.plots.drawing import COLOURS, GREY, finished, new_axes
 from kriglet.prediction.pairing import is_solid
 from kriglet.prediction.variogram import Along, variogram
 from kriglet.wording import distance_units
@@ -14,8 +14,6 @@ from kriglet.wording import distance_units
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
 def plot_variogram(
@@ -37,7 +35,7 @@ def draw_variogram(analysis: Analysis, table: pd.DataFrame, along: Along, ax: "A
     words = {"time_lag": "time lag {:,g}", "bearing": "{:g}\N{DEGREE SIGN}"}
     keys = [name for name in words if name in table]
     for place, (values, rows) in enumerate(table.groupby(keys) if keys else [((), table)]):
-        colour, areas = _COLOURS[place % len(_COLOURS)], 6 + 30 * (rows["pairs"] / table["pairs"].max()) ** 0.5
+        colour, areas = COLOURS[place % len(COLOURS)], 6 + 30 * (rows["pairs"] / table["pairs"].max()) ** 0.5
         label = (
             ", ".join(words[name].format(float(f"{value:.4g}")) for name, value in zip(keys, values, strict=True))
             or "residuals"

@@ -25,9 +25,9 @@ class View:
     """Whether a transform of the response is undone."""
     threshold: float | None = None
     outlines: Floats | None = None
-    """As (segments, 2 ends, east and north)."""
+    """The borders of the polygons, in the shape (segments, 2 ends, east and north)."""
     target: Target | None = None
-    """Of a prediction. Without one, each map takes the most that it can show."""
+    """What is predicted. Without a target, each map takes the most that it can show."""
 
     @classmethod
     def of(
