@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from kriglet import wording
 from kriglet.confounding.analysis import Analysis
 from kriglet.prediction.validation import CrossValidation
 from kriglet.prediction.zeros import describe_zeros
@@ -14,7 +13,7 @@ from kriglet.wording import significant
 
 def accuracy(analysis: Analysis, of_rows: CrossValidation, of_stations: CrossValidation | None) -> list[str]:
     """The score at a new station comes first, since a map is made of such places."""
-    sentence = _under_family(of_rows) if analysis.model.family else wording.accuracy(of_rows)
+    sentence = _under_family(of_rows) if analysis.model.family else _of_gaussian(of_rows)
     if names_of(analysis, "group"):
         sentence += " A held-out row keeps the other rows of its groups, so a new group may fare worse."
     if of_stations is None:
@@ -28,15 +27,29 @@ def accuracy(analysis: Analysis, of_rows: CrossValidation, of_stations: CrossVal
 
 
 def score_table(analysis: Analysis, of_rows: CrossValidation, of_stations: CrossValidation | None) -> pd.DataFrame:
-    rows = {wording.holding_out(of_rows): of_rows.scores}
+    rows = {holding_out(of_rows): of_rows.scores}
     if of_stations is not None:
         rows = {
-            f"{kind} {_place(analysis)} ({wording.holding_out(each)})": each.scores
+            f"{kind} {_place(analysis)} ({holding_out(each)})": each.scores
             for kind, each in (("new", of_stations), ("known", of_rows))
         }
     # An interval for a 0 or a 1 is nearly always both.
     idle = ["mae", "rmse", "crps", "interval_score", "coverage"] if "auc" in of_rows.scores else []
     return pd.DataFrame(rows).T.drop(columns=idle)
+
+
+def holding_out(validation: CrossValidation) -> str:
+    return "leave-one-out" if validation.folds == len(validation.predictions) else f"{validation.folds}-fold"
+
+
+def _of_gaussian(validation: CrossValidation) -> str:
+    scores, table = validation.scores, validation.predictions.dropna()
+    return (
+        f"Each of {len(table):,} rows was predicted from other rows, by {holding_out(validation)} cross-validation. "
+        f"The typical miss (RMSE) is {significant(scores['rmse'])}, against a standard deviation of "
+        f"{significant(table['observed'].std())} in {table.attrs['scale']}, and the 95% intervals hold "
+        f"{scores['coverage']:.1%} of the values. {validation.refitted}"
+    )
 
 
 def _under_family(validation: CrossValidation) -> str:
@@ -45,7 +58,7 @@ def _under_family(validation: CrossValidation) -> str:
     )
     return (
         f"Each of {validation.predictions['mean'].count():,} rows was predicted from other rows, by "
-        f"{wording.holding_out(validation)} cross-validation: {_scores(validation)}.{zeros} {validation.refitted}"
+        f"{holding_out(validation)} cross-validation: {_scores(validation)}.{zeros} {validation.refitted}"
     )
 
 

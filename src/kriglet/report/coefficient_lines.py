@@ -7,7 +7,7 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.confounding.finding import DEPENDS, INCONCLUSIVE
 from kriglet.confounding.quoting import Line
 from kriglet.inference.intervals import NORMAL_QUANTILE, coefficient_table
-from kriglet.wording import has_two_equations
+from kriglet.report.scale_findings import has_two_equations
 
 _NUMBERS = ["estimate", "se", "lower", "upper", "p"]
 
@@ -27,7 +27,7 @@ def quoted_equation(analysis: Analysis) -> pd.DataFrame:
 
 
 def near_equation(analysis: Analysis) -> pd.DataFrame:
-    """That of GLS, if it is not the quoted one."""
+    """The equation of GLS, if it is not the quoted one."""
     if not has_two_equations(analysis):
         return pd.DataFrame()
     rows = analysis.model.observations

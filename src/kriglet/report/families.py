@@ -32,7 +32,7 @@ _VARIANCES = {
 
 @single_threaded_blas()
 def summaries(analysis: Analysis) -> dict[str, Summary]:
-    """By their headings. Only a delta model has two, and only those have headings."""
+    """The summaries by their headings. Only a delta model has two, and only those have headings."""
     if not analysis.parts:
         return {"": _summary(analysis)}
     return {part_heading(analysis, name): _summary(part, name) for name, part in analysis.parts.items()}

@@ -15,8 +15,8 @@ from kriglet.prediction.fitted_model import Part
 from kriglet.prediction.held_out import leave_one_out, without
 from kriglet.prediction.outcomes.choice import original_scale
 from kriglet.prediction.outcomes.transforms import Warped
+from kriglet.report.far_rows import MOST_HELD_OUT
 
-_MOST_ROWS = 20_000  # a summary must print at once
 _SMALL_COUNT, _MANY_ZEROS = 20, 0.1
 # Tails are very heavy if a t of 3 degrees of freedom beats the normal by so much, in all and for each row.
 _FREEDOM, _LEAST_GAIN, _LEAST_GAIN_EACH = 3, 6.0, 0.05
@@ -26,7 +26,7 @@ def family_advice(analysis: Analysis) -> Iterator[str]:
     model, info = analysis.model, analysis.model.observations.info
     try:
         advice = _by_values(analysis) or _by_tails(analysis)
-        is_small = len(model.observations.response) <= _MOST_ROWS
+        is_small = len(model.observations.response) <= MOST_HELD_OUT
         is_undone = is_small and response_scale(info.parsed.response) is not None
         is_warped = is_undone and isinstance(original_scale(Part(model, analysis.estimate)), Warped)
     except (ArithmeticError, InputError, np.linalg.LinAlgError):  # a covariance that only the fit's solver can take
@@ -66,9 +66,9 @@ def _by_values(analysis: Analysis) -> str:
 
 def _by_tails(analysis: Analysis) -> str:
     model, estimate = analysis.model.pilot, analysis.estimate
-    if len(model.sites) > _MOST_ROWS and not model.family:
+    if len(model.sites) > MOST_HELD_OUT and not model.family:
         beyond = np.ones(len(model.sites), dtype=bool)
-        beyond[spatial_order(model.sites)[:_MOST_ROWS]] = False
+        beyond[spatial_order(model.sites)[:MOST_HELD_OUT]] = False
         model = without(model, beyond)
     held_out, data = leave_one_out(model, estimate), model.observations
     errors = ((data.response - held_out.mean) / held_out.se)[~data.outcomes.is_censored]

@@ -18,9 +18,9 @@ from kriglet.prediction.outcomes.choice import observation
 from kriglet.prediction.outcomes.observed import normal_scores
 from kriglet.prediction.outcomes.transforms import Logarithm
 from kriglet.prediction.zeros import can_miss_zeros, count_of_zeros, describe_zeros, zero_chances
+from kriglet.report.far_rows import MOST_HELD_OUT
 from kriglet.wording import significant
 
-_MOST_ROWS = 20_000  # a summary must print at once
 _FALSE_ALARM, _NOTABLE_VARIANCE, _NOTABLE_BIAS = 0.01, 1.2, 0.15
 
 
@@ -34,7 +34,7 @@ def dispersion_and_zeros(analysis: Analysis, family: Family) -> tuple[list[str],
     held_out = leave_one_out(model, analysis.estimate)
     known = ~np.isnan(held_out.mean)
     if has_dispersion:
-        some = np.flatnonzero(known)[:: 1 + len(known) // _MOST_ROWS]
+        some = np.flatnonzero(known)[:: 1 + len(known) // MOST_HELD_OUT]
         shares = np.random.default_rng(0).random(len(some))
         variance = np.mean(normal_scores(observed, data.outcomes.take(some), [held_out.take(some)], shares) ** 2)
         checked = f"Held-out quantile residuals have a variance of {variance:.2f}, where 1 is right."

@@ -12,13 +12,15 @@ from kriglet.prediction.held_out import leave_one_out
 from kriglet.prediction.outcomes.choice import observation
 from kriglet.runtime.threads import single_threaded_blas
 
-_MOST_ROWS = 20_000  # a summary must print at once; cross-validation names such rows at any size
+MOST_HELD_OUT = 20_000
+"""The rows on which a summary's checks rest, since it must print at once. Cross-validation takes any number."""
+
 _SUSPECTS = 500
 
 
 def far_row_notes(analysis: Analysis) -> Iterator[str]:
     model = analysis.model.pilot
-    if len(model.observations.response) > _MOST_ROWS:
+    if len(model.observations.response) > MOST_HELD_OUT:
         return
     if model.family:
         yield from _under_family(analysis)

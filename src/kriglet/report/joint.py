@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from kriglet.confounding.joint_analysis import JointAnalysis, one_of_several
 from kriglet.covariances.coregional.process import own_shape
 from kriglet.covariances.matern import RANGE, SMOOTHNESS, practical_range
@@ -11,7 +9,7 @@ from kriglet.inference.responses.marginal import processes
 from kriglet.io.naming import listing
 from kriglet.model.effects import FIELD
 from kriglet.report.families import summaries
-from kriglet.report.summary import Summary, Table, paragraphs
+from kriglet.report.summary import Summary, Table, bic_table, likelihood_line, paragraphs
 from kriglet.wording import significant
 
 _MOST_IN_LIST = 4  # responses; the correlations of more are printed as matrices
@@ -30,24 +28,19 @@ class JointSummary:
     def of(cls, analysis: JointAnalysis) -> "JointSummary":
         own = {name: summaries(each)[""] for name, each in analysis.responses.items()}
         first, model, estimate = next(iter(own.values())), analysis.model, analysis.estimate
-        status = "converged" if estimate.converged else "NOT CONVERGED"
         facts = [
             f"{len(own)} responses, with {len(model.points):,} values in {len(model.stack.rows_by_sample):,} samples",
             *(each for each in first.facts if each.startswith(_SHARED_FACTS[0])),
             f"Covariance: {analysis.structure}",
-            f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
-            f"solver: {model.plan.solver}",
+            likelihood_line(model, estimate),
         ]
         shared = [*first.assumptions, *model.observations.notes, one_of_several(list(own))]
         common = [a for a in shared if all(a in each.cautions + each.assumptions for each in own.values())]
-        bic = pd.Series(analysis.tried if len(analysis.tried) > 1 else {}, dtype=float)
         return cls(
             facts,
             {name: _without(each, common) for name, each in own.items()},
             _correlations(analysis),
-            Table.of(
-                "Chosen by BIC (lower is better) among", (bic - bic.min()).round(1).to_frame("BIC above the best")
-            ),
+            bic_table(analysis.tried),
             [*_notes(analysis), *(each for each in common if each != one_of_several(list(own)))],
         )
 

@@ -124,16 +124,16 @@ def _at_bounds(analysis: Analysis) -> Iterator[str]:
 
 def _crosses_replicates(analysis: Analysis, term: RandomTerm) -> bool:
     """Whether some group has rows in several replicates."""
-    data = analysis.model.observations
-    groups, replicate_of = data.groups[:, data.info.random.index(term)], np.zeros(len(term.levels), dtype=np.intp)
     if term.kind != "group":
         return False
+    data = analysis.model.observations
+    groups, replicate_of = data.groups[:, data.info.random.index(term)], np.zeros(len(term.levels), dtype=np.intp)
     replicate_of[groups] = data.replicate
     return bool((replicate_of[groups] != data.replicate).any())
 
 
 def _in_time(analysis: Analysis) -> Iterator[str]:
-    """Of a field on nodes."""
+    """What a field on the nodes of a domain assumes about time."""
     yield "In time the field is an autoregression of order one, with the correlation exp(-|lag| / time_range)."
     values, span = analysis.estimate.setting.values, float(np.ptp(analysis.model.sampling.times))
     for k, part in enumerate(analysis.field.components):

@@ -14,7 +14,7 @@ _WIDE = 100  # units in a standard deviation
 
 
 def printed_ratios(analysis: Analysis) -> pd.DataFrame:
-    """Of the printed equation. A slope that depends on scale gets a line for each scale."""
+    """The ratios of the printed equation. A slope that depends on scale gets a line for each scale."""
     found = _ratios(analysis, quoted_equation(analysis))
     if (near := near_equation(analysis)).empty:
         return found

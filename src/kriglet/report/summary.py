@@ -2,17 +2,22 @@
 
 import math
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
-from kriglet import wording
 from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.names import describe
+from kriglet.inference.gls import Estimate
+from kriglet.inference.model import Model
 from kriglet.io.naming import listing
 from kriglet.report import notes, random_terms
 from kriglet.report.coefficient_lines import near_equation, quoted_equation
 from kriglet.report.far_rows import far_row_notes
+from kriglet.report.findings import random_term_finding
+from kriglet.report.scale_findings import has_two_equations, next_steps, scale_findings
+from kriglet.wording import significant
 
 _WIDTH = 100
 _KINDS = {"group": "groups", "varying": "varying slopes", "smooth": "smooths"}
@@ -68,19 +73,19 @@ class Summary:
         covariance = describe(analysis.estimate.setting.values)
         random = analysis.model.observations.info.random
         joint = analysis.tests.drop(index=[term.name for term in random], errors="ignore")
-        scale = " over wide areas" * wording.has_two_equations(analysis)
+        scale = " over wide areas" * has_two_equations(analysis)
         return cls(
             formula=analysis.model.observations.info.formula,
             facts=_facts(analysis),
             coefficients=Table.of(f"Coefficients{scale}, with 95% intervals", quoted_equation(analysis)),
             near_coefficients=Table.of("Coefficients between near sites (GLS)", near_equation(analysis)),
-            scale_check=wording.scale_findings(analysis),
-            next_steps=list(wording.next_steps(analysis)),
+            scale_check=scale_findings(analysis),
+            next_steps=list(next_steps(analysis)),
             tests=Table.of("Joint tests", joint),
             terms_title=listing(dict.fromkeys(_KINDS[term.kind] for term in random)).capitalize() if random else "",
-            terms=[wording.random_term(analysis, number) for number in range(len(random))],
+            terms=[random_term_finding(analysis, number) for number in range(len(random))],
             parameters=Table.of(f"Covariance ({covariance}), with 95% intervals", parameters),
-            choices=Table.of("Chosen by BIC (lower is better) among", _choices(analysis)),
+            choices=bic_table(analysis.tried),
             cautions=[*notes.cautions(analysis), *far_row_notes(analysis)],
             assumptions=list(notes.assumptions(analysis)),
         )
@@ -116,19 +121,23 @@ def _facts(analysis: Analysis) -> list[str]:
     sites = "the polygons' centroids" if info.centroids else ", ".join(info.coords)
     if observations.copies:
         rows += f"; {observations.copies:,} dropped as copies of other rows"
-    status = "converged" if estimate.converged else "NOT CONVERGED"
     return [
         rows,
         *random_terms.group_counts(analysis),
         f"Sites ({sites}) on {model.specification.domain.describe(len(info.coords))}",
-        f"{model.specification.method.upper()} log-likelihood {estimate.loglik:.2f}, {status}; "
-        f"solver: {model.plan.solver}",
+        likelihood_line(model, estimate),
     ]
 
 
-def _choices(analysis: Analysis) -> pd.DataFrame:
-    bic = pd.Series(analysis.tried if len(analysis.tried) > 1 else {}, dtype=float)
-    return pd.DataFrame({"BIC above the best": (bic - bic.min()).round(1)})
+def likelihood_line(model: Model, estimate: Estimate) -> str:
+    method, status = model.specification.method.upper(), "converged" if estimate.converged else "NOT CONVERGED"
+    return f"{method} log-likelihood {estimate.loglik:.2f}, {status}; solver: {model.plan.solver}"
+
+
+def bic_table(tried: Mapping[str, float]) -> Table:
+    """It is empty unless there was a choice."""
+    bic = pd.Series(tried if len(tried) > 1 else {}, dtype=float)
+    return Table.of("Chosen by BIC (lower is better) among", (bic - bic.min()).round(1).to_frame("BIC above the best"))
 
 
 def _cell(column: str, value: float | str) -> str:
@@ -136,7 +145,7 @@ def _cell(column: str, value: float | str) -> str:
         return value
     if column == "p":
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return "" if math.isnan(value) else wording.significant(value, 4)
+    return "" if math.isnan(value) else significant(value, 4)
 
 
 def paragraphs(title: str, sentences: list[str]) -> str:
