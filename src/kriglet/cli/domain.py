@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import kriglet as kg
+from kriglet.cli.options import take
 
 _POLYGON_FILES = (".geojson", ".json", ".gpkg", ".shp", ".fgb")
 _KINDS = ("domain", "mesh", "polygon", "interval", "globe", "network", "lattice")
@@ -20,8 +21,7 @@ _TAKEN_BY = {
 
 def take_domain(options: dict[str, Any], coords: Sequence[str]) -> Any:
     """Take these options out, and return `fit`'s argument."""
-    given = {kind: value for kind in _KINDS if (value := options.pop(kind)) is not None}
-    settings = {name: value for name in _TAKEN_BY if (value := options.pop(name)) is not None}
+    given, settings = take(options, *_KINDS), take(options, *_TAKEN_BY)
     if len(given) > 1:
         raise kg.InputError(f"There is one domain, so give only one of {' and '.join('--' + kind for kind in given)}.")
     kind, source = next(iter(given.items()), ("domain", None))

@@ -1,14 +1,13 @@
 """`kriglet fit` and `kriglet example`."""
 
-from functools import reduce
 from importlib import resources
-from operator import add
 from pathlib import Path
 from typing import Any
 
 import click
 
 import kriglet as kg
+from kriglet.cli.covariance import take_covariance, take_solver
 from kriglet.cli.domain import take_domain
 from kriglet.cli.files import show_table
 from kriglet.cli.options import choice, output_option, reading_options, scheduler_option
@@ -132,8 +131,8 @@ def fit(
 
     check_outputs(save, report, data, *(options[name] for name in ("mesh", "polygon", "network", "lattice", "ids")))
     options["domain"] = take_domain(options, coords)
-    covariance = _covariance(options)
-    solver = _solver(options)
+    covariance = take_covariance(options)
+    solver = take_solver(options)
     for name in ("family", "link", "error_variance"):  # Each is given once for all responses, or once for each.
         values = [each or None for each in options[name]]
         options[name] = values if len(values) > 1 else next(iter(values), None)
@@ -160,50 +159,3 @@ def example(output: str | None) -> None:
             return
         click.echo("Simulated data: growth follows the rainfall of its surroundings, with a true effect of 1.\n")
         click.echo(kg.fit("growth ~ rainfall", path, coords=("x", "y")))
-
-
-def _covariance(options: dict[str, Any]) -> Any:
-    """Take out the options that describe a covariance. With none of them, it is chosen from the data."""
-    fixed = _take(options, "variance", "range", "support", "smoothness")
-    structure = {name: value for name in ("anisotropic", "variance_by", "range_by") if (value := options.pop(name))}
-    count = options.pop("components")
-    model, own = options.pop("autoregression"), _take(options, "mixing", "level_variance")
-    for name, owners in {"mixing": ["bym2"], "level_variance": ["bym2", "intrinsic"]}.items():
-        if name in own and model not in owners:
-            raise kg.InputError(f"--{name.replace('_', '-')} needs --autoregression {' or '.join(owners)}.")
-    if model:
-        if structure or count or fixed.keys() - {"variance"}:
-            raise kg.InputError(
-                "--autoregression takes --variance and --nugget, but no option of a Matérn or Wendland."
-            )
-        return (
-            kg.CAR(**fixed, **own, intrinsic=True)
-            if model == "intrinsic"
-            else getattr(kg, model.upper())(**fixed, **own)
-        )
-    if not (fixed or structure or count):
-        return None
-    if count and count > 1 and fixed.keys() - {"smoothness"}:
-        raise kg.InputError("--variance, --range and --support fix a single component; in Python each has its own.")
-    if {"range", "support"} <= fixed.keys():
-        raise kg.InputError("--range belongs to a Matérn covariance and --support to a Wendland; give only one.")
-    return reduce(add, [(kg.Wendland if "support" in fixed else kg.Matern)(**fixed, **structure)] * (count or 1))
-
-
-def _solver(options: dict[str, Any]) -> Any:
-    """Take out the options that describe a solver. One of a solver's own options is enough to choose it."""
-    name, settings = options.pop("solver"), {}
-    for owner, own in {"vecchia": ["neighbors"], "tapered": ["taper", "entries", "likelihood"]}.items():
-        if given := _take(options, *own):
-            if name not in (None, owner):
-                raise kg.InputError(f"--{next(iter(given))} belongs to the {owner} solver, not the {name} one.")
-            name, settings = owner, given
-    if {"taper", "entries"} <= settings.keys():
-        raise kg.InputError("--taper and --entries both set the taper's support; give only one.")
-    if "taper" in settings:
-        settings["taper"] = kg.Wendland(support=settings["taper"])
-    return name and getattr(kg, name.title())(**settings)
-
-
-def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := options.pop(name)) is not None}

@@ -10,11 +10,11 @@ import kriglet
 from kriglet.cli.comparison import compare_models
 from kriglet.cli.fill import fill
 from kriglet.cli.fit import example, fit
-from kriglet.cli.joint import average, simulate, total
 from kriglet.cli.pictures import plot, report
 from kriglet.cli.predict import predict
 from kriglet.cli.results import refit, summary
 from kriglet.cli.sample import sample
+from kriglet.cli.sums import average, simulate, total
 from kriglet.cli.surveys import blocks, suggest_sites
 from kriglet.cli.tables import contrast, table, validate
 

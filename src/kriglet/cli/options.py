@@ -26,13 +26,18 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Take these options out, and return those that the user set."""
+    return {name: value for name in names if (value := options.pop(name)) is not None}
+
+
 def _read_column(_context: click.Context, _option: click.Parameter, source: tuple[str, str] | None) -> Any:
     if source is None:
         return None
     from kriglet.io.naming import plain_index
-    from kriglet.io.sources import as_table, open_source
+    from kriglet.io.sources import as_table
 
-    column = as_table(open_source(source[0]), [source[1]], labels=[source[1]]).iloc[:, 0]
+    column = as_table(source[0], [source[1]], labels=[source[1]]).iloc[:, 0]
     return column.set_axis(plain_index(column.index))
 
 

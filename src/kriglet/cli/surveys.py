@@ -48,13 +48,13 @@ def blocks(model: str, centres: str | None, output: str, covariates: dict, crs: 
       kriglet blocks gold.kriglet --size 20,20,5 --scale original --threshold 1.5 --output blocks.nc
       kriglet blocks gold.kriglet centres.csv --size 20,20,5 --output blocks.csv
     """
-    from kriglet.io.inputs import inputs_of, protecting
+    from kriglet.io.inputs import protecting
 
     fit = load_model(model, options.pop("missing"), options.pop("encoding"))
     if centres is None and covariates:
         raise kg.InputError("--covariate needs a table of the blocks' CENTRES.")
     table = None if centres is None else read_sites(fit, centres, covariates, options.pop("constants"), crs)
-    with protecting(*inputs_of(centres, *covariates.values())):
+    with protecting(centres, *covariates.values()):
         found = fit.predict_blocks(table, output=output, **options)
     click.echo(
         f"Wrote the averages of {found.attrs['scale']} over {found['mean'].size:,} blocks to {output}.", err=True

@@ -45,7 +45,7 @@ class EffectSum:
 
     @property
     def chain(self) -> Floats:
-        """As a process's. Every free parameter but the noise has a function of its own."""
+        """As `Process.chain`. Every free parameter but the noise has a function of its own."""
         own = [each for part in self.parts for each in part.derivatives]
         chain = np.array([[each == other for other in own] + [0, 0] for each in self.free], dtype=float)
         chain = chain.reshape(len(self.free), len(own) + 2)

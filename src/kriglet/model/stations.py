@@ -25,7 +25,7 @@ class Stations(Distinct):
 
     @classmethod
     def exact(cls, sites: Floats) -> "Stations":
-        """Each distinct site is one."""
+        """Each distinct site is a station."""
         distinct = Distinct.among(sites)
         return cls(distinct.points, distinct.of_row, np.full(len(distinct.points), _ROUNDING * extent(sites)))
 

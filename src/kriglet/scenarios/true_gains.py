@@ -50,7 +50,7 @@ class FractionalGain:
             kummer = special.hyp1f1(order if self.length < range_ else decay, decay + order, -abs(by_range - by_length))
             logs = smoothness * np.log(by_range) + order * np.log(by_length) - np.minimum(by_range, by_length)
             row[within] = step * kummer * np.exp(logs) / special.gamma(smoothness) / special.poch(decay, order)
-            row[0] /= -np.expm1(-step * (smoothness + order))  # the geometric series below the ladder
+            row[0] /= -np.expm1(-step * (smoothness + order))  # Narrower Gaussians form a geometric series.
         return PairFunctions.radial(mixture.tabulate(weights), dimension, unit)
 
 
@@ -72,7 +72,7 @@ class GaussianBlur:
         widths, weights = np.exp(mixture.LOG_WIDTHS[weights > 0]), weights[weights > 0]
         blurred = []
         for passes in (1, 2):
-            # `mixture.blur` moves each widened Gaussian back onto its ladder, which costs digits that a root needs.
+            # `mixture.blur` moves each widened Gaussian back onto its fixed widths, which costs digits that a root needs.
             wider = widths + passes * (self.sd / unit) ** 2 / 2
             blurred.append(np.exp(-_NODES[..., None] / (4 * wider)) @ (weights * (widths / wider) ** (dimension / 2)))
         return PairFunctions.radial(_tabulate(blurred), dimension, unit)

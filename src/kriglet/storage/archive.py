@@ -34,7 +34,7 @@ def write_archive(path: str | os.PathLike[str], document: Any, arrays: Mapping[s
 
 
 def read_document(path: str | os.PathLike[str]) -> Any:
-    """It comes first and unchecked, so that a file of another version can say so."""
+    """The document alone, without its checksum, so that a file of another version can say so."""
     with _opened(path) as archive:
         return json.loads(archive.read(_DOCUMENT))
 

@@ -31,7 +31,7 @@ _BY_SCALE = ["slope", "lower", "upper", "fitted", "fitted_lower", "fitted_upper"
 
 
 def check_observations(rows: Observations, lattice: Lattice | None) -> None:
-    """Before anything is computed from them."""
+    """This must come before anything is computed from them."""
     info, count = rows.info, len(rows.rows)
     if not (
         count > len(info.column_names)

@@ -26,7 +26,7 @@ _ALL = (*SPACES, *COVARIANCES, *SOLVERS, *_ARGUMENTS)
 
 
 def saved_specification(model: Model) -> schema.Specification:
-    """With the solver that was used, since a later release may choose another by default."""
+    """It names the solver that was used, since a later release may choose another by default."""
     asked, used = model.specification, model.plan.solver
     return schema.Specification(
         domain=None if model.nodes else _saved(asked.domain),

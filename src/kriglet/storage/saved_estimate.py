@@ -16,6 +16,7 @@ from kriglet.storage import schema
 
 # A term of a formula always has brackets, so it cannot have one of these names.
 _NAMES = {FIELD: "field", FAMILY: "family"}
+_EFFECTS = {text: effect for effect, text in _NAMES.items()}
 _LEARNED = ("isolations", "weights", "inflation", "plain_error", "stacked_error")
 
 
@@ -97,6 +98,4 @@ def loaded_estimate(saved: schema.Estimate, effects: list[schema.Effect]) -> Est
 def _address(saved: schema.Parameter, effect: str) -> Parameter:
     if saved.kind not in KINDS:
         raise schema.Unsupported(f"the parameter {saved.kind!r}")
-    return KINDS[saved.kind].of(
-        saved.component, saved.column, {text: key for key, text in _NAMES.items()}.get(effect, effect)
-    )
+    return KINDS[saved.kind].of(saved.component, saved.column, _EFFECTS.get(effect, effect))

@@ -56,7 +56,7 @@ def check_family(model: Model, estimate: Estimate) -> None:
 
 
 def check_parts(rows: Observations, presence: Model, positive: Model) -> None:
-    """Of a delta model, whose data these are."""
+    """Whether the two parts of a delta model were both fitted to these rows."""
     is_present = rows.response > 0
     if not (
         presence.family == part_named("binomial")

@@ -8,11 +8,19 @@ from numpy.typing import ArrayLike
 
 from kriglet.arguments import check_count
 from kriglet.arrays import Floats, Integers
+from kriglet.covariances.covariance import Sum
+from kriglet.covariances.matern import Matern
+from kriglet.covariances.wendland import Wendland
 from kriglet.errors import InputError
 
+Covariance = Matern | Wendland
 
-def check_model(dimension: int, **smoothness: float) -> None:
+
+def check_dimension(dimension: int) -> None:
     check_count("dimension", dimension, least=1)
+
+
+def check_smoothness(**smoothness: float) -> None:
     for name, value in smoothness.items():
         if not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
             raise InputError(f"{name} must be a Matérn smoothness, a positive number; got {value!r}.")
@@ -38,3 +46,20 @@ def sample_sizes(sizes: Sequence[int] | None, available: int) -> Integers:
     if (wanted % 1).any() or wanted.min() < 1 or wanted.max() > available:
         raise InputError(f"sizes must be whole numbers from 1 to {available:,}; got {sizes!r}.")
     return np.unique(wanted).astype(int)
+
+
+def given_parameters(covariance: Covariance | Sum, dimension: int = 1) -> tuple[float, float, float]:
+    """The variance, range or support, and smoothness of a covariance that is valid in this dimension."""
+    check_dimension(dimension)
+    if isinstance(covariance, Sum) or (isinstance(covariance, Covariance) and covariance.is_extended):
+        raise InputError(
+            f"The theory is that of a single isotropic, stationary covariance in space alone; got {covariance!r}."
+        )
+    if isinstance(covariance, Covariance):
+        covariance.check_dimension(dimension)
+        variance, length, smoothness, *_ = covariance.parameters.values()
+        if variance and length and smoothness:
+            return variance, length, smoothness
+    raise InputError(
+        f"A Matern or Wendland with its variance, range or support, and smoothness is needed; got {covariance!r}."
+    )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from kriglet.arguments import Seed, check_number, seeded_generator
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
-from kriglet.theory.arguments import check_model, sample_sizes, vector
+from kriglet.theory.arguments import check_dimension, check_smoothness, sample_sizes, vector
 
 
 class EigenbasisModel:
@@ -48,7 +48,8 @@ class EigenbasisModel:
         The covariate is a typical path: each coefficient equals its standard deviation. `nugget` is added to every
         error variance; noise of variance v at n sites corresponds to about v / n.
         """
-        check_model(dimension, covariate=covariate, acting=acting, error=error)
+        check_dimension(dimension)
+        check_smoothness(covariate=covariate, acting=acting, error=error)
         check_number("nugget", nugget, 0)
         check_number("count", count, 1)
         ranks = np.arange(1.0, count + 1)

@@ -12,8 +12,7 @@ from kriglet.covariances.matern import Matern
 from kriglet.covariances.wendland import Wendland
 from kriglet.covariances.wendland_correlation import equivalence_mu
 from kriglet.errors import InputError
-from kriglet.theory.arguments import check_model
-from kriglet.theory.spectra import Covariance, given_parameters
+from kriglet.theory.arguments import Covariance, check_dimension, given_parameters
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def equivalent_wendland(
 
 
 def check_infill_dimension(dimension: int) -> None:
-    check_model(dimension)
+    check_dimension(dimension)
     if dimension > 3:
         raise InputError(f"The theorems on equivalence hold in up to three dimensions; got {dimension}.")
 

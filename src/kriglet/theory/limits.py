@@ -14,7 +14,7 @@ from scipy import special
 
 from kriglet.arguments import check_number
 from kriglet.errors import check_choice
-from kriglet.theory.arguments import check_model
+from kriglet.theory.arguments import check_dimension, check_smoothness
 
 Kind = Literal["true value", "zero", "attenuated", "infinite", "random"]
 Observed = Literal["points", "eigenbasis"]
@@ -70,7 +70,8 @@ def infill_limit(
     >>> print(infill_limit(covariate=1, acting=4, error=2))
     The estimate tends to zero, like n^-1.5 (proved: Bolin and Wallin, Theorem 1(ii), Corollaries 3 and 4).
     """
-    check_model(dimension, covariate=covariate, acting=acting, error=error)
+    check_dimension(dimension)
+    check_smoothness(covariate=covariate, acting=acting, error=error)
     check_number("effect", effect)
     check_choice("observations", observations, Observed)
     if effect == 0:
@@ -121,7 +122,8 @@ def perturbed_limit(
     >>> print(perturbed_limit(acting=1, perturbation=1, error=2))
     The estimate tends to 0.5, a share of the true effect (conjectured).
     """
-    check_model(dimension, acting=acting, perturbation=perturbation, error=error)
+    check_dimension(dimension)
+    check_smoothness(acting=acting, perturbation=perturbation, error=error)
     check_number("effect", effect)
     check_number("ratio", ratio, 0, strictly=True)
     alpha, roughest = error + dimension / 2, min(acting, perturbation)

@@ -16,9 +16,8 @@ from kriglet.linalg import dense
 from kriglet.runtime.threads import parallel_map, single_threaded_blas, spans
 from kriglet.scenarios.scenario import MOST_DENSE_SITES, site_points
 from kriglet.solvers.interface import SMALLEST_PIVOT
-from kriglet.theory.arguments import vector
+from kriglet.theory.arguments import Covariance, given_parameters, vector
 from kriglet.theory.equivalent_measures import check_infill_dimension, microergodic
-from kriglet.theory.spectra import Covariance, given_parameters
 
 
 @dataclass(frozen=True)

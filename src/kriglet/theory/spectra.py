@@ -12,13 +12,11 @@ from scipy import special
 from kriglet.arguments import check_number
 from kriglet.arrays import Floats
 from kriglet.covariances.covariance import Sum
-from kriglet.covariances.matern import Matern
 from kriglet.covariances.wendland import Wendland
 from kriglet.covariances.wendland_correlation import least_valid_mu
 from kriglet.errors import InputError
-from kriglet.theory.arguments import check_model, vector
+from kriglet.theory.arguments import Covariance, check_dimension, given_parameters, vector
 
-Covariance = Matern | Wendland
 Density = Callable[[Floats], Floats]
 
 _OCTAVES, _SAMPLES_PER_OCTAVE = 8, 48
@@ -26,23 +24,6 @@ _TAIL_STARTS = 100  # times the frequency at which a density bends
 _WIDEST_BAND = 10  # the most that a density may stray from a power law, as a ratio
 _ROUNDING = 1e-12
 _CLEAR_DECAY = -0.1  # sampling an oscillating tail leaves the growth uncertain by about half this
-
-
-def given_parameters(covariance: Covariance | Sum, dimension: int = 1) -> tuple[float, float, float]:
-    """The variance, range or support, and smoothness of a covariance that is valid in this dimension."""
-    check_model(dimension)
-    if isinstance(covariance, Sum) or (isinstance(covariance, Covariance) and covariance.is_extended):
-        raise InputError(
-            f"The theory is that of a single isotropic, stationary covariance in space alone; got {covariance!r}."
-        )
-    if isinstance(covariance, Covariance):
-        covariance.check_dimension(dimension)
-        variance, length, smoothness, *_ = covariance.parameters.values()
-        if variance and length and smoothness:
-            return variance, length, smoothness
-    raise InputError(
-        f"A Matern or Wendland with its variance, range or support, and smoothness is needed; got {covariance!r}."
-    )
 
 
 def spectral_density(covariance: Covariance | Sum, frequency: ArrayLike, dimension: int = 2) -> Floats:
@@ -88,7 +69,7 @@ def stein_condition(
     Each model is a covariance, or its spectral density as a function of frequency. `start` is a frequency well into
     both tails; covariances supply their own.
     """
-    check_model(dimension)
+    check_dimension(dimension)
     if start is None:
         bends = [_bend(each, dimension) for each in (first, second) if isinstance(each, Covariance | Sum)]
         if not bends:

@@ -174,7 +174,7 @@ def _check_finite_coefficients(rows: Observations, sides: Integers, highs: str =
             found = (f"only {key} where {subject} is {listing(each, limit=12)}" for key, each in levels.items())
             raise InputError(
                 f"The response {name} has {', and '.join(found)}. That is separation: a coefficient of "
-                f"{term.name} would be infinite. {_advice_for_levels(rows, term)}"
+                f"{term.name} would be infinite. {_advice_for_levels(term)}"
             )
     if separation := separating_direction(rows.design, sides):
         change, moves = separation
@@ -210,7 +210,7 @@ def _level(rows: Observations, term: Term, chosen: Mask) -> str:
     return f"as in {rows.describe_rows(np.argmax(chosen))} {count}"
 
 
-def _advice_for_levels(rows: Observations, term: Term) -> str:
+def _advice_for_levels(term: Term) -> str:
     if len(term.columns) == 1 or len(term.variables) > 1:
         return "Remove the term, or fit the other rows alone."
     [column] = term.variables

@@ -100,7 +100,7 @@ class Student(Family):
         return [slope * (mean - outcomes.values), slope]
 
     @staticmethod
-    def _log_spread(u: Floats, order: int) -> Series:
+    def _half_log(u: Floats, order: int) -> Series:
         """The series of log(1 + u²) / 2."""
         square = np.square(u)
         series = [np.log1p(square) / 2]
@@ -122,16 +122,16 @@ class Student(Family):
     def kernel(self, outcomes: Outcomes, eta: Floats, order: int) -> Series:
         mean = self.link.mean_series(eta, order)
         u, power = self._standardised(outcomes, mean[0]), -self.values[DEGREES_OF_FREEDOM] - 1
-        return chain(chain([power * term for term in self._log_spread(u[0], order)], u), mean)
+        return chain(chain([power * term for term in self._half_log(u[0], order)], u), mean)
 
     def kernel_derivatives(self, outcomes: Outcomes, eta: Floats, order: int) -> dict[Kind, Series]:
         (scale, freedom), mean = self._parameters, self.link.mean_series(eta, order)
         u = self._standardised(outcomes, mean[0])
-        spread = self._log_spread(u[0], order + 1)
-        in_log_scale = [(freedom + 1) * (u[0] * spread[k + 1] + k * spread[k]) for k in range(order + 1)]
+        half_log = self._half_log(u[0], order + 1)
+        in_log_scale = [(freedom + 1) * (u[0] * half_log[k + 1] + k * half_log[k]) for k in range(order + 1)]
         found = {
             SCALE: [term / scale for term in in_log_scale],
-            DEGREES_OF_FREEDOM: [term / (2 * freedom) - spread[k] for k, term in enumerate(in_log_scale)],
+            DEGREES_OF_FREEDOM: [term / (2 * freedom) - half_log[k] for k, term in enumerate(in_log_scale)],
         }
         return {kind: chain(chain(series, u), mean) for kind, series in found.items()}
 
