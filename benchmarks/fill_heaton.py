@@ -3,14 +3,12 @@
 Usage: python benchmarks/fill_heaton.py satellite.csv.gz    (columns lon, lat, train and truth, row by row)
 """
 
-import resource
 import sys
 import time
 
-import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
+from harness import peak_megabytes
 
 import kriglet as kg
 
@@ -22,12 +20,10 @@ result = kg.fill(xr.DataArray(table.train.to_numpy().reshape(shape), axes))
 cpu = time.process_time() - cpu
 
 hidden = (table.train.isna() & table.truth.notna()).to_numpy()
-error, se = (result["filled"].values.ravel() - table.truth)[hidden], result["se"].values.ravel()[hidden]
-z = error / se
-crps = se * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+mean, se = (result[name].values.ravel()[hidden] for name in ("filled", "se"))
+scores = kg.score(table.truth.to_numpy()[hidden], mean, se)
 print(result["filled"].comment)
 print(
-    f"RMSE {np.sqrt(np.mean(error**2)):.2f}, CRPS {crps.mean():.2f}, coverage {np.mean(np.abs(z) < 1.96):.3f}, "
-    f"{cpu:.1f} s of CPU, peak memory {peak / 1e6:.0f} MB"
+    f"RMSE {scores['rmse']:.2f}, CRPS {scores['crps']:.2f}, coverage {scores['coverage']:.3f}, "
+    f"{cpu:.1f} s of CPU, peak memory {peak_megabytes():.0f} MB"
 )

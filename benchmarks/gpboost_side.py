@@ -9,12 +9,15 @@ import numpy as np
 gpboost.register_logger(logging.getLogger(__name__))  # keeps its remarks out of the tables
 
 
-def matern_model(sites, smoothness, neighbors):
-    shape = {"cov_function": "matern", "cov_fct_shape": smoothness}
+def _shape(smoothness):
     if smoothness is None:
-        shape = {"cov_function": "matern_estimate_shape"}
+        return {"cov_function": "matern_estimate_shape"}
+    return {"cov_function": "matern", "cov_fct_shape": smoothness}
+
+
+def matern_model(sites, smoothness, neighbors):
     approximation = {"gp_approx": "vecchia", "num_neighbors": neighbors} if neighbors else {}
-    return gpboost.GPModel(gp_coords=sites, likelihood="gaussian", **shape, **approximation)
+    return gpboost.GPModel(gp_coords=sites, likelihood="gaussian", **_shape(smoothness), **approximation)
 
 
 def _parameters(truth):
@@ -76,13 +79,10 @@ def tapered_fit(sites, covariate, response, smoothness, taper):
 
 def slope_fit(table, smoothness=None):
     """Like kriglet's, the slope varies about the covariate's mean. It keeps its default number of neighbours."""
-    shape = {"cov_function": "matern", "cov_fct_shape": smoothness}
-    if smoothness is None:
-        shape = {"cov_function": "matern_estimate_shape"}
     centred = (table["w"] - table["w"].mean()).to_numpy()
 
     def work():
-        model = _fit_effects(table, gp_rand_coef_data=centred, **shape)
+        model = _fit_effects(table, gp_rand_coef_data=centred, **_shape(smoothness))
         nugget, *fields = np.ravel(model.get_cov_pars())
         variances = {"field": fields[0], "effect": fields[len(fields) // 2], "nugget": nugget}
         return variances | {"w": np.ravel(model.get_coef())[1]}

@@ -3,7 +3,6 @@
 Usage: python benchmarks/large_map.py [.tif | .nc]
 """
 
-import resource
 import sys
 import tempfile
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import rasterio
+from harness import peak_megabytes
 
 import kriglet as kg
 
@@ -33,10 +33,9 @@ def main(folder: Path, suffix: str) -> None:
 
     start, cpu = time.perf_counter(), time.process_time()
     fit.predict_raster(dem, covariates={"elev": dem}, output=output)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(
         f"{HEIGHT * WIDTH:,} cells: {time.perf_counter() - start:.1f} s, {time.process_time() - cpu:.1f} s of CPU, "
-        f"peak memory {peak / 1e6:.0f} MB, file {output.stat().st_size / 1e6:.0f} MB"
+        f"peak memory {peak_megabytes():.0f} MB, file {output.stat().st_size / 1e6:.0f} MB"
     )
 
 

@@ -32,8 +32,7 @@ def spam(sites, field, truth, taper):
             data,
             *map(str, numbers),
         ]
-        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        printed = subprocess.run(command, env=os.environ | limits, check=True, stdout=subprocess.PIPE).stdout
+        printed = subprocess.run(command, env=harness.with_threads(1), check=True, stdout=subprocess.PIPE).stdout
     *seconds, megabytes, value = map(float, printed.split())
     return [harness.Run(each, megabytes, 1, value) for each in seconds]
 

@@ -1,6 +1,5 @@
 """Time SAR and CAR fits against spatialreg's sparse method, and a likelihood on a mesh against its factorisations."""
 
-import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -46,8 +45,7 @@ def spatialreg(rscript, family, pairs, covariate, response, interval):
         pd.DataFrame({"x": covariate, "y": response}).to_csv(Path(folder) / "areas.csv", index=False)
         pd.DataFrame(pairs, columns=["from", "to"]).to_csv(Path(folder) / "pairs.csv", index=False)
         command = [rscript, Path(__file__).with_name("spatialreg_side.R"), folder, family, *map(str, interval)]
-        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        printed = subprocess.run(command, env=os.environ | limits, check=True, stdout=subprocess.PIPE, text=True).stdout
+        printed = subprocess.run(command, env=harness.with_threads(1), check=True, stdout=subprocess.PIPE).stdout
     return map(float, printed.split())
 
 

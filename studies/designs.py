@@ -65,7 +65,7 @@ def uneven(table: pd.DataFrame, rng: Generator) -> Floats:
 
 
 @dataclass(frozen=True)
-class DesignInfo:
+class Recipe:
     """One Gaussian covariate. The defaults give a rough one whose model is right."""
 
     smoothness: float = 1.0
@@ -125,7 +125,7 @@ class DesignInfo:
         return draw
 
 
-class Curved(DesignInfo):
+class Curved(Recipe):
     """The interaction or the square is not idle. Both are taken of the covariate after the gain."""
 
     @property
@@ -147,7 +147,7 @@ class Curved(DesignInfo):
         return draw
 
 
-class ThreeCovariates(DesignInfo):
+class ThreeCovariates(Recipe):
     """Each pair has a correlation of 0.5. The gain acts on the first alone."""
 
     @property
@@ -167,7 +167,7 @@ class ThreeCovariates(DesignInfo):
         return draw
 
 
-class SpeckledCovariate(DesignInfo):
+class SpeckledCovariate(Recipe):
     """The covariate has a nugget, which acts on the response like the rest of it."""
 
     def set_up(self, count: int, rng: Generator) -> Sampler:
@@ -183,7 +183,7 @@ class SpeckledCovariate(DesignInfo):
         return draw
 
 
-class SkewedCovariate(DesignInfo):
+class SkewedCovariate(Recipe):
     """The exponential of a field of variance 1. It lives on a fine periodic lattice, where the gain acts exactly."""
 
     def set_up(self, count: int, rng: Generator) -> Sampler:
@@ -206,7 +206,7 @@ class SkewedCovariate(DesignInfo):
 
 
 @dataclass(frozen=True)
-class OnDomain(DesignInfo):
+class OnDomain(Recipe):
     """Whittle-Matérn fields, and a gain in the domain's own Laplacian."""
 
     setting: Callable[[int], domain_fields.Setting] = domain_fields.surface
@@ -230,39 +230,39 @@ class OnDomain(DesignInfo):
 
 
 CORE = {
-    "correct-rough": DesignInfo(),
-    "correct-smooth": DesignInfo(2.5, response_noise=NOISE),
-    "very-rough": DesignInfo(0.5, FractionalGain(RANGE, 0.75)),
-    "rough": DesignInfo(1.0, SMOOTHING),
-    "rough-noisy-response": DesignInfo(1.0, SMOOTHING, response_noise=NOISE),
-    "too-smooth": DesignInfo(2.5, FractionalGain(RANGE, -0.5)),
-    "blurred": DesignInfo(1.0, GaussianBlur(0.6**0.5)),
-    "noisy-covariate": DesignInfo(2.0, covariate_noise=0.3),
+    "correct-rough": Recipe(),
+    "correct-smooth": Recipe(2.5, response_noise=NOISE),
+    "very-rough": Recipe(0.5, FractionalGain(RANGE, 0.75)),
+    "rough": Recipe(1.0, SMOOTHING),
+    "rough-noisy-response": Recipe(1.0, SMOOTHING, response_noise=NOISE),
+    "too-smooth": Recipe(2.5, FractionalGain(RANGE, -0.5)),
+    "blurred": Recipe(1.0, GaussianBlur(0.6**0.5)),
+    "noisy-covariate": Recipe(2.0, covariate_noise=0.3),
 }
 # Right models in which GLS's t is about 3 to 6, as in most real studies.
 MODEST = {
-    "modest-rough": DesignInfo(effect=0.35, response_noise=ORDINARY_NOISE),
-    "modest-smooth": DesignInfo(2.5, effect=0.9, response_noise=ORDINARY_NOISE),
+    "modest-rough": Recipe(effect=0.35, response_noise=ORDINARY_NOISE),
+    "modest-smooth": Recipe(2.5, effect=0.9, response_noise=ORDINARY_NOISE),
     "modest-speckled": SpeckledCovariate(effect=0.2, response_noise=ORDINARY_NOISE),
 }
 # Mismatches that the test often misses.
 WEAK = {
-    "weak-rough": DesignInfo(1.0, SMOOTHING, effect=0.5, response_noise=ORDINARY_NOISE),
-    "weak-short-gain": DesignInfo(1.0, FractionalGain(0.5, 0.5), effect=0.5, response_noise=ORDINARY_NOISE),
-    "weak-blurred": DesignInfo(1.0, GaussianBlur(0.6**0.5), effect=0.5, response_noise=ORDINARY_NOISE),
-    "weak-noisy-covariate": DesignInfo(2.0, effect=0.3, covariate_noise=0.3, response_noise=ORDINARY_NOISE),
+    "weak-rough": Recipe(1.0, SMOOTHING, effect=0.5, response_noise=ORDINARY_NOISE),
+    "weak-short-gain": Recipe(1.0, FractionalGain(0.5, 0.5), effect=0.5, response_noise=ORDINARY_NOISE),
+    "weak-blurred": Recipe(1.0, GaussianBlur(0.6**0.5), effect=0.5, response_noise=ORDINARY_NOISE),
+    "weak-noisy-covariate": Recipe(2.0, effect=0.3, covariate_noise=0.3, response_noise=ORDINARY_NOISE),
 }
 REPLICATES = (1, 6, 24)
 _VARIATIONS = {
-    "clustered": DesignInfo(layout=clustered),
-    "grid": DesignInfo(layout=grid),
-    "time-series": DesignInfo(layout=series),
-    "3d": DesignInfo(layout=solid),
-    **{f"replicates-{count}": DesignInfo(replicates=count) for count in REPLICATES},
+    "clustered": Recipe(layout=clustered),
+    "grid": Recipe(layout=grid),
+    "time-series": Recipe(layout=series),
+    "3d": Recipe(layout=solid),
+    **{f"replicates-{count}": Recipe(replicates=count) for count in REPLICATES},
     "three-covariates": ThreeCovariates(),
     "skewed": SkewedCovariate(),
-    "heavy-tails": DesignInfo(unusual_noise=heavy_tailed),
-    "uneven-noise": DesignInfo(unusual_noise=uneven),
+    "heavy-tails": Recipe(unusual_noise=heavy_tailed),
+    "uneven-noise": Recipe(unusual_noise=uneven),
 }
 _FURTHER_TERMS = {
     "interaction": "covariate * soil",
@@ -310,10 +310,10 @@ RECIPES = {
         for domain, recipe in _DOMAINS.items()
         for name in ("correct-rough", "rough", "too-smooth")
     },
-    "no-effect-rough": DesignInfo(effect=0.0),
-    "no-effect-smooth": DesignInfo(2.5, effect=0.0, response_noise=NOISE),
-    "disc-average": DesignInfo(gain=DiscAverage(1.5)),
-    "confounder": DesignInfo(confounder=Matern(SD**2, RANGE, 2.5)),
+    "no-effect-rough": Recipe(effect=0.0),
+    "no-effect-smooth": Recipe(2.5, effect=0.0, response_noise=NOISE),
+    "disc-average": Recipe(gain=DiscAverage(1.5)),
+    "confounder": Recipe(confounder=Matern(SD**2, RANGE, 2.5)),
 }
 
 
@@ -325,11 +325,6 @@ class Case:
     formula: str
     options: dict[str, Any]
     effects: dict[str, float]
-    mismatched: tuple[str, ...]
-
-    @property
-    def model_is_right(self) -> bool:
-        return not self.mismatched
 
 
 @dataclass
@@ -357,7 +352,7 @@ class Design:
         if recipe.replicates:
             options["replicate"] = "replicate"
         formula = f"response ~ {recipe.terms or ' + '.join(recipe.effects)}"
-        return Case(table, formula, options, recipe.effects, recipe.mismatched)
+        return Case(table, formula, options, recipe.effects)
 
 
 DESIGNS: dict[str, Callable[[int, int], Design]] = {name: partial(Design, name) for name in RECIPES}

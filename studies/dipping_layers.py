@@ -13,13 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
-from scipy.spatial import distance
+from boreholes import AXES, draw_holes
 from scipy.spatial.transform import Rotation
 
 import kriglet as kg
-
-AXES, NUGGET, ROWS = ["x", "y", "z"], 0.05, 900
 
 
 class Deposit(NamedTuple):
@@ -40,20 +37,12 @@ DEPOSITS = {
 
 
 def survey(seed: int, deposit: Deposit) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The data, and the new holes with what ordinary kriging with the true covariance predicts there."""
     random = np.random.default_rng(seed)
     sites = np.c_[random.uniform(0, 400, (76, 2)).repeat(25, axis=0), np.tile(-4.0 * np.arange(25), 76)]
     sites[:, 0] -= deposit.lean * sites[:, 2]
     bearing, pitch = random.uniform(0, 360, 2)
     axes = Rotation.from_euler("ZXZ", [-bearing, -deposit.dip, pitch], degrees=True).as_matrix()
-    reduced = sites @ axes / deposit.ranges
-    covariance = np.exp(-distance.cdist(reduced, reduced)) + NUGGET * np.eye(len(sites))
-    values = linalg.cholesky(covariance, lower=True) @ random.normal(size=len(sites))
-    table = pd.DataFrame(sites, columns=AXES).assign(value=values)
-    known = slice(ROWS)
-    of_values, of_ones = linalg.solve(covariance[known, known], np.c_[values[known], np.ones(ROWS)], assume_a="pos").T
-    mean = of_values.sum() / of_ones.sum()
-    return table[known], table[ROWS:].assign(best=mean + covariance[ROWS:, known] @ (of_values - mean * of_ones))
+    return draw_holes(sites, sites @ axes / deposit.ranges, random)
 
 
 def main() -> None:

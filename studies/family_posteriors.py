@@ -10,7 +10,8 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
-from family_scores import markdown, verdict
+from family_scores import verdict
+from markdown_tables import markdown
 from scipy import linalg, special
 from scipy.spatial.distance import cdist
 

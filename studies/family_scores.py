@@ -2,17 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from markdown_tables import markdown
 
 LEVEL = 0.05
 LEAST_COVERAGE, POOLED_COVERAGE = 0.90, (0.93, 0.97)
 FALSE_ALARMS, LEAST_COVERAGE_UNDER_MISMATCH = (0.03, 0.08), 0.85
 MOST_EXCESS_ERROR = 1.10
 _NUMBERS = ["truth", "estimate", "se", "lower", "upper", "variance", "scale_p", "gls_lower", "gls_upper"]
-
-
-def markdown(rows):
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def verdict(is_met):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from designs import MODEST, RECIPES, REPLICATES, WEAK
+from markdown_tables import markdown
 from scipy import stats
 
 LEVEL = 0.05
@@ -74,11 +75,7 @@ def report(results: Results) -> tuple[str, bool]:
             )
             tables[title].append(_score(name, sites, str(term), runs))
     overall = [*_pooled_false_alarms(results), *_pooled_coverage(results), *_narrowing(results)]
-    text = []
-    for title, rows in tables.items():
-        if rows:
-            lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
-            text += [f"### {title}", "", *(f"| {' | '.join(line)} |" for line in lines), ""]
+    text = [f"### {title}\n\n{markdown(rows)}\n" for title, rows in tables.items() if rows]
     text += [f"- {claim}: {'pass' if met else '**FAIL**'}" for claim, met in overall]
     rows_pass = not any("FAIL" in row["Targets"] for rows in tables.values() for row in rows)
     return "\n".join(text), rows_pass and all(met for _, met in overall)
@@ -95,15 +92,15 @@ def _least_coverage(name: str, term: str) -> float:
 
 
 def _score(name: str, sites: int, term: str, runs: pd.DataFrame) -> dict[str, str]:
-    info = RECIPES[name]
-    truth, flagged, width = info.effects[term], Rate(runs["scale_p"] < LEVEL), _broad_width(runs)
+    recipe = RECIPES[name]
+    truth, flagged, width = recipe.effects[term], Rate(runs["scale_p"] < LEVEL), _broad_width(runs)
     gls, broad, quoted = (_covers(runs, truth, interval) for interval in ("gls_", "broad_", ""))
     stable, depends = (Rate(runs["verdict"] == verdict) for verdict in ("stable", "depends on scale"))
     met = {"coverage": quoted.within(_least_coverage(name, term)), "errors": not (runs["verdict"] == "error").any()}
     if sites == REFERENCE_SITES and name in REFERENCE_WIDTHS:
         met["width of broad"] = width.value - 2 * width.error <= WIDTH_ALLOWANCE * REFERENCE_WIDTHS[name]
     row = {
-        "Scenario": name if len(info.effects) == 1 else f"{name}: `{term}`",
+        "Scenario": name if len(recipe.effects) == 1 else f"{name}: `{term}`",
         "Sites": f"{sites:,}",
         "Runs": str(len(runs)),
         "Truth": f"{truth:g}",
@@ -114,13 +111,13 @@ def _score(name: str, sites: int, term: str, runs: pd.DataFrame) -> dict[str, st
         "`stable`": stable.percent,
         "`depends on scale`": depends.percent,
     }
-    if term in info.mismatched:
+    if term in recipe.mismatched:
         row |= {
             "`broad`": f"{runs['broad'].median():.2f}",
             "Its width": f"{width.value:.2f}",
             "It covers": broad.percent,
         }
-        if info.is_in_the_family and not info.has_response_noise:
+        if recipe.is_in_the_family and not recipe.has_response_noise:
             met["detection"] = flagged.within(LEAST_DETECTION)
     else:
         widening = Median.of((runs["upper"] - runs["lower"]) / (runs["gls_upper"] - runs["gls_lower"]))
@@ -141,7 +138,7 @@ def _broad_width(runs: pd.DataFrame) -> Median:
 
 def _pooled_false_alarms(results: Results) -> Iterator[tuple[str, bool]]:
     judged = [(RECIPES[name], runs) for (name, _), runs in results.items()]
-    right = [runs["scale_p"] for info, runs in judged if not info.mismatched]
+    right = [runs["scale_p"] for recipe, runs in judged if not recipe.mismatched]
     if right:
         rate = Rate(pd.concat(right) < LEVEL)
         yield f"False alarms pooled over the right models, {rate}, against 3 to 7", rate.within(*POOLED_FALSE_ALARMS)

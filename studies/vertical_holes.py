@@ -11,26 +11,17 @@ import time
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
-from scipy.spatial import distance
+from boreholes import AXES, draw_holes
 
 import kriglet as kg
 
-AXES, NUGGET = ["x", "y", "z"], 0.05
 RANGES = [(300, 300), (300, 30), (300, 4), (1000, 2), (5000, 1)]  # horizontal and vertical, in metres
 
 
 def survey(seed: int, horizontal: float, vertical: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The data, and the new holes with what ordinary kriging with the true covariance predicts there."""
     random = np.random.default_rng([seed, horizontal, vertical])
     sites = np.c_[random.uniform(0, 1000, (70, 2)).repeat(30, axis=0), np.tile(np.arange(30.0), 70)]
-    reduced = sites / [horizontal, horizontal, vertical]
-    covariance = np.exp(-distance.cdist(reduced, reduced)) + NUGGET * np.eye(len(sites))
-    values = linalg.cholesky(covariance, lower=True) @ random.normal(size=len(sites))
-    table = pd.DataFrame(sites, columns=AXES).assign(value=values)
-    of_values, of_ones = linalg.solve(covariance[:900, :900], np.c_[values[:900], np.ones(900)], assume_a="pos").T
-    mean = of_values.sum() / of_ones.sum()
-    return table[:900], table[900:].assign(best=mean + covariance[900:, :900] @ (of_values - mean * of_ones))
+    return draw_holes(sites, sites / [horizontal, horizontal, vertical], random)
 
 
 def main() -> None:
