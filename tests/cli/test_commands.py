@@ -10,18 +10,13 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
+from command_line import invoke
 
 import kriglet as kg
-from kriglet.cli.main import main
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
 
 
 def fitted(*arguments):
-    return json.loads(run("fit", *arguments, "--json").stdout, parse_constant=pytest.fail)
+    return json.loads(invoke("fit", *arguments, "--json").stdout, parse_constant=pytest.fail)
 
 
 @pytest.fixture
@@ -39,7 +34,7 @@ def test_fit_then_predict_matches_python(data, tmp_path):
     assert printed["parameters"]["smoothness"] == {"estimate": 1.5, "lower": None, "upper": None}
 
     new.write_text("id,x,y,w,mean\n007,0.5,0.5,1,a\n=1+1,0.2,0.1,,b\n")
-    assert "1 predictions of z" in run("predict", model, new, "--output", output).stderr
+    assert "1 predictions of z" in invoke("predict", model, new, "--output", output).stderr
     written = pd.read_csv(output, dtype={"id": str})
     assert list(written["id"]) == ["007", "'=1+1"] and list(written["mean_input"]) == ["a", "b"]
     np.testing.assert_allclose(written[["mean", "se", "lower", "upper"]], fit.predict(new), rtol=1e-14)
@@ -57,30 +52,30 @@ def test_options_describe_the_covariance(data):
 
 def test_options_describe_the_taper(data):
     command = "fit", data, "z ~ w", "--coords", "x", "y", "--smoothness", 0.5
-    assert "solver: two-taper" in run(*command, "--solver", "tapered").stdout
-    assert "one-taper, support 0.3" in run(*command, "--taper", 0.3, "--likelihood", "one-taper").stdout
-    assert "solver: exact, sparse" in run(*command, "--support", 0.3, "--solver", "tapered").stdout
-    assert "belongs to the tapered solver" in run(*command, "--entries", 20, "--solver", "exact").stderr
+    assert "solver: two-taper" in invoke(*command, "--solver", "tapered").stdout
+    assert "one-taper, support 0.3" in invoke(*command, "--taper", 0.3, "--likelihood", "one-taper").stdout
+    assert "solver: exact, sparse" in invoke(*command, "--support", 0.3, "--solver", "tapered").stdout
+    assert "belongs to the tapered solver" in invoke(*command, "--entries", 20, "--solver", "exact").stderr
 
 
 def test_bad_input_is_one_message_and_status_two(data):
-    result = run("fit", data, "z ~ ww", "--coords", "x", "y")
+    result = invoke("fit", data, "z ~ ww", "--coords", "x", "y")
     assert result.exit_code == 2 and result.stderr.count("\n") == 1 and "'ww'" in result.stderr
 
 
 def test_an_input_is_never_overwritten(data):
     before = data.read_bytes()
-    assert run("fit", data, "z ~ w", "--coords", "x", "y", "--save", data).exit_code == 2
+    assert invoke("fit", data, "z ~ w", "--coords", "x", "y", "--save", data).exit_code == 2
     assert data.read_bytes() == before
 
 
 def test_a_domain_is_never_overwritten(data, tmp_path):
     (pairs := tmp_path / "pairs.csv").write_text("from,to\n1,2\n")
-    assert "is an input" in run("fit", data, "z ~ w", "--coords", "x", "--lattice", pairs, "--save", pairs).stderr
+    assert "is an input" in invoke("fit", data, "z ~ w", "--coords", "x", "--lattice", pairs, "--save", pairs).stderr
 
 
 def test_the_example_has_an_effect_that_only_gls_misses():
-    assert "Simulated" in run("example").stdout
+    assert "Simulated" in invoke("example").stdout
     path = resources.files("kriglet") / "simulated_example.csv"
     row = fitted(path, "growth ~ rainfall", "--coords", "x", "y")["coefficients"]["rainfall"]
     assert row["verdict"] == "depends on scale" and row["gls_upper"] < 0.5 < row["broad_lower"] < 1 < row["broad_upper"]

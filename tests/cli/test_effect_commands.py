@@ -4,19 +4,13 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 import kriglet as kg
 from kriglet.cli.main import main
 from kriglet.plots.kinds import KINDS
 
 COLUMNS = ["mean", "se", "lower", "upper"]
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(arguments), catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
 
 
 def written(*arguments):

@@ -4,18 +4,12 @@ from importlib import resources
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
+from command_line import run
 
 import kriglet as kg
 from kriglet.cli import pictures
 from kriglet.cli.main import main
 from kriglet.plots import kinds as plots
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
 
 
 @pytest.fixture(scope="module")

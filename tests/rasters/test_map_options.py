@@ -7,36 +7,21 @@ import pytest
 import rasterio
 import shapely
 import xarray as xr
-from click.testing import CliRunner
+from command_line import invoke
 from gridded import KNOWN, UTM, centres, north_up, write_tiff
 from scipy import spatial, stats
 
 import kriglet as kg
-from kriglet.cli.main import main
-from kriglet.io.rasters import grid
 
+pytestmark = pytest.mark.usefixtures("small_tiles")
 AREA = {"resolution": 50, "bounds": (0, 0, 1000, 1000)}
 TRIANGLE = shapely.Polygon([(10, 10), (910, 10), (10, 710)])
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
-
-
-@pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(grid, "TILE", 16)
 
 
 @pytest.fixture(scope="module")
 def data():
     table = naive.survey(60)
     return table.assign(x=1000 * table.x, y=1000 * table.y, year=2000 + np.arange(60) % 3)
-
-
-@pytest.fixture(scope="module")
-def plain(data):
-    return kg.fit("z ~ 1", data, coords=("y", "x"), **KNOWN)
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +111,7 @@ def test_a_table_on_a_grid_is_written_where_gdal_finds_its_rows(yearly, table, t
     predicted = yearly.predict(both, output=tmp_path / "rows.tif")
     yearly.save(tmp_path / "model")
     both.to_csv(tmp_path / "grid.csv", index=False)
-    result = run("predict", tmp_path / "model", tmp_path / "grid.csv", "-o", tmp_path / "map.tif", "--crs", UTM)
+    result = invoke("predict", tmp_path / "model", tmp_path / "grid.csv", "-o", tmp_path / "map.tif", "--crs", UTM)
     assert result.exit_code == 0, result.output
     for name in ("rows.tif", "map.tif"):
         with rasterio.open(tmp_path / name) as file:
@@ -141,7 +126,9 @@ def test_a_table_on_a_grid_is_written_where_gdal_finds_its_rows(yearly, table, t
 def test_the_command_takes_them_all(yearly, tmp_path):
     yearly.save(tmp_path / "model")
     options = "--resolution 100 --constant w=0 --constant year=2000 --constant year=2001 --threshold 1 --quantile 0.9"
-    assert run("predict", tmp_path / "model", *options.split(), "--mask", 80, "-o", tmp_path / "map.nc").exit_code == 0
+    assert (
+        invoke("predict", tmp_path / "model", *options.split(), "--mask", 80, "-o", tmp_path / "map.nc").exit_code == 0
+    )
     constants = {"w": 0, "year": [2000, 2001]}
     expected = yearly.predict_raster(resolution=100, constants=constants, threshold=1, quantiles=0.9, mask=80)
     with xr.open_dataset(tmp_path / "map.nc") as found:

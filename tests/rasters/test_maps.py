@@ -6,25 +6,15 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
-from click.testing import CliRunner
+from command_line import invoke
 from gridded import KNOWN, UTM, centres, north_up, write_tiff
 from rasterio.warp import transform
 
 import kriglet as kg
-from kriglet.cli.main import main
-from kriglet.io.rasters import grid
 
+pytestmark = pytest.mark.usefixtures("small_tiles")
 WEST, SOUTH = 500_000, 5_000_000
 AREA = north_up(WEST, SOUTH + 1000, 50)
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
-
-
-@pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(grid, "TILE", 16)
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +28,6 @@ def fit(data):
     return kg.fit("z ~ w + C(soil)", data, coords=("x", "y"), **KNOWN)
 
 
-@pytest.fixture(scope="module")
-def plain(data):
-    return kg.fit("z ~ 1", data, coords=("y", "x"), **KNOWN)
-
-
 @pytest.mark.parametrize("name", ["map.tif", "map.nc"])
 def test_a_written_map_is_textbook_kriging_where_gdal_puts_the_cells(fit, data, tmp_path, name):
     rng = np.random.default_rng(1)
@@ -52,7 +37,7 @@ def test_a_written_map_is_textbook_kriging_where_gdal_puts_the_cells(fit, data, 
     coarse = write_tiff(tmp_path / "soil.tif", soil, north_up(WEST, SOUTH + 1000, 100), nodata=0)
     fit.save(tmp_path / "model")
     covariates = ["--covariate", f"w={w}", "--covariate", f"soil={coarse}"]
-    assert run("predict", tmp_path / "model", w, *covariates, "-o", tmp_path / name).exit_code == 0
+    assert invoke("predict", tmp_path / "model", w, *covariates, "-o", tmp_path / name).exit_code == 0
 
     with rasterio.open(w) as template:
         cells = np.column_stack([each.ravel() for each in centres(template)])
@@ -200,10 +185,10 @@ def test_commands_sample_rasters_at_the_rows_of_a_table(fit, data, tmp_path):
     data[["x", "y"]].to_csv(sites, index=False)
     with rasterio.open(w) as file:
         truth = data.assign(w=np.ravel(list(file.sample(data[["x", "y"]].to_numpy()))), soil=3)
-    run("sample", sites, "--coords", "x", "y", *covariate, "-o", output)
+    invoke("sample", sites, "--coords", "x", "y", *covariate, "-o", output)
     np.testing.assert_allclose(pd.read_csv(output)["w"], truth["w"])
     fit.save(tmp_path / "model")
-    run("predict", tmp_path / "model", sites, *covariate, "--constant", "soil=3", "-o", output)
+    invoke("predict", tmp_path / "model", sites, *covariate, "--constant", "soil=3", "-o", output)
     np.testing.assert_allclose(pd.read_csv(output)["mean"], fit.predict(truth)["mean"])
 
 
