@@ -72,7 +72,7 @@ class GaussianBlur:
         widths, weights = np.exp(mixture.LOG_WIDTHS[weights > 0]), weights[weights > 0]
         blurred = []
         for passes in (1, 2):
-            # `mixture.blur` moves each widened Gaussian back onto its fixed widths, which costs digits that a root needs.
+            # `mixture.blur` interpolates each widened Gaussian from fixed widths, and a root needs more digits.
             wider = widths + passes * (self.sd / unit) ** 2 / 2
             blurred.append(np.exp(-_NODES[..., None] / (4 * wider)) @ (weights * (widths / wider) ** (dimension / 2)))
         return PairFunctions.radial(_tabulate(blurred), dimension, unit)
