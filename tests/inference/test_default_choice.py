@@ -53,7 +53,7 @@ def test_a_given_matern_stays_isotropic_in_the_given_units():
 
 @pytest.mark.parametrize("cheap_rows", [2000, 0], ids=["fitted", "screened"])
 def test_a_section_is_anisotropic_in_any_unit_of_depth(cheap_rows, monkeypatch):
-    monkeypatch.setattr("kriglet.inference.choice._CHEAP_ROWS", cheap_rows)
+    monkeypatch.setattr("kriglet.inference.choice.candidates._CHEAP_ROWS", cheap_rows)
     rng = np.random.default_rng(0)
     sites = np.c_[np.arange(0, 1000, 100).repeat(12), np.tile(np.arange(12), 10)]
     values = naive.draw(naive.matern(sites / [400, 2], sites / [400, 2], 1, 1, 0.5) + 0.02 * np.eye(120), rng)

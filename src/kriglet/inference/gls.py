@@ -153,15 +153,17 @@ def estimate_roughly(
 
 
 def estimate_with_gain(plan: Plan, regression: Regression, given: Given) -> Estimate:
-    """As `estimate_roughly`, but its `spatial_gain` is that of all rows.
-
-    A sample may miss the few extreme values that decide the covariance. All rows then fit it far worse, and are fitted.
-    """
+    """As `estimate_roughly`, but its `spatial_gain` is that of all rows."""
     fitted = estimate_roughly(plan, regression, given)
     gain = _spatial_gain(plan, regression, fitted.setting)
-    if plan.solver.starts_on_sample and fitted.spatial_gain - gain > _MOST_LOSS_PER_ROW * regression.rows:
+    if misfits_all_rows(plan, regression, fitted.spatial_gain, gain):
         return estimate(plan, regression, given, "reml", tolerance=rough_tolerance(regression))
     return replace(fitted, spatial_gain=gain)
+
+
+def misfits_all_rows(plan: Plan, regression: Regression, on_sample: float, on_all: float) -> bool:
+    """By the gains in log-likelihood. A sample may miss the few extreme values that decide the covariance."""
+    return plan.solver.starts_on_sample and on_sample - on_all > _MOST_LOSS_PER_ROW * regression.rows
 
 
 def prior_curvature(plan: Plan, fitted: Estimate) -> Floats:

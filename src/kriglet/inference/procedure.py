@@ -10,7 +10,9 @@ from kriglet.covariances.on_domain import simplest_covariance
 from kriglet.errors import InputError
 from kriglet.inference.axis_scales import with_axis_scales, with_vertical_ratio
 from kriglet.inference.chance_field import without_chance_field
-from kriglet.inference.choice import Candidate, choose_covariance
+from kriglet.inference.choice.candidates import Candidate, first_candidate
+from kriglet.inference.choice.covariance import choose_covariance
+from kriglet.inference.choice.steady import choose_steadily
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
@@ -18,7 +20,6 @@ from kriglet.inference.persistence import can_persist, residuals_persist
 from kriglet.inference.plausible import with_alternatives
 from kriglet.inference.refinement import fit_after_pilot, fit_model
 from kriglet.inference.repeated_rows import with_twins, without_twins
-from kriglet.inference.steady_choice import choose_steadily
 from kriglet.inference.unbounded import with_bounded_likelihood
 from kriglet.model.dispersion import usual_nugget
 from kriglet.model.families.delta import Delta
@@ -38,9 +39,11 @@ def fit_as_specified(model: Model) -> Fitted:
     pilot = model.pilot
     check_feasible(pilot)
     reported, single = (pilot, pilot) if model.family else without_twins(pilot)
-    best = Candidate(*fit_model(single))
     tried: dict[str, float] = {}
-    if "covariance" in asked.chosen:
+    if "covariance" not in asked.chosen:
+        best = Candidate(*fit_model(single))
+    else:
+        best = first_candidate(single)
         may_persist = "persistent" in asked.chosen and can_persist(single)
         if may_persist and pilot is not model and residuals_persist(best.model, best.estimate):
             raise InputError(

@@ -23,15 +23,30 @@ _MOST_ROUNDS = 3
 def fit_model(model: Model, start: Values | None = None, tolerance: float | None = None) -> tuple[Model, Estimate]:
     """The model may come back with a new metric, or with the components of its sum in another order."""
     model = with_axis_scales(model)
-    needs_metric = model.observations.info.time or kinds_among(model.parameters) & set(STRETCHES)
-    if needs_metric and not model.nodes:  # no solver on nodes looks for neighbours
-        for _ in range(_MOST_ROUNDS):
-            setting = estimate_roughly(model.plan, model.regression, model.parameters, start, model.has_priors).setting
-            start, process = setting.values, model.field(setting)
-            if _distortion(model, process) < _TOLERATED_DISTORTION:
-                break
-            model = replace(model, metric=_rounded(process.metric, model.effects[0].places(model.points)))
+    if _needs_metric(model):
+        model, rough = _in_own_metric(model, start)
+        start = rough.setting.values
     return in_order_of_range(*fit_at_resolution(model, start, tolerance))
+
+
+def fit_roughly(model: Model, start: Values | None) -> tuple[Model, Estimate]:
+    """As `fit_model`, on a domain without nodes, but on the rough plan alone."""
+    return in_order_of_range(*_in_own_metric(with_axis_scales(model), start))
+
+
+def _needs_metric(model: Model) -> bool:
+    is_stretched = model.observations.info.time or kinds_among(model.parameters) & set(STRETCHES)
+    return bool(is_stretched) and not model.nodes  # no solver on nodes looks for neighbours
+
+
+def _in_own_metric(model: Model, start: Values | None) -> tuple[Model, Estimate]:
+    for _ in range(_MOST_ROUNDS):
+        rough = estimate_roughly(model.plan, model.regression, model.parameters, start, model.has_priors)
+        start, process = rough.setting.values, model.field(rough.setting)
+        if not _needs_metric(model) or _distortion(model, process) < _TOLERATED_DISTORTION:
+            break
+        model = replace(model, metric=_rounded(process.metric, model.effects[0].places(model.points)))
+    return model, rough
 
 
 def in_order_of_range(model: Model, fitted: Estimate) -> tuple[Model, Estimate]:

@@ -15,12 +15,12 @@ from kriglet.domains.choice import Domain
 from kriglet.domains.continuous.spaces import Plane, Sphere
 from kriglet.errors import InputError
 from kriglet.formula.observations import Observations, read_observations
-from kriglet.inference.choice import Candidate, choose_covariance
+from kriglet.inference.choice.candidates import first_candidate
+from kriglet.inference.choice.covariance import choose_covariance
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model, Specification
 from kriglet.inference.persistence import can_persist
-from kriglet.inference.refinement import fit_model
 from kriglet.inference.sandwich import with_sandwich
 from kriglet.io.tables.reading import Reading
 from kriglet.prediction.table import Predictor
@@ -63,7 +63,7 @@ def _fit(observations: Observations, pixels: Sequence[Integers], domain: Domain)
     some = _patches(pixels, MOST_TO_ESTIMATE_FROM)
     simplest = Model(Specification(domain, Matern(), None, None, "reml"), observations.take(some))
     check_feasible(simplest)
-    best, _ = choose_covariance(Candidate(*fit_model(simplest)), Matern() if can_persist(simplest) else None)
+    best, _ = choose_covariance(first_candidate(simplest), Matern() if can_persist(simplest) else None)
     fitted = with_sandwich(best.model, best.estimate, with_scores=False)
     # Coefficients from some pixels serve for all: their own uncertainty enters the standard errors.
     return (best.model if some.all() else best.model.on_rows(observations)), fitted

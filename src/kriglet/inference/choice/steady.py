@@ -12,7 +12,8 @@ from kriglet.covariances import anisotropy, names
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.structure import covariance_of
 from kriglet.errors import InputError
-from kriglet.inference.choice import Candidate, choose_covariance
+from kriglet.inference.choice.candidates import Candidate, first_candidate
+from kriglet.inference.choice.covariance import choose_covariance
 from kriglet.inference.far_rows import far_limit, far_rows
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.refinement import fit_model
@@ -38,12 +39,12 @@ def choose_steadily(
         rows, misses = far_rows(model, simplest.estimate.setting)
         is_weighty = misses**2 > _WEIGHTY_SHARE * count
         gross = rows[is_weighty & (misses > far_limit(count, _HEAVY_TAILS, _UNLIKELY))]
-        if not len(gross) and (best is simplest or not is_weighty.any()):
+        if not len(gross) and (best.model is simplest.model or not is_weighty.any()):
             return best, tried
         aside, leeway = (gross, _BESIDE_GROSS_MISS) if len(gross) else (rows[is_weighty], _BESIDE_LESSER_MISS)
         others = model.on_rows(model.observations.take(~np.isin(np.arange(count), aside)))
         check_feasible(others)
-        steady, steady_tried = choose_covariance(Candidate(*fit_model(others)), persistent, nugget)
+        steady, steady_tried = choose_covariance(first_candidate(others), persistent, nugget)
         if not _agrees(best, steady, steady_tried, *leeway):
             return _on_all_rows(steady, simplest), steady_tried
     return best, tried

@@ -13,6 +13,7 @@ from kriglet.covariances.covariance import Covariance
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import NUGGET
 from kriglet.errors import InputError
+from kriglet.inference.choice.candidates import is_cheap
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.identification import areas_recur
@@ -23,7 +24,6 @@ from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.inference.unbounded import is_unbounded
 
 _NUGGET = NUGGET.of()
-_CHEAP_ROWS = 2000
 
 
 def lattice_candidates(model: Model, fitted: Estimate, nugget: float | None) -> list[tuple[Model, Estimate]]:
@@ -38,7 +38,7 @@ def lattice_candidates(model: Model, fitted: Estimate, nugget: float | None) -> 
     found = [fit for covariance, own_nugget in rivals for fit in _fits(model, covariance, own_nugget)]
     # An autoregression that finds no noise at all may be hiding it, by being rougher than the field.
     finds_no_noise = not has_noise and any(_lacks_noise(each) for _, each in found[-1:])
-    if are_too_smooth(model, fitted) or (finds_no_noise and model.regression.rows < _CHEAP_ROWS):
+    if are_too_smooth(model, fitted) or (finds_no_noise and is_cheap(model)):
         found += _fits(model, Matern(), nugget)
     found = [fit for fit in found if not is_unbounded(*fit)]
     return found if found and is_open and is_raw else [(model, fitted), *found]

@@ -1,0 +1,1 @@
+"""The default covariance: its candidates, and which of them wins."""

@@ -1,0 +1,45 @@
+"""The default covariance: one Matérn and its extensions, each with a persistent part or without, by BIC.
+
+A lattice has candidates of its own.
+"""
+
+import math
+
+from kriglet.covariances import names
+from kriglet.covariances.matern import Matern
+from kriglet.inference.choice.candidates import (
+    Candidate,
+    best_of,
+    finished,
+)
+from kriglet.inference.choice.extensions import extensions
+from kriglet.inference.choice.lattice import lattice_candidates
+from kriglet.inference.choice.persistent import chosen_within_stations, with_persistent_part
+from kriglet.inference.persistence import stations_recur
+
+
+def choose_covariance(
+    simplest: Candidate, persistent: Matern | None, nugget: float | None = None
+) -> tuple[Candidate, dict[str, float]]:
+    """The best model, and the BIC of each one that was fitted. `persistent` is a part to try; `nugget` the user's."""
+    tried = [Candidate(*each) for each in lattice_candidates(simplest.model, simplest.estimate, nugget)] or [simplest]
+    best = simplest = first = best_of(tried)
+    if persistent is not None:  # A model with such a part is always finished, so its rivals must be too.
+        tried.append(simplest := finished(simplest))
+        best = simplest
+    # Where stations recur, the deviations from their means tell of the field far more cheaply than the whole model.
+    if persistent is not None and stations_recur(simplest.model):
+        tried += with_persistent_part([*chosen_within_stations(simplest), simplest], simplest, persistent)
+        best, persistent = best_of(tried), None
+    if best is simplest:
+        tried += extensions(first)
+        tried.append(best := finished(best_of(tried)))
+    if persistent is not None:
+        for base in [simplest] if best is simplest else [simplest, best]:
+            tried += with_persistent_part([base], base, persistent)
+        best = best_of(tried)
+    scores: dict[str, float] = {}
+    for each in tried:
+        name = names.describe(each.estimate.setting.values)
+        scores[name] = min(float(each.bic), scores.get(name, math.inf))
+    return best, scores
