@@ -18,6 +18,7 @@ from kriglet.model.effects import Setting
 from kriglet.solvers.interface import Detail, Plan
 
 ROUGH_TOLERANCE = 0.05
+FEW_PARAMETERS = 6  # as one anisotropic Matérn has, with its nugget
 _MOST_ROUNDS, _SETTLED = 8, 0.1  # for the variance between the nodes
 
 
@@ -25,8 +26,9 @@ def field_of(plan: Plan, setting: Setting) -> Process:
     return plan.effects[0].at(setting, plan.sampling.nodes).process
 
 
-def rough_tolerance(regression: Regression) -> float:
-    return ROUGH_TOLERANCE + 2e-5 * regression.rows  # on many rows a rough solver sees only a sample
+def rough_tolerance(regression: Regression, parameters: int = 0) -> float:
+    """On many rows a rough solver sees only a sample, whose chance error grows with the number of parameters."""
+    return ROUGH_TOLERANCE + 2e-5 * regression.rows * (parameters / 3 if parameters > FEW_PARAMETERS else 1)
 
 
 def _highest(points: Iterable[Point | None]) -> Point | None:
@@ -61,7 +63,7 @@ class Ascent:
             return None
         optimum = None
         if plan.rough is not None and not resume:
-            optimum = self._climb(plan.rough, position, None, rough_tolerance(self._regression))
+            optimum = self._climb(plan.rough, position, None, rough_tolerance(self._regression, len(space.free)))
         if optimum is not None:
             optimum = self._climb(plan, optimum.point.position, optimum.curvature, tolerance)
         if optimum is None:  # the rough plan may also have gone where the full one is singular
@@ -123,8 +125,8 @@ class Ascent:
         start = evaluate(position, Detail.INFORMATION if curvature is None else Detail.GRADIENT)
         if start is None:
             return None
-        fresh = start.likelihood.information
-        return maximise(evaluate, start, self._space, tolerance, curvature if fresh is None else fresh)
+        fresh, probes = start.likelihood.information, len(self._space.free) > FEW_PARAMETERS
+        return maximise(evaluate, start, self._space, tolerance, curvature if fresh is None else fresh, probes)
 
     def _evaluate(self, plan: Plan, position: Floats, detail: Detail) -> Point | None:
         self._advance(1)

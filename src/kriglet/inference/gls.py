@@ -10,7 +10,7 @@ from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET, Given, Parameter, Values
 from kriglet.covariances.process import JITTER
 from kriglet.errors import InputError
-from kriglet.inference.ascent import ROUGH_TOLERANCE, Ascent, rough_tolerance
+from kriglet.inference.ascent import FEW_PARAMETERS, ROUGH_TOLERANCE, Ascent, rough_tolerance
 from kriglet.inference.ascent import field_of as field_of
 from kriglet.inference.likelihood import Method, Regression
 from kriglet.inference.objective import objective_of
@@ -25,7 +25,6 @@ from kriglet.solvers.interface import Detail, Plan
 
 LEAST_SPATIAL_GAIN = 3.0  # in log-likelihood over independent errors; about a 5% test
 _MOST_LOSS_PER_ROW = 0.1  # in log-likelihood; over three standard errors of the smallest sample's
-_FEW_PARAMETERS = 6
 _LARGE_JITTER = 1e-7
 
 
@@ -99,7 +98,7 @@ def estimate(
     if tolerance is None:
         # A gain of 1e-4 is a step of 1.4% of a standard error. Small fits can afford all the digits.
         tolerance = float(np.clip(1e-11 * (regression.rows / 200) ** 6, 1e-11, 1e-4))
-        if len(space.free) > _FEW_PARAMETERS:  # long flat ridges, along which nothing of interest changes
+        if len(space.free) > FEW_PARAMETERS:  # long flat ridges, along which nothing of interest changes
             tolerance = min(1e4 * tolerance, ROUGH_TOLERANCE)
     with progress("fitting", "steps") as advance:
         search = Ascent(plan, regression, objective, space, prior, advance)
@@ -148,7 +147,7 @@ def estimate_roughly(
     plan: Plan, regression: Regression, given: Given, start: Values | None = None, priors: bool = False
 ) -> Estimate:
     """A quick REML fit, for a covariance that only steers other work. Its likelihood may be that of a sample."""
-    tolerance = rough_tolerance(regression)
+    tolerance = rough_tolerance(regression, sum(value is None for value in given.values()))
     return estimate(plan.rough or plan, regression, given, "reml", start=start, tolerance=tolerance, priors=priors)
 
 

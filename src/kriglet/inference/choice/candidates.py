@@ -15,6 +15,7 @@ from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import (
     Values,
 )
+from kriglet.inference.ascent import FEW_PARAMETERS
 from kriglet.inference.gls import (
     LEAST_SPATIAL_GAIN,
     Estimate,
@@ -32,6 +33,8 @@ from kriglet.solvers.interface import Detail
 NARROW_LOSS = 1.5  # in BIC's price of one parameter
 SINGULAR = (SingularFit, np.linalg.LinAlgError)  # a candidate that raises one of these is skipped
 _CHEAP_ROWS = 2000
+# What the winner's search may leave of the log-likelihood, for each parameter. Chance alone moves it by 0.5 for each.
+_LEFT_EACH = 0.2
 
 Start = Values | None  # None stands for the starts of a model that the user gives
 
@@ -84,10 +87,13 @@ def first_candidate(model: Model) -> Candidate:
 
 
 def finished(candidate: Candidate) -> Candidate:
+    model, setting = candidate.model, candidate.estimate.setting
     if not candidate.is_finished:
+        has_dear_ridges = len(setting.free) > FEW_PARAMETERS and not is_cheap(model)
+        tolerance = _LEFT_EACH * len(setting.free) if has_dear_ridges else None
         with suppress(*SINGULAR):
-            fitted = candidate.model.estimate(candidate.estimate.setting.values, resume=True)
-            return Candidate(*in_order_of_range(candidate.model, fitted))
+            fitted = model.estimate(setting.values, resume=True, tolerance=tolerance)
+            return Candidate(*in_order_of_range(model, fitted))
     return candidate
 
 
