@@ -7,7 +7,7 @@ import pytest
 from numpy.polynomial import legendre
 
 import kriglet as kg
-from kriglet.confounding import smoothed_covariates as copies
+from kriglet.confounding import blurring
 from kriglet.confounding.heat import heat_on
 from kriglet.confounding.scale_space import into_bands
 from kriglet.covariances.on_domain import process_on
@@ -50,8 +50,8 @@ def test_heat_on_nodes(domain):
 
 @pytest.mark.parametrize("most_dense", [1200, 0])
 def test_heat_on_the_globe(monkeypatch, most_dense):
-    monkeypatch.setattr(copies, "MOST_EXACT_SITES", most_dense)
-    monkeypatch.setattr(copies, "_NEIGHBORS", {2: 150})  # all sites, which leaves only the heat kernel's error
+    monkeypatch.setattr(blurring, "MOST_EXACT_SITES", most_dense)
+    monkeypatch.setattr(blurring, "_NEIGHBORS", {2: 150})  # all sites, which leaves only the heat kernel's error
     rng = np.random.default_rng(1)
     degrees = np.c_[rng.uniform(0, 360, 150), np.degrees(np.arcsin(rng.uniform(-1, 1, 150)))]
     points = kg.Sphere().embedding(degrees, ("lon", "lat"))(degrees)

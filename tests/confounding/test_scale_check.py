@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kriglet as kg
-from kriglet.confounding import smoothed_covariates as copies
+from kriglet.confounding import bands, blurring
+from kriglet.confounding.covariate_fields import CovariateField, fit_fields
 from kriglet.confounding.heat import Heat
 from kriglet.confounding.one_slope import OneSlopeTest
+from kriglet.confounding.other_terms import Span
 from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.process import Process
 from kriglet.covariances.structure import parameters_of
@@ -51,9 +53,9 @@ def test_the_grid_agrees_with_dense_blurring_as_gls_sees_it(dimension, nugget, m
     values = naive.draw(naive.matern(points, points, 1, 2.5, 1) + nugget * np.eye(1300), rng, 1)
     process = Process(parameters_of(kg.Matern(1, 2.5, 1), nugget), dimension, jitter=1e-10)
     times = Heat(kg.Plane()).ladder(points).times[:-6]
-    fast = copies.Blurring(points, points, times)(process, values)[..., 0]
-    monkeypatch.setattr(copies, "MOST_EXACT_SITES", 2000)
-    dense = copies.Blurring(points, points, times)(process, values)[..., 0]
+    fast = blurring.Blurring(points, points, times)(process, values)[..., 0]
+    monkeypatch.setattr(blurring, "MOST_EXACT_SITES", 2000)
+    dense = blurring.Blurring(points, points, times)(process, values)[..., 0]
     root = np.linalg.cholesky(naive.matern(points, points, 1, 2.5, 2) + 1e-9 * np.eye(1300))
     error, size = (np.linalg.norm(np.linalg.solve(root, each), axis=0) for each in (fast - dense, dense))
     assert ((error / size) ** 2 < 0.03).all()  # the share by which a slope on one copy would shrink
@@ -64,7 +66,7 @@ def test_sign_flips_keep_their_level_under_uneven_noise():
     design, bands = rng.normal(size=(200, 2)), rng.normal(size=(200, 5))
     noise = np.abs(bands[:, 0]) + 0.1
     p = np.array(
-        [OneSlopeTest(design, noise * rng.normal(size=200), lambda _: np.ones(5))(bands).p for _ in range(600)]
+        [OneSlopeTest(Span.of(design), noise * rng.normal(size=200), lambda _: np.ones(5))(bands).p for _ in range(600)]
     )
     assert 0.025 < np.mean(p < 0.05) < 0.08
 
@@ -131,8 +133,8 @@ def test_on_many_sites_noise_has_no_structure_and_a_faint_field_has():
     plan = plan_field(None, sites)
     assert plan.rough  # which sees only a sample
     for noise in rng.normal(size=(4, 6000)):
-        assert copies.CovariateField.fit(plan, noise, 2).evidence < LEAST_SPATIAL_GAIN
-        assert copies.CovariateField.fit(plan, noise + 0.3 * np.sin(9 * sites[:, 0]), 2).evidence > 20
+        assert CovariateField.fit(plan, noise, 2).evidence < LEAST_SPATIAL_GAIN
+        assert CovariateField.fit(plan, noise + 0.3 * np.sin(9 * sites[:, 0]), 2).evidence > 20
 
 
 def test_spikes_that_the_sample_misses_do_not_hide_a_field():
@@ -140,4 +142,24 @@ def test_spikes_that_the_sample_misses_do_not_hide_a_field():
     plan = plan_field(None, sites)
     values = np.sin(9 * sites[:, 0]) * np.cos(7 * sites[:, 1])
     values[2] = 30
-    assert copies.CovariateField.fit(plan, values, 2).evidence > 2000
+    assert CovariateField.fit(plan, values, 2).evidence > 2000
+
+
+def test_only_covariates_that_vary_alike_share_a_covariance():
+    rng = np.random.default_rng(0)
+    sites = rng.random((11_000, 2))
+    first, second = kg.RandomField(sites, kg.Matern(1, 0.02, 1)).draw(rng, 2).T
+    noise = rng.normal(size=(4, len(sites)))
+    values = [first + 0.3 * noise[0], 40 * (second + 0.3 * noise[1]) + 7, first + noise[2], noise[3]]
+    one, scaled, noisier, plain = fit_fields(plan_field(None, sites), values, 2)
+    assert one.process is scaled.process and noisier.process is not one.process
+    assert scaled.scale**2 * scaled.process.nugget == pytest.approx(12**2, rel=0.1)
+    assert scaled.mean == pytest.approx(7, abs=10) and scaled.evidence == pytest.approx(one.evidence, rel=0.15)
+    assert plain.evidence < LEAST_SPATIAL_GAIN
+
+
+def test_bands_in_single_precision_give_the_same_answer(mismatch, monkeypatch):
+    columns = ["scale_p", "broad", "broad_lower", "broad_upper"]
+    double = checked(mismatch, covariance=kg.Matern())[columns]
+    monkeypatch.setattr(bands, "_MOST_IN_DOUBLE_PRECISION", 0)
+    assert list(checked(mismatch, covariance=kg.Matern())[columns]) == pytest.approx(list(double), rel=1e-3)

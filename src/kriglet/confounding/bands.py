@@ -1,23 +1,28 @@
 """Covariates split into bands of scale, which add up to them."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
+from kriglet.confounding.covariate_fields import CovariateField, fit_fields
 from kriglet.confounding.covariate_terms import CovariateTerms, Curve, Curves
 from kriglet.confounding.heat import Heat
-from kriglet.confounding.one_slope import NEGLIGIBLE
-from kriglet.confounding.scale_space import Ladder, into_bands
-from kriglet.confounding.smoothed_covariates import CovariateField
+from kriglet.confounding.other_terms import NEGLIGIBLE, Span
+from kriglet.confounding.scale_space import Ladder
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.model import Model
+from kriglet.linalg.lanes import LANES
 from kriglet.runtime.progress import progress
-from kriglet.runtime.threads import spans
-from kriglet.solvers.interface import Plan
+from kriglet.runtime.threads import parallel_map, spans
+from kriglet.solvers.interface import Gaussian, Plan
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 2048, 16
+# More values than this are stored in single precision, whose rounding is far below the blurs' own errors.
+_MOST_IN_DOUBLE_PRECISION = 40_000_000
 # In the test: that of the first direction, as a squared t, and the weight of a smooth's bend beside it.
 _HEAD_START, _SHARE_OF_BEND = 10, 0.25
 
@@ -44,17 +49,28 @@ class Bands:
     @property
     def copies(self) -> Floats:
         """A few blurred copies of each direction."""
-        rungs, few = self.ladder.rungs, self.ladder.few_copies
-        starts = range(0, self.columns.shape[1] - 1, rungs + 1)
-        return np.hstack([self.columns[:, start : start + rungs] @ few for start in starts])
+        return self.copies_among(self.columns)
 
-    def gls(self, white_design: Floats, white_response: Floats) -> Floats | None:
+    def copies_among(self, columns: Floats) -> Floats:
+        """The same from columns that are laid out like its own, such as whitened ones."""
+        few = np.pad(self.ladder.few_copies, ((0, 1), (0, 0)))
+        weights = np.pad(np.kron(np.eye(self.directions), few), ((0, 1), (0, 0)))
+        return np.concatenate([columns[some] @ weights for some in spans(len(columns), _ROWS_AT_ONCE)])
+
+    def whitened(self, error: Gaussian, white_response: Floats) -> Floats:
+        """The columns, with the response in the spare one."""
+        white = np.empty(self.columns.shape)
+        for some in spans(self.columns.shape[1], _COLUMNS_AT_ONCE):
+            white[:, some] = error.whiten(np.asarray(self.columns[:, some], dtype=float))
+        white[:, -1] = white_response
+        return white
+
+    def gls(self, white_design: Span, white_response: Floats) -> Floats | None:
         """The directions' slopes and their errors, if there are several. GLS has none for the bend of a smooth."""
         if not 1 < self.directions == len(self.in_design):
             return None
-        rotation, triangle = linalg.qr(white_design, mode="economic", check_finite=False)
-        root = np.linalg.solve(self.to_slopes, np.linalg.inv(triangle)[self.in_design])
-        return np.array([root @ (rotation.T @ white_response), np.linalg.norm(root, axis=1)])
+        root = np.linalg.solve(self.to_slopes, np.linalg.inv(white_design.coordinates)[self.in_design])
+        return np.array([root @ (white_design.basis.T @ white_response), np.linalg.norm(root, axis=1)])
 
     def shares_in_test(self, gls: Floats | None) -> Floats:
         """For each of the `copies`. Idle interactions and powers must not drown a mismatch of the main effect.
@@ -78,9 +94,16 @@ class _Spatial:
     field: CovariateField
     curves: list[Curve]
 
-    def mean_of(self, curve: Curve) -> float:
-        """To which kriging reverts."""
-        return self.field.mean if np.array_equal(curve.values, self.values) else curve.sample_mean
+    @cached_property
+    def means(self) -> list[float]:
+        """For each curve, that to which kriging reverts."""
+        own = self.field.mean
+        return [own if np.array_equal(curve.values, self.values) else curve.sample_mean for curve in self.curves]
+
+    def centred(self, rows: Integers) -> dict[tuple[str, int], Floats]:
+        """Each distinct curve at these rows, in the unit of the field's process."""
+        pairs = zip(self.curves, self.means, strict=True)
+        return {curve.name: (curve.values[rows] - mean) / self.field.scale for curve, mean in pairs}
 
 
 def split_covariates(
@@ -88,72 +111,96 @@ def split_covariates(
 ) -> tuple[list[Bands], int]:
     """The bands of each covariate that has spatial structure, and the first accurate band."""
     with progress("checking scales", "covariates", total=2 * len(covariates)) as advance:
-        curves, spatial = Curves(model), []
-        for covariate in covariates:
-            field = CovariateField.fit(plan, values := curves.values(covariate), flat.shape[1])
-            if field.evidence > LEAST_SPATIAL_GAIN:
-                spatial.append(_Spatial(covariate.columns, values, field, curves.of(covariate)))
-            advance(1 if field.evidence > LEAST_SPATIAL_GAIN else 2)
+        curves = Curves(model)
+        values = [curves.values(covariate) for covariate in covariates]
+        spatial = [
+            _Spatial(covariate.columns, own, field, curves.of(covariate))
+            for covariate, own, field in zip(
+                covariates, values, fit_fields(plan, values, flat.shape[1], advance), strict=True
+            )
+            if field.evidence > LEAST_SPATIAL_GAIN
+        ]
+        advance(len(covariates) - len(spatial))
 
-        width, first_accurate = ladder.rungs + 1, 0
-        means = [[each.mean_of(curve) for curve in each.curves] for each in spatial]
-        split = [np.empty((len(flat), len(each.curves) * width + 1)) for each in spatial]
+        widths, first_accurate = [len(each.curves) * (ladder.rungs + 1) + 1 for each in spatial], 0
+        precision = np.float32 if len(flat) * sum(widths) > _MOST_IN_DOUBLE_PRECISION else np.float64
+        split = [np.zeros((len(flat), width), precision) for width in widths]
         for layout in plan.sampling.layouts if spatial else ():
             rows, sites = layout.rows, flat[layout.rows[:, 0]]
             blurring = heat.blurring(sites, sites, ladder.times)
             first_accurate = max(first_accurate, blurring.first_accurate)
-            blurred = []
-            for each, centres in zip(spatial, means, strict=True):
-                centred = {curve.name: curve.values[rows] - c for curve, c in zip(each.curves, centres, strict=True)}
-                copies = blurring(each.field.process, np.hstack(list(centred.values())))
-                blurred.append(dict(zip(centred, np.split(copies, len(centred), axis=2), strict=True)))
-                advance(rows.size / len(flat))
-            del blurring, centred, copies  # the neighbours take as much memory as the bands
-            for each, centres, columns in zip(spatial, means, split, strict=True):
-                _fill(columns, rows, each.curves, centres, blurred.pop(0))
-    return [_in_directions(model, *each, ladder) for each in zip(spatial, split, strict=True)], first_accurate
+            for batch in _batches(spatial):
+                centred = [spatial[k].centred(rows) for k in batch]
+                copies = blurring.each(spatial[batch[0]].field.process, [np.hstack([*own.values()]) for own in centred])
+                for k, own in zip(batch, centred, strict=True):
+                    _fill(split[k], rows, spatial[k], own, next(copies))
+                    advance(rows.size / len(flat))
+            del blurring, copies
+    bands = parallel_map(lambda k: _in_directions(model, spatial[k], split[k], ladder), range(len(split)))
+    return bands, first_accurate
 
 
-def _fill(columns: Floats, rows: np.ndarray, curves: list[Curve], means: list[float], blurred: dict) -> None:
-    """Write the bands and nuggets of these rows, from the blurred copies of each distinct curve."""
-    kriged = {name: copies[:, 0].copy() for name, copies in blurred.items()}
-    bands = {name: into_bands(copies).transpose(0, 2, 1) for name, copies in blurred.items()}
-    for own, curve, mean in zip(np.split(columns[:, :-1], len(curves), axis=1), curves, means, strict=True):
-        own[rows, :-1], own[rows, -1] = bands[curve.name], curve.values[rows] - mean - kriged[curve.name]
-        own[rows, -2] += mean - curve.sample_mean  # kriging's own mean may lie far outside the data
-        if curve.multiplier is not None:
-            own[rows] *= curve.multiplier[rows][..., None]
+def _batches(spatial: list[_Spatial]) -> list[list[int]]:
+    """The covariates that are kriged together."""
+    alike: dict[int, list[int]] = {}
+    for k, each in enumerate(spatial):
+        alike.setdefault(id(each.field.process), []).append(k)
+    return [group[some] for group in alike.values() for some in spans(len(group), LANES)]
+
+
+def _fill(columns: Floats, rows: Integers, covariate: _Spatial, centred: dict, copies: Floats) -> None:
+    """Write the bands and nuggets of these rows, from the `centred` curves and their blurred copies."""
+    blurred, scale = dict(zip(centred, np.split(copies, len(centred), axis=2), strict=True)), covariate.field.scale
+    parts = np.split(columns[:, :-1], len(covariate.curves), axis=1)
+
+    def fill(some: slice) -> None:
+        for own, curve, mean in zip(parts, covariate.curves, covariate.means, strict=True):
+            each = blurred[curve.name][some].transpose(0, 2, 1)
+            block = np.empty((*each.shape[:2], own.shape[1]))
+            block[..., :-1], block[..., -1] = each, centred[curve.name][some] - each[..., 0]
+            block[..., :-2] -= each[..., 1:]
+            block *= scale
+            block[..., -2] += mean - curve.sample_mean  # kriging's own mean may lie far outside the data
+            own[rows[some]] = block if curve.multiplier is None else block * curve.multiplier[rows[some], None]
+
+    parallel_map(fill, spans(len(rows), 1 + _ROWS_AT_ONCE // rows.shape[1]))
 
 
 def _in_directions(model: Model, covariate: _Spatial, columns: Floats, ladder: Ladder) -> Bands:
     """Recombines `columns` in place."""
     design, in_design, count = model.observations.design, covariate.in_design, len(covariate.curves)
-    own = np.split(columns[:, :-1], count, axis=1)
-    others = np.delete(np.arange(design.shape[1]), in_design)
-    basis, triangle = linalg.qr(design[:, others], mode="economic", check_finite=False)
+    own, pieces = np.split(columns[:, :-1], count, axis=1), spans(len(columns), _ROWS_AT_ONCE)
+    others, regression = np.delete(np.arange(design.shape[1]), in_design), model.regression
+    basis = regression.columns[:, :-1]
+    rotation, triangle = linalg.qr(regression.triangle[:, others], mode="economic", check_finite=False)
 
     def cleared(values: Floats) -> Floats:
-        return values - basis @ (basis.T @ values)
+        return values - basis @ (rotation @ (rotation.T @ (basis.T @ values)))
 
     # The other terms absorb a curve's mean times its multiplier. What they cannot absorb joins the widest band.
     pivot = np.eye(design.shape[1])[:, in_design]
     for k, curve in enumerate(covariate.curves[: len(in_design)]):
         multiplier = np.ones(len(design)) if curve.multiplier is None else curve.multiplier
-        pivot[others, k] = -curve.sample_mean * np.linalg.solve(triangle, basis.T @ multiplier)
-        if np.linalg.norm(left := cleared(multiplier)) > NEGLIGIBLE * np.linalg.norm(multiplier):
+        absorbed = rotation.T @ (basis.T @ multiplier)
+        pivot[others, k] = -curve.sample_mean * np.linalg.solve(triangle, absorbed)
+        left = multiplier - basis @ (rotation @ absorbed)
+        if np.linalg.norm(left) > NEGLIGIBLE * np.linalg.norm(multiplier):
             own[k][:, -2] += curve.sample_mean * left
 
-    kriged = linalg.qr(cleared(np.column_stack([each[:, :-1].sum(axis=1) for each in own])), mode="r")[0][:count]
-    to_slopes = np.linalg.inv(kriged) * np.linalg.norm(cleared(model.observations.adjusted))
-    if count == 1:
-        columns[:, :-1] *= to_slopes[0, 0]
-    else:
+    whole = np.kron(np.eye(count + 1, count), np.r_[np.ones(ladder.rungs), 0][:, None])[: columns.shape[1]]
+    kriged = linalg.qr(cleared(np.concatenate([columns[some] @ whole for some in pieces])), mode="r")[0][:count]
+    explained = regression.projection - rotation @ (rotation.T @ regression.projection)
+    to_slopes = np.linalg.inv(kriged) * math.hypot(*explained, np.linalg.norm(regression.columns[:, -1]))
+    if count > 1:
         itself = np.linalg.lstsq(cleared(design[:, in_design]), cleared(covariate.values), rcond=None)[0]
         to_slopes = to_slopes @ linalg.qr((kriged[:, : len(in_design)] @ itself)[:, None])[0]
-        for some in spans(len(columns), _ROWS_AT_ONCE):
-            block = columns[some, :-1]
-            block[:] = (to_slopes.T @ block.reshape(len(block), count, -1)).reshape(block.shape)
 
-    projection = basis.T @ own[0]
-    plain_gram = own[0].T @ own[0] - projection.T @ projection
-    return Bands(in_design, ladder, columns, to_slopes[: len(in_design)], pivot, plain_gram)
+    gram, projection = np.zeros((ladder.rungs + 1,) * 2), np.zeros((design.shape[1], ladder.rungs + 1))
+    for some in pieces:
+        block = columns[some, :-1].reshape(-1, count, ladder.rungs + 1)
+        block = to_slopes.T @ block if count > 1 else to_slopes[0, 0] * block
+        columns[some, :-1] = block.reshape(len(block), -1)
+        gram += block[:, 0].T @ block[:, 0]
+        projection += basis[some].T @ block[:, 0]
+    projection = rotation.T @ projection
+    return Bands(in_design, ladder, columns, to_slopes[: len(in_design)], pivot, gram - projection.T @ projection)

@@ -1,14 +1,15 @@
 """Each kind of domain's own heat kernel, behind what the scale check and the smoothers need of it."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.confounding.blurring import Blurring, Blurs
 from kriglet.confounding.scale_space import Ladder
-from kriglet.confounding.smoothed_covariates import Blurring
 from kriglet.covariances.globe_blur import blurred_on_globe
 from kriglet.covariances.process import Process
 from kriglet.domains.continuous.globe_grid import GlobeGrid
@@ -20,13 +21,6 @@ from kriglet.linalg.resolvents import heat
 from kriglet.solvers.planning import plan_sites
 
 _GLOBE_DEGREES = (48, 320)
-
-
-class Blurs(Protocol):
-    first_accurate: int
-
-    def __call__(self, process: Process, values: Floats) -> Floats:
-        """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
 
 
 @dataclass(frozen=True)
@@ -108,14 +102,13 @@ class _NodalHeat(Heat):
         return _NodalBlurring(self.nodes, points, targets, times)
 
 
-class _NodalBlurring:
+class _NodalBlurring(Blurs):
     """Krige onto the nodes, and let heat flow between them."""
-
-    first_accurate = 0
 
     def __init__(self, nodes: Nodal, points: Floats, targets: Floats, times: Floats) -> None:
         self._plan = plan_sites(points, nodes).rough()
         self._laplacian, self._read, self._times = nodes.laplacian.matrix, nodes.laplacian.basis(targets), times
 
-    def __call__(self, process: Process, values: Floats) -> Floats:
-        return heat(self._laplacian, self._plan.at(process).at_nodes(values), self._times, self._read)
+    def each(self, process: Process, fields: Sequence[Floats]) -> Iterator[Floats]:
+        gaussian = self._plan.at(process)
+        return (heat(self._laplacian, gaussian.at_nodes(values), self._times, self._read) for values in fields)

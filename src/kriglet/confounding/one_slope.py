@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import linalg
+from scipy import sparse
 
 from kriglet.arrays import Floats
+from kriglet.confounding.other_terms import NEGLIGIBLE, Span
 
 FLIPS = 3999
 _MOST_BLOCKS = 512
-NEGLIGIBLE = 1e-6  # of a column's length: what is left of a copy that only repeats the design
+_LEAST_INFLATION = 0.5  # no approximation overstates a variance by more than this factor's inverse
 
 
 @dataclass(frozen=True)
@@ -22,35 +23,44 @@ class SlopeTest:
     p: float
     strength: float  # orders the results that the flips cannot tell apart
 
+    @property
+    def rank(self) -> tuple[float, float]:
+        """The clearest mismatch sorts first."""
+        return self.p, -self.strength
+
 
 class OneSlopeTest:
     """Takes whitened columns, with the rows in spatial order, and their `Gaussian.inflation`."""
 
-    def __init__(self, design: Floats, response: Floats, inflation: Callable[[Floats], Floats]) -> None:
-        self._inflation = inflation
-        self._basis = linalg.qr(design, mode="economic", check_finite=False)[0]
-        self._residuals = self._leftover(response)
-        leverage = np.einsum("ij,ij->i", self._basis, self._basis)
-        self._unshrunk = self._residuals / np.sqrt(np.maximum(1 - leverage, 1e-8))
+    def __init__(self, terms: Span, response: Floats, inflation: Callable[[Floats], Floats]) -> None:
+        self._terms, self._inflation = terms, inflation
+        self._residuals = terms.leftover(response)
+        leverage = np.einsum("ij,ij->i", terms.basis, terms.basis)
+        unshrunk = self._residuals / np.sqrt(np.maximum(1 - leverage, 1e-8))
+        # Neighbouring rows flip together, which bounds the cost.
+        rows, blocks = len(response), min(len(response), _MOST_BLOCKS)
+        self._block_sums = sparse.csr_array((unshrunk, np.arange(rows), np.arange(blocks + 1) * rows // blocks))
 
     def __call__(self, bands: Floats, weights: Floats | float = 1.0) -> SlopeTest:
         """`weights` are each column's share in the statistic."""
-        directions = self._leftover(bands)
+        return self._test(bands, weights, self._inflation)
+
+    def at_strongest(self, bands: Floats, weights: Floats | float = 1.0) -> SlopeTest:
+        """A bound on the result that does without the inflation, which is most of the work."""
+        return self._test(bands, weights, lambda directions: np.full(directions.shape[1], _LEAST_INFLATION))
+
+    def _test(self, bands: Floats, weights: Floats | float, inflation: Callable[[Floats], Floats]) -> SlopeTest:
+        bands = np.asarray(bands, dtype=float)
+        directions = self._terms.leftover(bands)
         squares = np.einsum("ij,ij->j", directions, directions)
         informative = squares > NEGLIGIBLE**2 * np.einsum("ij,ij->j", bands, bands)
         if not informative.any():
             return SlopeTest(1.0, 0.0)
-        directions *= informative * np.sqrt(weights / squares.clip(1e-300))
-        observed = (np.square(self._residuals @ directions) / self._inflation(directions).clip(1e-300)).sum()
-
-        # Neighbouring rows flip together, which bounds the cost.
-        blocks = min(len(directions), _MOST_BLOCKS)
-        scores = np.add.reduceat(directions * self._unshrunk[:, None], np.arange(blocks) * len(directions) // blocks)
-        flipped = np.square(_signs()[:, :blocks] @ scores).sum(axis=1)
+        shares = informative * weights / squares.clip(1e-300)
+        observed = shares @ (np.square(self._residuals @ directions) / inflation(directions).clip(1e-300))
+        scores = self._block_sums @ directions
+        flipped = np.square(_signs()[:, : len(scores)] @ scores) @ shares
         return SlopeTest((1 + np.count_nonzero(flipped >= observed)) / (1 + FLIPS), observed / flipped.mean())
-
-    def _leftover(self, columns: Floats) -> Floats:
-        return columns - self._basis @ (self._basis.T @ columns)
 
 
 @cache

@@ -1,20 +1,20 @@
 """The scale check: does one slope serve all scales, and what is the slope over wide areas?"""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from kriglet.arrays import Floats
-from kriglet.confounding.bands import Bands, split_covariates
+from kriglet.confounding.bands import split_covariates
 from kriglet.confounding.covariate_terms import CovariateTerms
 from kriglet.confounding.eligibility import covariates_to_check
 from kriglet.confounding.finding import Examined, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, GainPrior, fit_gain
 from kriglet.confounding.heat import heat_on
-from kriglet.confounding.one_slope import OneSlopeTest, SlopeTest
-from kriglet.confounding.other_terms import extended, take_out
+from kriglet.confounding.one_slope import OneSlopeTest
+from kriglet.confounding.other_terms import Span, extended, take_out
+from kriglet.confounding.suspects import find_suspects
 from kriglet.confounding.time_slices import time_slices
 from kriglet.confounding.wide_equation import AdjustedFit
 from kriglet.covariances.matern import Matern
@@ -22,12 +22,10 @@ from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.model.effects import Setting
-from kriglet.runtime.threads import parallel_map, spans
+from kriglet.runtime.threads import parallel_map
 from kriglet.solvers.interface import Gaussian, Plan
 
-_SUSPECT = 0.1  # below this p-value, a covariate's copies join the model in which the others are judged
 _EVEN_ODDS = 0.05  # the p-value at which the ordinary model has as much prior weight as all other gains
-_COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -59,81 +57,49 @@ def _check(
         return (), None
     del split
 
-    def whiten_all(error: Gaussian) -> tuple[Floats, Floats]:
-        return error.whiten(design), error.whiten(response[:, None])[:, 0]
+    def whitened(error: Gaussian) -> tuple[Span, Floats]:
+        return Span.of(error.whiten(design)), error.whiten(response[:, None])[:, 0]
 
     error = model.gaussian(setting)
-    white_design, white_response = whiten_all(error)
-    gls = {k: each.gls(white_design, white_response) for k, each in bands.items()}
+    terms, white_response = whitened(error)
+    gls = {k: each.gls(terms, white_response) for k, each in bands.items()}
     shares = {k: each.shares_in_test(gls[k]) for k, each in bands.items()}
-    tests, suspects = _find_suspects(white_design, white_response, bands, shares, error)
+    suspects, tests = find_suspects(terms, white_response, bands, shares, error)
     if suspects:
         # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
-        del error
-        start = setting.values if len(setting.free) > len(Matern.KINDS) + 1 else None
-        regression = model.regression_on(extended(design, [bands[k].copies for k in suspects]))
-        refitted = estimate_roughly(model.plan, regression, model.parameters, start, priors=model.has_priors)
-        error = model.gaussian(refitted.setting)
-        del regression
-        white_design, white_response = whiten_all(error)
-
-    # From here on the bands are whitened, in place.
-    for each in bands.values():
-        for some in spans(each.columns.shape[1] - 1, _COLUMNS_AT_ONCE):
-            each.columns[:, some] = error.whiten(each.columns[:, some])
-        each.columns[:, -1] = white_response
-    white_copies = {k: bands[k].copies for k in suspects}
-    if suspects and (rest := [k for k in bands if k not in suspects]):
-        cleared = OneSlopeTest(extended(white_design, list(white_copies.values())), white_response, error.inflation)
-        retested = parallel_map(lambda k: cleared(bands[k].copies, shares[k]), rest)
-        tests |= dict(zip(rest, retested, strict=True))
-        del cleared
-    # All the other terms lie in the span of one basis, in whose few coordinates each covariate's are picked out.
-    basis, triangle = linalg.qr(np.hstack([white_design, *white_copies.values()]), mode="economic", check_finite=False)
-    edges = np.cumsum([design.shape[1], *(each.shape[1] for each in white_copies.values())])
-    short_design, *short_copies = np.split(triangle, edges[:-1], axis=1)
-    del white_design, white_copies
+        del error, terms
+        error = model.gaussian(_refitted(model, setting, [bands[k].copies for k in suspects]))
+        terms, white_response = whitened(error)
+        terms = terms.joined(np.hstack([error.whiten(bands[k].copies) for k in suspects]))
+    owners = np.concatenate([np.full(design.shape[1], -1), *(np.full(len(shares[k]), k) for k in suspects)])
+    test = OneSlopeTest(terms, white_response, error.inflation)
 
     def examine(k: int) -> tuple[Examined, Floats | None]:
         """Also a suspect's fitted effect, whitened."""
-        own, nuisance = bands.pop(k), [each for other, each in zip(suspects, short_copies, strict=True) if other != k]
-        others = linalg.qr(extended(np.delete(short_design, own.in_design, axis=1), nuisance), mode="economic")[0]
-        on_basis = others @ (others.T @ (basis.T @ own.columns))
-        taken = others.shape[1] + take_out(own.columns, basis, on_basis, first_accurate, ladder.rungs)
-        evidence = GainEvidence(own.columns.T @ own.columns, len(own.columns) - taken - own.directions)
-        prior = GainPrior(ladder, own.plain_gram, tests[k].p / _EVEN_ODDS)
-        evidence, posterior = _weigh_gains(evidence, prior, own.columns, error.inflation)
+        own, is_other = bands.pop(k), owners != k
+        is_other[own.in_design] = False
+        columns = own.whitened(error, white_response)
+        scale_p = (tests.get(k) or test(own.copies_among(columns), shares[k])).p
+        others = terms.within(is_other, design.shape[1])
+        on_basis = others @ (others.T @ (terms.basis.T @ columns))
+        taken = others.shape[1] + take_out(columns, terms.basis, on_basis, first_accurate, ladder.rungs)
+        evidence = GainEvidence(columns.T @ columns, len(columns) - taken - own.directions)
+        prior = GainPrior(ladder, own.plain_gram, scale_p / _EVEN_ODDS)
+        evidence, posterior = _weigh_gains(evidence, prior, columns, error.inflation)
         fitted = np.r_[posterior.coefficients.ravel(), 0][:, None]
-        effect = own.columns @ fitted + basis @ (on_basis @ fitted) if k in suspects else None
-        return summarise(own, gls[k], tests[k].p, evidence, posterior), effect
+        effect = columns @ fitted + terms.basis @ (on_basis @ fitted) if k in suspects else None
+        return summarise(own, gls[k], scale_p, evidence, posterior), effect
 
     examined, effects = zip(*parallel_map(examine, list(bands)), strict=True)
-    terms = extended(basis @ short_design, [each for each in effects if each is not None])
-    return examined, AdjustedFit.of(model, error, terms, white_response)
+    white_design = terms.basis @ terms.coordinates[:, : design.shape[1]]
+    with_effects = extended(white_design, [each for each in effects if each is not None])
+    return examined, AdjustedFit.of(model, error, with_effects, white_response)
 
 
-def _find_suspects(
-    design: Floats, response: Floats, bands: Mapping[int, Bands], shares: Mapping[int, Floats], error: Gaussian
-) -> tuple[dict[int, SlopeTest], list[int]]:
-    """Take the worst mismatch first: a covariate that is merely correlated with it then passes."""
-    copies = {k: error.whiten(each.copies) for k, each in bands.items()}
-
-    def test_given(taken: Iterable[int]) -> Callable[[int], SlopeTest]:
-        test = OneSlopeTest(extended(design, [copies[k] for k in taken]), response, error.inflation)
-        return lambda k: test(copies[k], shares[k])
-
-    tests: dict[int, SlopeTest] = {}
-    suspects: list[int] = []
-    while rest := [k for k in bands if k not in suspects]:
-        tests |= dict(zip(rest, parallel_map(test_given(suspects), rest), strict=True))
-        worst = min(rest, key=lambda k: (tests[k].p, -tests[k].strength))
-        crowded = 2 * (design.shape[1] + sum(copies[k].shape[1] for k in (*suspects, worst))) > len(design)
-        if tests[worst].p > _SUSPECT / len(bands) or (crowded and suspects):
-            break
-        suspects.append(worst)
-    for k in suspects[:-1]:
-        tests[k] = test_given(other for other in suspects if other != k)(k)
-    return tests, suspects
+def _refitted(model: Model, setting: Setting, copies: list[Floats]) -> Setting:
+    start = setting.values if len(setting.free) > len(Matern.KINDS) + 1 else None
+    regression = model.regression_on(extended(model.observations.design, copies))
+    return estimate_roughly(model.plan, regression, model.parameters, start, priors=model.has_priors).setting
 
 
 def _weigh_gains(

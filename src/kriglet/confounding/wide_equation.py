@@ -8,7 +8,7 @@ from scipy import linalg
 
 from kriglet.arrays import Floats, Mask
 from kriglet.confounding.finding import Examined
-from kriglet.confounding.one_slope import NEGLIGIBLE
+from kriglet.confounding.other_terms import NEGLIGIBLE
 from kriglet.inference.model import Model
 from kriglet.solvers.interface import Gaussian
 

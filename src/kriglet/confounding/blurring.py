@@ -1,51 +1,48 @@
 """Blurred copies of a covariate: krige it, then apply the heat kernel to the kriged field."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.matern import Matern
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.covariances.process import JITTER, Process
-from kriglet.covariances.structure import parameters_of
+from kriglet.covariances.process import Process
 from kriglet.domains.continuous.globe_grid import GlobeGrid
 from kriglet.domains.continuous.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
-from kriglet.inference.gls import estimate_with_gain, field_of
-from kriglet.inference.likelihood import Regression
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import Held, current_workers
 from kriglet.solvers.exact import Exact
-from kriglet.solvers.interface import Plan, SitePlan
+from kriglet.solvers.interface import SitePlan
 from kriglet.solvers.vecchia.solver import Vecchia
 
-FEWEST_SITES, MOST_EXACT_SITES = 30, 1200
+MOST_EXACT_SITES = 1200
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
 _FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.48, 1.3  # of the grid, in site spacings
 _KRIGED_BLUR = 0.25  # time in squared grid steps; what goes onto the grid has no detail that the grid would alias
 
 
-@dataclass(frozen=True)
-class CovariateField:
-    mean: float
-    process: Process
-    evidence: float  # of spatial structure: the gain in log-likelihood over independent values
+class Blurs:
+    """Blurs fields that are observed at some points, for each of some times, and reads them at some targets."""
 
-    @classmethod
-    def fit(cls, plan: Plan, values: Floats, dimension: int) -> "CovariateField":
-        regression = Regression.of(np.ones((len(values), 1)), values)
-        fitted = estimate_with_gain(plan, regression, parameters_of(Matern(), None))
-        process = replace(field_of(plan, fitted.setting), dimension=dimension, free=(), jitter=JITTER)
-        return cls(float(fitted.coefficients[0]), process, fitted.spatial_gain)
+    first_accurate = 0
+    """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
+
+    def __call__(self, process: Process, values: Floats) -> Floats:
+        """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
+        return next(self.each(process, [values]))
+
+    def each(self, process: Process, fields: Sequence[Floats]) -> Iterator[Floats]:
+        """The same for several sets of values, which are kriged together. Copies are made only when they are taken."""
+        raise NotImplementedError
 
 
-class Blurring:
-    """Blurs fields that are observed at `points` (in spatial order) for each of `times`, and reads them at `targets`.
+class Blurring(Blurs):
+    """In continuous space. The `points` must be in spatial order.
 
     On few sites this is exact. On many, a short blur is kriged from each target's neighbours; for the longer
     ones the field is kriged onto a grid once, and filtered there.
@@ -57,8 +54,6 @@ class Blurring:
     def __init__(self, points: Floats, targets: Floats, times: Floats, dimension: int | None = None) -> None:
         self._points, self._times, self._targets = points, times, targets
         self._direct, self._grid = len(times), None
-        self.first_accurate = 0
-        """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
         self._dimension = dimension or points.shape[1]
         dense = len(points) <= MOST_EXACT_SITES or not extent(points)
         self._plan = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).plan(points)
@@ -86,22 +81,24 @@ class Blurring:
             grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)
         return grid
 
-    def __call__(self, process: Process, values: Floats) -> Floats:
-        """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
+    def each(self, process: Process, fields: Sequence[Floats]) -> Iterator[Floats]:
+        values, edges = np.hstack(fields), np.cumsum([0, *(each.shape[1] for each in fields)])
         if (denoised := self._plan.at(process).denoised(values)) is not None:
             process, values = process.without_noise, denoised
-        copies = np.empty((len(self._targets), len(self._times), values.shape[1]))
-        held_values = self._workers.send([values])
-        if self._direct:
-            copies[:, : self._direct] = self._krige(process, held_values, self._times[: self._direct], self._located)
+        held_values, direct = self._workers.send([values]), self._direct
+        if direct:
+            short = self._krige(process, held_values, self._times[:direct], self._located)
         if self._grid is not None:
             grid, nodes = self._grid
             head_start = _KRIGED_BLUR * grid.step**2
             on_grid = self._krige(process, held_values, np.array([head_start]), nodes)
-            rest, longer = self._times[self._direct :] - head_start, copies[:, self._direct :]
-            for replicate, field in enumerate(on_grid[:, 0].T):
-                grid.blur(field, rest, self._targets, longer[..., replicate])
-        return copies
+        for start, stop in pairwise(edges):
+            copies = np.empty((len(self._targets), len(self._times), stop - start))
+            if direct:
+                copies[:, :direct] = short[..., start:stop]
+            for k, field in enumerate(on_grid[:, 0, start:stop].T) if self._grid is not None else ():
+                grid.blur(field, self._times[direct:] - head_start, self._targets, copies[:, direct:, k])
+            yield copies
 
     def _locate(self, targets: Floats) -> list[Held]:
         pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]
