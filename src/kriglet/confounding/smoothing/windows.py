@@ -54,16 +54,36 @@ def _squared_reach(boxes: Floats, box: int, nodes: Floats, node: int) -> tuple[f
     return near, far
 
 
+@compiled_part
+def _select(values: Floats, count: int, rank: int) -> float:
+    """The value of this rank among the first `count`, which it reorders. `np.partition` takes seconds to compile."""
+    low, high = 0, count - 1
+    while low < high:
+        pivot, i, j = values[rank], low, high
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while pivot < values[j]:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < rank else low, j if rank < i else high
+    return values[rank]
+
+
 @compiled
 def _squared_radii(points: Floats, boxes: Floats, nodes: Floats, size: int) -> Floats:
     """The boxes bound a window's radius from both sides, so only the sites in a ring are looked at."""
     dimension, count, block = points.shape
     near, far, ring, radii = np.empty(count), np.empty(count), np.empty(count * block), np.empty(len(nodes))
+    spare = np.empty((2, count))
     too_few, enough = (size - 1) // block, min(size // block + 1, count - 1)  # the last block may be short
     for node in range(len(nodes)):
         for box in range(count):
             near[box], far[box] = _squared_reach(boxes, box, nodes, node)
-        least, most = np.partition(near, too_few)[too_few], np.partition(far, enough)[enough]
+            spare[0, box], spare[1, box] = near[box], far[box]
+        least, most = _select(spare[0], count, too_few), _select(spare[1], count, enough)
         inside = found = 0
         for box in range(count):
             if far[box] < least and box < count - 1:
@@ -75,7 +95,7 @@ def _squared_radii(points: Floats, boxes: Floats, nodes: Floats, size: int) -> F
                         squared += (points[axis, box, site] - nodes[node, axis]) ** 2
                     ring[found] = squared
                     inside, found = inside + (squared < least), found + ((least <= squared) & (squared <= most))
-        radii[node] = np.partition(ring[:found], size - 1 - inside)[size - 1 - inside]
+        radii[node] = _select(ring, found, size - 1 - inside)
     return radii
 
 
