@@ -5,11 +5,25 @@ import pandas as pd
 from scipy import special
 from scipy.spatial.distance import cdist
 
+# The Bessel function of any order is slow, so the usual smoothnesses have their own forms.
+_CORRELATIONS = {
+    0.5: lambda r: np.exp(-r),
+    1: lambda r: r * special.k1(r),
+    1.5: lambda r: (1 + r) * np.exp(-r),
+    2: lambda r: r * special.k1(r) + r**2 * special.k0(r) / 2,
+    2.5: lambda r: (1 + r + r**2 / 3) * np.exp(-r),
+}
+
 
 def matern(a, b, variance, range, smoothness):
     r = np.maximum(cdist(a, b) / range, 1e-300)
-    with np.errstate(all="ignore"):
-        value = 2 ** (1 - smoothness) / special.gamma(smoothness) * r**smoothness * special.kv(smoothness, r)
+    if smoothness in _CORRELATIONS:
+        value = _CORRELATIONS[smoothness](r)
+    else:
+        each, place = np.unique(r, return_inverse=True)
+        with np.errstate(all="ignore"):
+            value = 2 ** (1 - smoothness) / special.gamma(smoothness) * each**smoothness * special.kv(smoothness, each)
+        value = value[place.reshape(r.shape)]
     return variance * np.where(r > 1e-300, value, 1.0)
 
 
