@@ -7,6 +7,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.errors import InputError
+from kriglet.formula.levels import level_columns
 from kriglet.io.naming import listing
 
 # A column is redundant if what the earlier ones leave of it is a tiny part of its spread, or is lost in the
@@ -31,11 +32,19 @@ def check_identifiable(design: Floats, names: Sequence[str], response: Floats, r
         if not np.isfinite(peak):
             raise InputError(f"The term {name} is too large to compute. Rescale its columns.")
 
-    triangle = _triangular_factor(design, response, peaks)
-    sizes = np.linalg.norm(triangle, axis=0)
-    spreads = np.sqrt(rows) * np.array([np.std(column / peak) for column, peak in zip(columns, peaks, strict=True)])
+    moments = np.array([(np.mean(each), np.std(each)) for each in map(np.divide, columns, peaks)])
+    sizes, spreads = np.sqrt(rows) * np.hypot(*moments.T), np.sqrt(rows) * moments[:, 1]
     parts = np.array([_PART_OF_SPREAD] * width + [_PART_OF_RESPONSE_SPREAD])
-    redundant = np.abs(np.diag(triangle)) <= np.maximum(parts * spreads, _PART_OF_SIZE * sizes)
+    least = np.maximum(parts * spreads, _PART_OF_SIZE * sizes)
+    if levels := level_columns(design):
+        # Taken first, a large factor costs nothing. Only to name a redundant term must the formula's order be kept.
+        others = np.r_[levels.others, width]
+        rest = np.column_stack([design[:, levels.others], response]) / peaks[others]
+        levels.taken_out(rest)
+        if (np.abs(np.diag(np.linalg.qr(rest, mode="r"))) > least[others]).all():
+            return
+    triangle = _triangular_factor(design, response, peaks)
+    redundant = np.abs(np.diag(triangle)) <= least
     if not redundant.any():
         return
     j = int(np.argmax(redundant))

@@ -20,6 +20,7 @@ from kriglet.model.effects import Effect, EffectProcess, Setting
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import HERE, using
 from kriglet.solvers.interface import Detail, Kriged, Kriging, Plan, Sums
+from kriglet.solvers.panel import PanelPlan
 from kriglet.solvers.replicates import ReplicatePlan
 
 FEW_VALUES = 64
@@ -44,12 +45,18 @@ class IntegratedPlan:
     ) -> None:
         """`cheaper` makes a plan that integrates less, on which a search can start."""
         self._cheaper = cheaper
-        self.inner, self.integrated = inner, sorted(integrated, key=lambda each: each.is_few)
+
+        def is_dense(each: Integrated) -> bool:
+            if isinstance(inner, PanelPlan) and not each.effect.spline:  # There the stations' values cost nothing.
+                return each.is_few and inner.panel.by_station(each.projector) is None
+            return each.is_few
+
+        self.inner, self.integrated = inner, sorted(integrated, key=is_dense)
         self.solver, self.sampling = inner.solver, inner.sampling
         self.effects: Sequence[Effect] = (*inner.effects, *(each.effect for each in self.integrated))
         self.projector = sparse.hstack([each.projector for each in self.integrated], format="csr")
         # The leading columns of Z stay sparse. The rest go to the solver among the ordinary columns.
-        many = [each.projector for each in self.integrated if not each.is_few]
+        many = [each.projector for each in self.integrated if not is_dense(each)]
         self.sparse_part = sparse.hstack(many, format="csr") if many else self.projector[:, :0]
 
     def starting_on(self, cheaper: Callable[[], Plan | None]) -> "IntegratedPlan":
@@ -120,8 +127,8 @@ class IntegratedGaussian:
         later._inner = self._inner.with_noise(noise)
         return later
 
-    def sums(self, columns: list[Floats], detail: Detail) -> Sums:
-        count, inner = self._count, self._inner_sums(columns, detail)
+    def sums(self, columns: list[Floats], detail: Detail, leading: sparse.csr_array | None = None) -> Sums:
+        count, inner = self._count, self._inner_sums(columns, detail, leading)
         _, modes, gains = self._find_modes(inner.gram[:count, :count])
         shrunk = modes / (1 + gains)  # times M', the covariance of u given the data
         expected = shrunk @ (modes.T @ inner.gram[:count, count:])  # of u, given each column as the data
@@ -218,19 +225,18 @@ class IntegratedGaussian:
 
         return krige
 
-    @using(HERE)  # the products are too large to send
-    def _inner_sums(self, columns: list[Floats], detail: Detail) -> Sums:
-        """The sums under D, for Z followed by the columns."""
-        plain = self._inner.sums(columns, detail)
-        if not self._plan.sparse_part.shape[1]:
-            return plain
-        products = self._inner.sparse_products(self._plan.sparse_part, columns, detail)
-
-        def bordered(top: Floats, corner: Floats) -> Floats:
-            return np.block([[top], [top[..., top.shape[-2] :].mT, corner]])
-
-        derivatives = None if plain.gram_derivatives is None else bordered(products[1:], plain.gram_derivatives)
-        return replace(plain, gram=bordered(products[0], plain.gram), gram_derivatives=derivatives)
+    @using(HERE)  # The products are too large to send.
+    def _inner_sums(self, columns: list[Floats], detail: Detail, leading: sparse.csr_array | None = None) -> Sums:
+        """The sums under D, for Z followed by any `leading` columns and the rest."""
+        own = self._plan.sparse_part
+        if leading is None:
+            return self._inner.sums(columns, detail, own) if own.shape[1] else self._inner.sums(columns, detail)
+        sums = self._inner.sums(columns, detail, sparse.hstack([own, leading], format="csr"))
+        edges = np.cumsum([own.shape[1], leading.shape[1], self._count - own.shape[1]])
+        of_sparse, of_leading, of_dense, rest = np.split(np.arange(len(sums.gram)), edges)
+        order = np.r_[of_sparse, of_dense, of_leading, rest]
+        derivatives = None if sums.gram_derivatives is None else sums.gram_derivatives[:, order[:, None], order]
+        return replace(sums, gram=sums.gram[order[:, None], order], gram_derivatives=derivatives)
 
     def _find_modes(self, gram: Floats) -> _Modes:
         root = linalg.block_diag(*(each.root for each in self._values))

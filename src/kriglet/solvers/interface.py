@@ -224,8 +224,11 @@ class Solver:
 class Gaussian(Protocol):
     """V for all rows. Columns have a row for each observation, in the observations' own order."""
 
-    def sums(self, columns: Any, detail: Detail) -> Sums:
-        """For columns from `Plan.arrange`, with derivatives in the free parameters."""
+    def sums(self, columns: Any, detail: Detail, leading: sparse.csr_array | None = None) -> Sums:
+        """For columns from `Plan.arrange`, with derivatives in the free parameters.
+
+        Any `leading` columns stand before those. They have equally many entries in every row.
+        """
 
     def with_noise(self, noise: Floats) -> "Gaussian":
         """The same effects with another known noise. It may take over work that this one has done."""

@@ -13,6 +13,7 @@ from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.model.effects import Effect
 from kriglet.model.sampling import Sampling
+from kriglet.runtime.workers import HERE
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.integrated import Integrated, IntegratedPlan
 from kriglet.solvers.interface import Plan, SitePlan, Solver
@@ -20,6 +21,7 @@ from kriglet.solvers.latent.plan import LatentPlan
 from kriglet.solvers.markov.occasions import Occasions
 from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.on_nodes import is_cheap_when_exact
+from kriglet.solvers.panel import Panel, PanelPlan
 from kriglet.solvers.repeats import first_rows
 from kriglet.solvers.replicates import Blocks, ReplicatePlan
 from kriglet.solvers.vecchia.solver import Vecchia
@@ -32,6 +34,10 @@ _MOST_BESIDE_VECCHIA, _MANY_ROWS_EACH = 500, 12
 _QUICK_VALUES = 200  # beyond these, the first steps of a search leave the effects to Vecchia's approximation
 # Under a family, Vecchia's approximation takes groups into its own factor, unless they are as few as this.
 _FEWEST_LATENT = 9
+# Measured costs, in units in which the exact solver's is the cube of the sites: of any layout, however small; of a row
+# under Vecchia's approximation; and in a panel, of each replicate and pair of stations.
+_WORK_OF_LAYOUT, _WORK_OF_NEIGHBORS, _WORK_OF_FILLING = 1e6, 2e4, 4
+_MOST_STATIONS = 2000
 _QUICK_SITES, _WORK_OF_INTEGRATING = 300, 10
 
 
@@ -112,6 +118,8 @@ def plan_effects(
     if not further:
         return planned(solver, [])
     for_field = solver or _solver_for(sampling, noise, effects[:1], purpose)
+    if _panel_for(solver, sampling, noise, purpose):
+        for_field = Exact()
     return planned(solver, _to_integrate(further, sampling, for_field))
 
 
@@ -150,10 +158,29 @@ def _plan_blocks(
     noise: Floats | None,
     purpose: Purpose = Purpose.GAUSSIAN,
 ) -> ReplicatePlan:
+    if panel := _panel_for(solver, blocks, noise, purpose):
+        return PanelPlan.around(ReplicatePlan.of(Exact(), effects, sampling, blocks, metric), panel)
     solver = solver or _solver_for(blocks, noise, effects, purpose)
     # Known noise makes the reduction dearer, but neighbours that all lie at one site would tell nothing of the field.
     reduces = _reduces_repeats(blocks, None if solver.neighbors_kept(len(blocks.order)) else noise, purpose)
     return ReplicatePlan.of(solver, effects, sampling, blocks, metric, reduces and solver.sums_effects)
+
+
+def _panel_for(solver: Solver | None, blocks: Sampling, noise: Floats | None, purpose: Purpose) -> Panel | None:
+    """The replicates as a panel with gaps, if that is less work than a factor for each layout."""
+    if len(blocks.layouts) < 2 or noise is not None or purpose is not Purpose.GAUSSIAN:
+        return None
+    sizes = np.array([len(layout.rows) for layout in blocks.layouts], dtype=float)
+    if blocks.nodes:
+        solver = solver or _solver_for(blocks, None)
+    if not isinstance(solver, Exact | None) or sizes.max() > _MOST_STATIONS:
+        return None
+    panel = HERE.remember(partial(Panel.of, blocks), blocks)
+    stations, blocks_cubed = len(panel.stations), float((panel.block_sizes**3).sum())
+    together = 2 * stations**3 + blocks_cubed + _WORK_OF_FILLING * stations**2 * len(panel.counts)
+    is_exact = solver or isinstance(default_solver(sizes), Exact)
+    apart = _WORK_OF_LAYOUT * len(sizes) + (sizes**3 if is_exact else _WORK_OF_NEIGHBORS * sizes).sum()
+    return panel if together < apart and stations <= _MOST_STATIONS else None
 
 
 def _reduces_repeats(blocks: Sampling, noise: Floats | None, purpose: Purpose) -> bool:

@@ -16,7 +16,7 @@ from kriglet.model.effect_sum import Covariance, EffectSum
 from kriglet.model.effects import Effect, Setting
 from kriglet.model.sampling import Sampling
 from kriglet.runtime.threads import spans
-from kriglet.runtime.workers import HERE, Result, current_workers
+from kriglet.runtime.workers import HERE, Result, current_workers, using
 from kriglet.solvers.interface import Detail, Kriged, Kriging, SiteGaussian, SitePlan, Solver, Sums, directions_for
 from kriglet.solvers.repeats import plan_with_repeats
 
@@ -68,14 +68,18 @@ class ReplicatePlan:
         reduce_repeats: bool = False,
     ) -> "ReplicatePlan":
         """With `reduce_repeats`, the solver sees only the mean of the rows at each point."""
-        maker, further = solver, effects if len(effects) > 1 else [each.on_sites for each in effects if each.responses]
-        if blocks.nodes:
-            maker = solver.on_nodes(blocks)
-        plan = partial(maker.plan, metric=metric, effects=further)
+        plan = cls.site_planner(solver, effects, blocks, metric)
         plans = [
             plan_with_repeats(plan, each.points) if reduce_repeats else plan(each.points) for each in blocks.layouts
         ]
         return cls(solver, effects, sampling, blocks, plans)
+
+    @staticmethod
+    def site_planner(
+        solver: Solver, effects: Sequence[Effect], blocks: Sampling, metric: Floats | None
+    ) -> Callable[[Floats], SitePlan]:
+        further = effects if len(effects) > 1 else [each.on_sites for each in effects if each.responses]
+        return partial((solver.on_nodes(blocks) if blocks.nodes else solver).plan, metric=metric, effects=further)
 
     def starting_on(self, cheaper: Callable[[], Any]) -> Self:
         return replace(self, cheaper=cheaper)
@@ -146,7 +150,20 @@ class ReplicateGaussian:
         later._shares = self._plan.shares(noise)
         return later
 
-    def sums(self, columns: list[Floats], detail: Detail) -> Sums:
+    def sums(self, columns: list[Floats], detail: Detail, leading: sparse.csr_array | None = None) -> Sums:
+        if leading is None or not leading.shape[1]:
+            return self._dense_sums(columns, detail)
+        with using(HERE):  # The products are too large to send.
+            plain, products = self._dense_sums(columns, detail), self._sparse_products(leading, columns, detail)
+        if detail == Detail.VALUE or plain.gram_derivatives is None:
+            return Sums(plain.log_det, _bordered(products[0], plain.gram))
+        derivatives = _bordered(np.tensordot(self.chain, products[1:], 1), plain.gram_derivatives)
+        information = plain.information if detail == Detail.INFORMATION else None  # With so many columns it is dear.
+        return Sums(
+            plain.log_det, _bordered(products[0], plain.gram), plain.log_det_derivatives, derivatives, information
+        )
+
+    def _dense_sums(self, columns: list[Floats], detail: Detail) -> Sums:
         if any(each.adds_noise_exactly for each in vars(self).get("_gaussians", ())):  # Their factors are at hand.
             pairs = zip(self._gaussians, self._shares, strict=True)
             parts = [gaussian.sums(_own(share, columns[share.layout]), detail) for gaussian, share in pairs]
@@ -166,8 +183,8 @@ class ReplicateGaussian:
                 parts[k] = Sums(0.0, plain.gram, information=plain.information)
         return reduce(add, filter(None, parts)).along(self.chain)
 
-    def sparse_products(self, projector: sparse.csr_array, columns: list[Floats], detail: Detail) -> Floats:
-        """Z' V^-1 [Z, columns], then its derivative in each free parameter. Z has equally many entries in each row."""
+    def _sparse_products(self, projector: sparse.csr_array, columns: list[Floats], detail: Detail) -> Floats:
+        """Z' V^-1 [Z, columns], then its derivative along each direction."""
         count, (rows, _) = projector.shape[1], projector.shape
         products = np.zeros((1 + directions_for(self.covariance, detail), count, count + columns[0].shape[2]))
         places, entries = projector.indices.reshape(rows, -1), projector.data.reshape(rows, -1)
@@ -179,9 +196,7 @@ class ReplicateGaussian:
                 continue
             for replicate, some in enumerate(share.rows.T):
                 gaussian.add_sparse_products(projector[some], own[:, replicate], 1, products)
-        if detail == Detail.VALUE:
-            return products
-        return np.concatenate([products[:1], np.tensordot(self.chain, products[1:], 1)])
+        return products
 
     def whiten(self, columns: Floats) -> Floats:
         return self._by_share(columns, lambda gaussian, some: gaussian.factor.whiten(some))
@@ -281,6 +296,11 @@ class ReplicateGaussian:
 
 def _apply(work: Callable[[Share, Floats], Result], shares: list[Share], columns: list[Floats]) -> list[Result]:
     return list(map(work, shares, columns))
+
+
+def _bordered(top: Floats, corner: Floats) -> Floats:
+    """Symmetric matrices, from their leading rows and the corner that those leave."""
+    return np.block([[top], [top[..., top.shape[-2] :].mT, corner]])
 
 
 def _own(share: Share, columns: Floats) -> Floats:
