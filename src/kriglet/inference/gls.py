@@ -124,9 +124,8 @@ def estimate(
         raise SingularFit(f"The covariance is singular for these sites. {advice}{remedy}")
 
     fitted, position = optimum.point.likelihood, optimum.point.position
-    assert fitted.covariance_derivatives is not None and fitted.information is not None
-    root = np.linalg.cholesky(fitted.covariance)
-    inverse_root = np.linalg.inv(root)
+    assert fitted.relative_derivatives is not None and fitted.information is not None
+    in_design = np.linalg.solve(regression.triangle, np.column_stack([fitted.coefficients, fitted.covariance_root]))
     log_prior = prior.log_density(space.values(position)) if prior else None
     loglik = float(fitted.value) - (log_prior or 0.0)
     return Estimate(
@@ -135,9 +134,9 @@ def estimate(
         spatial_gain=float(loglik - objective.independent_loglik()),
         converged=bool(optimum.converged),
         at_bounds=space.at_bounds(position),
-        coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
-        covariance_root=np.linalg.solve(regression.triangle, root),
-        relative_derivatives=inverse_root @ fitted.covariance_derivatives @ inverse_root.T,
+        coefficients=in_design[:, 0].copy(),
+        covariance_root=in_design[:, 1:].copy(),
+        relative_derivatives=fitted.relative_derivatives,
         information=fitted.information,
         log_prior=log_prior,
     )

@@ -222,7 +222,8 @@ class Model:
     def plan(self) -> Plan:
         data = self.points, self.sampling, self.observations.response, self.metric_in_use, self.noise
         purpose = Purpose.FAMILY if self.family else Purpose.WORKING if self.typical_variance else Purpose.GAUSSIAN
-        return plan_effects(self.specification.solver, self.effects, *data, purpose)
+        plan: Any = plan_effects(self.specification.solver, self.effects, *data, purpose)
+        return plan.starting_on(lambda: None) if not self.family and self.regression.is_wide else plan
 
     @property
     def noise(self) -> Floats | None:

@@ -39,25 +39,26 @@ class GaussianObjective:
     def __init__(self, regression: Regression, method: Method) -> None:
         self._regression, self._method = regression, method
         # A rough plan may arrange the columns in another way. Only the latest arrangement is kept.
-        self._columns_for: Callable[..., Any] = lru_cache(1)(lambda plan: plan.arrange(regression.columns))
+        self._columns_for: Callable[..., Any] = lru_cache(1)(lambda plan: plan.arrange(regression.dense_columns))
 
     @property
     def can_rescale(self) -> bool:
         return self._regression.noise is None
 
     def at(self, plan: Plan, setting: Setting, detail: Detail, rescale: Floats | None = None) -> Likelihood:
-        sums = plan.at(setting, self._regression.noise).sums(self._columns_for(plan), detail)
+        sums = plan.at(setting, self._regression.noise).sums(self._columns_for(plan), detail, self._regression.levels)
         return likelihood(sums, self._regression, self._method, rescale)
 
     def independent_loglik(self) -> float:
         """With the best nugget, beside any known noise."""
-        regression, columns, noise = self._regression, self._regression.columns, self._regression.noise
+        regression, noise = self._regression, self._regression.noise
         if noise is None:
-            return likelihood(Sums(0.0, columns.T @ columns), regression, self._method, rescale=np.empty(0)).value
+            sums = Sums(0.0, regression.weighted_gram(np.ones(regression.rows)))
+            return likelihood(sums, regression, self._method, rescale=np.empty(0)).value
 
         def loss(log_share: float) -> float:
             variances = noise + regression.residual_variance * np.exp(log_share)
-            sums = Sums(float(np.log(variances).sum()), (columns.T / variances) @ columns)
+            sums = Sums(float(np.log(variances).sum()), regression.weighted_gram(1 / variances))
             return -likelihood(sums, regression, self._method, rescale=None).value
 
         return -optimize.minimize_scalar(loss, bounds=(-16, 2), options={"xatol": 1e-3}).fun

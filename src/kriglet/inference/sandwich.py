@@ -25,7 +25,10 @@ def with_sandwich(model: Model, fitted: Estimate, with_scores: bool = True) -> E
     noise = fitted.working.noise if fitted.working else regression.noise
     if (meat := model.plan.at(setting, noise).meat(columns, with_scores)) is None:
         return fitted
-    root, derivatives, information = np.linalg.cholesky(meat.gram), fitted.relative_derivatives, fitted.information
+    # With the symmetric root, the derivatives that stay as they are do not depend on the order of the terms.
+    values, vectors = np.linalg.eigh(meat.gram)
+    root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    derivatives, information = fitted.relative_derivatives, fitted.information
     if meat.gram_derivatives is not None:  # otherwise the meat is taken to move in proportion to the bread
         inverse = np.linalg.inv(root)
         derivatives = inverse @ meat.gram_derivatives @ inverse.T

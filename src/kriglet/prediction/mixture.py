@@ -36,5 +36,5 @@ def with_setting(model: Model, estimate: Estimate, setting: Setting) -> Estimate
         estimate,
         setting=setting,
         coefficients=np.linalg.solve(regression.triangle, fitted.coefficients),
-        covariance_root=np.linalg.solve(regression.triangle, np.linalg.cholesky(fitted.covariance)),
+        covariance_root=np.linalg.solve(regression.triangle, fitted.covariance_root),
     )

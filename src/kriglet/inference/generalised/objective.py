@@ -73,7 +73,7 @@ class FamilyObjective:
         found = self._of_pseudo_data(expansion, sums)
         if not math.isfinite(found.value):
             raise np.linalg.LinAlgError
-        if found.gradient is None or found.covariance_derivatives is None or detail == Detail.VALUE:
+        if found.gradient is None or detail == Detail.VALUE:
             return found
         chain = np.array([[each == other for other in shared] for each in free], float).reshape(len(free), len(shared))
         gradient, rest = chain @ found.gradient, np.zeros((len(free), len(free)))
@@ -81,11 +81,13 @@ class FamilyObjective:
             places, scores = [free.index(each) for each in own], self._scores(expansion, setting, own)
             gradient[places] = scores.sum(axis=1)
             chain[places, shared.index(_NUGGET)], rest[np.ix_(places, places)] = self._as_nugget(expansion, scores)
+        if found.information is None or found.relative_derivatives is None:
+            return replace(found, gradient=gradient)
         return replace(
             found,
             gradient=gradient,
-            covariance_derivatives=np.tensordot(chain, found.covariance_derivatives, 1),
-            information=None if found.information is None else chain @ found.information @ chain.T + rest,
+            relative_derivatives=np.tensordot(chain, found.relative_derivatives, 1),
+            information=chain @ found.information @ chain.T + rest,
         )
 
     def independent_loglik(self) -> float:
