@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import naive
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -74,7 +75,7 @@ def test_all_earlier_neighbours_give_the_exact_fit():
 
 _ANALYSIS = """
 import numpy as np, kriglet as kg
-for count, covariance in ((320, None), (5000, kg.Matern())):
+for count, covariance in ((390, None), (5000, kg.Matern())):
     x, y, noise, rough = np.random.default_rng(0).random((4, count))
     w = np.sin(9 * x) * np.cos(7 * y) + rough / 5
     table = dict(x=x, y=y, w=w, z=w + np.sin(11 * x * y) + noise)
@@ -83,14 +84,12 @@ for count, covariance in ((320, None), (5000, kg.Matern())):
 """
 
 
-def test_the_thread_count_changes_no_digit():
-    def output(threads):
-        environment = os.environ | {"NUMBA_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
-        return subprocess.run(
-            [sys.executable, "-c", _ANALYSIS], env=environment, capture_output=True, check=True
-        ).stdout
-
-    assert output("1") == output("3")
+def test_the_thread_count_changes_no_digit(monkeypatch, capsys):
+    environment = os.environ | {"NUMBA_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "3"}
+    on_three = subprocess.check_output([sys.executable, "-c", _ANALYSIS], env=environment, text=True)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
+    exec(_ANALYSIS, {})
+    assert capsys.readouterr().out.split() == on_three.split()
 
 
 def test_errors_on_dense_noisy_sites_are_those_of_the_estimator_used():

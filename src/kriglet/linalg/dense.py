@@ -1,12 +1,21 @@
 """Dense factorisation in tiles of a fixed size: threaded, interruptible and the same on any number of threads."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from kriglet.arrays import Floats
-from kriglet.runtime.threads import parallel_map, spans
+from kriglet.runtime.threads import Result, parallel_map, spans
 
 TILE = 128
+_SMALL = (3 * TILE) ** 3  # So many multiplications take two milliseconds, and starting threads takes a third of that.
+
+
+def _on_tiles(work: Callable[[slice], Result], tiles: list[slice], *sides: int) -> list[Result]:
+    """`parallel_map`, unless the product of the sides shows the whole job to be too small for threads."""
+    return [work(tile) for tile in tiles] if math.prod(sides) <= _SMALL else parallel_map(work, tiles)
 
 
 def cholesky(matrix: Floats) -> Floats:
@@ -23,7 +32,7 @@ def cholesky(matrix: Floats) -> Floats:
             rest = matrix[rows, columns] - matrix[rows, : columns.start] @ done.T
             matrix[rows, columns] = blas.dtrsm(1.0, corner, rest.T, lower=True, overwrite_b=True).T
 
-        parallel_map(eliminate, tiles[index + 1 :])
+        _on_tiles(eliminate, tiles[index + 1 :], len(matrix), *matrix.shape)
     return matrix
 
 
@@ -40,7 +49,8 @@ def _substitute(factor: Floats, columns: Floats, transposed: bool) -> None:
 def solve_triangular(factor: Floats, columns: Floats, transposed: bool = False) -> Floats:
     """L^-1 columns, or L^-T columns."""
     solved = np.array(columns, dtype=float, order="C")
-    parallel_map(lambda some: _substitute(factor, solved[:, some], transposed), spans(solved.shape[1], TILE))
+    tiles = spans(solved.shape[1], TILE)
+    _on_tiles(lambda some: _substitute(factor, solved[:, some], transposed), tiles, len(factor), *solved.shape)
     return solved
 
 
@@ -55,7 +65,7 @@ def inverse(factor: Floats) -> Floats:
         _substitute(trailing, block, transposed=True)
         result[some, some.stop :] = result[some.stop :, some].T
 
-    parallel_map(fill, spans(len(factor), TILE))
+    _on_tiles(fill, spans(len(factor), TILE), len(factor), *factor.shape)
     return result
 
 
@@ -67,12 +77,13 @@ def inverse_diagonal(factor: Floats) -> Floats:
         _substitute(factor[some.start :, some.start :], block, transposed=False)
         return np.einsum("ij,ij->j", block, block)
 
-    return np.concatenate(parallel_map(lengths, spans(len(factor), TILE)))
+    return np.concatenate(_on_tiles(lengths, spans(len(factor), TILE), len(factor), *factor.shape))
 
 
 def product(left: Floats, right: Floats) -> Floats:
     result = np.empty((len(left), right.shape[1]))
-    parallel_map(lambda rows: np.matmul(left[rows], right, out=result[rows]), spans(len(left), TILE))
+    tiles = spans(len(left), TILE)
+    _on_tiles(lambda rows: np.matmul(left[rows], right, out=result[rows]), tiles, len(left), *right.shape)
     return result
 
 
@@ -90,4 +101,4 @@ def traces_of_products(matrices: list[Floats]) -> Floats:
             total += np.tensordot(straight, mirrored, ([1, 2], [1, 2]))
         return total
 
-    return np.sum(parallel_map(across, tiles), axis=0)
+    return np.sum(_on_tiles(across, tiles, len(matrices[0]), *matrices[0].shape), axis=0)
