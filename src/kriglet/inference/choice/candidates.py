@@ -35,6 +35,7 @@ SINGULAR = (SingularFit, np.linalg.LinAlgError)  # a candidate that raises one o
 _CHEAP_ROWS = 2000
 # What the winner's search may leave of the log-likelihood, for each parameter. Chance alone moves it by 0.5 for each.
 _LEFT_EACH = 0.2
+_SLIGHT_GAIN = 1e-3  # in log-likelihood for each row; it shortens the errors of predictions by a thousandth
 
 Start = Values | None  # None stands for the starts of a model that the user gives
 
@@ -46,6 +47,8 @@ class Candidate:
     # What Vecchia's likelihood gains or loses only because this model's rows have other neighbours than its rivals'.
     head_start: float = 0.0
     is_finished: bool = True  # if not, its likelihood is that of all rows, but a little below its maximum
+    on_sample: float | None = None  # the penalised log-likelihood that it reached on the rough plan, if it ended there
+    is_settled: bool = True  # whether all rows had a say in its parameters
 
     @property
     def penalty(self) -> float:
@@ -87,14 +90,34 @@ def first_candidate(model: Model) -> Candidate:
 
 
 def finished(candidate: Candidate) -> Candidate:
-    model, setting = candidate.model, candidate.estimate.setting
-    if not candidate.is_finished:
-        has_dear_ridges = len(setting.free) > FEW_PARAMETERS and not is_cheap(model)
-        tolerance = _LEFT_EACH * len(setting.free) if has_dear_ridges else None
-        with suppress(*SINGULAR):
-            fitted = model.estimate(setting.values, resume=True, tolerance=tolerance)
-            return Candidate(*in_order_of_range(model, fitted))
+    if candidate.is_finished:
+        return candidate
+    count = len(candidate.estimate.setting.free)
+    has_dear_ridges = count > FEW_PARAMETERS and not is_cheap(candidate.model)
+    with suppress(*SINGULAR if candidate.is_settled else ()):
+        return replace(_resumed(candidate, _LEFT_EACH * count if has_dear_ridges else None), is_finished=True)
     return candidate
+
+
+def settled(candidate: Candidate) -> Candidate:
+    """Fitted on all rows, closely enough to be compared."""
+    return candidate if candidate.is_settled else _resumed(candidate, candidate.tolerance)
+
+
+def is_in_doubt(rival: Candidate, base: Candidate) -> bool:
+    """Whether it wins on the sample by enough to matter, and may lose on all rows only by the sample's chance."""
+    if rival.on_sample is None or base.on_sample is None or rival.bic < base.bic:
+        return False
+    if rival.model.metric is not base.model.metric:  # Another order of the sites gives another sample.
+        return True
+    price = base.penalty * (len(rival.estimate.setting.free) - len(base.estimate.setting.free))
+    return rival.on_sample - base.on_sample > price + _SLIGHT_GAIN * base.model.regression.rows
+
+
+def _resumed(candidate: Candidate, tolerance: float | None) -> Candidate:
+    fitted = candidate.model.estimate(candidate.estimate.setting.values, resume=True, tolerance=tolerance)
+    model, fitted = in_order_of_range(candidate.model, fitted)
+    return replace(candidate, model=model, estimate=fitted, is_settled=True)
 
 
 def rival_of(base: Candidate, model: Model, starts: Sequence[Start], is_promising: bool = False) -> Candidate | None:
@@ -112,7 +135,7 @@ def rival_of(base: Candidate, model: Model, starts: Sequence[Start], is_promisin
 
 def _unfinished(model: Model, start: Start) -> Candidate:
     model, sampled = fit_roughly(model, start)
-    candidate = Candidate(model, _on_all_rows(model, sampled), is_finished=False)
+    candidate = Candidate(model, _on_all_rows(model, sampled), 0.0, False, sampled.penalised_loglik, is_settled=False)
     if misfits_all_rows(model.plan, model.regression, sampled.spatial_gain, candidate.estimate.spatial_gain):
         return Candidate(*fit_model(model, start, candidate.tolerance), is_finished=False)
     return candidate

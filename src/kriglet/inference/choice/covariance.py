@@ -12,7 +12,7 @@ from kriglet.inference.choice.candidates import (
     best_of,
     finished,
 )
-from kriglet.inference.choice.extensions import extensions
+from kriglet.inference.choice.extensions import extensions, is_alike
 from kriglet.inference.choice.lattice import lattice_candidates
 from kriglet.inference.choice.persistent import chosen_within_stations, with_persistent_part
 from kriglet.inference.persistence import stations_recur
@@ -23,17 +23,18 @@ def choose_covariance(
 ) -> tuple[Candidate, dict[str, float]]:
     """The best model, and the BIC of each one that was fitted. `persistent` is a part to try; `nugget` the user's."""
     tried = [Candidate(*each) for each in lattice_candidates(simplest.model, simplest.estimate, nugget)] or [simplest]
-    best = simplest = first = best_of(tried)
-    if persistent is not None:  # A model with such a part is always finished, so its rivals must be too.
-        tried.append(simplest := finished(simplest))
-        best = simplest
+    first = best_of(tried)
+    # A model with a persistent part is fitted on all rows, so its rivals must be too.
+    best = simplest = first if persistent is None else finished(first)
+    tried.insert(0, simplest)
     # Where stations recur, the deviations from their means tell of the field far more cheaply than the whole model.
     if persistent is not None and stations_recur(simplest.model):
         tried += with_persistent_part([*chosen_within_stations(simplest), simplest], simplest, persistent)
         best, persistent = best_of(tried), None
     if best is simplest:
-        tried += extensions(first)
-        tried.append(best := finished(best_of(tried)))
+        tried += (extended := extensions(first))
+        winner = best_of([first, *extended])
+        tried.append(best := finished(simplest if is_alike(winner, first) and simplest.is_finished else winner))
     if persistent is not None:
         for base in [simplest] if best is simplest else [simplest, best]:
             tried += with_persistent_part([base], base, persistent)

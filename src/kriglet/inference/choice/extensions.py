@@ -31,7 +31,9 @@ from kriglet.inference.choice.candidates import (
     Start,
     best_of,
     is_cheap,
+    is_in_doubt,
     rival_of,
+    settled,
 )
 from kriglet.inference.gls import loglik_at
 from kriglet.inference.intervals import parameter_covariance
@@ -68,15 +70,19 @@ def extensions(simplest: Candidate) -> list[Candidate]:
         with suppress(*SINGULAR):
             if (candidate := extend(base)) is None or _is_chance(candidate, simplest):
                 continue
+            if is_in_doubt(candidate, base):
+                candidate, closer = settled(candidate), settled(base)
+                waiting = [(closer if each is base else each, step) for each, step in waiting]
+                found.append(closer)
             # The same structure can be reached along two paths. Only its best fit is extended.
-            if not any(_is_alike(each, candidate) and each.bic < candidate.bic + 1 for each in found):
-                waiting = [each for each in waiting if not _is_alike(each[0], candidate)]
+            if not any(is_alike(each, candidate) and each.bic < candidate.bic + 1 for each in found):
+                waiting = [each for each in waiting if not is_alike(each[0], candidate)]
                 waiting += [(candidate, step) for step in steps]
             found.append(candidate)
     return found[1:]
 
 
-def _is_alike(one: Candidate, other: Candidate) -> bool:
+def is_alike(one: Candidate, other: Candidate) -> bool:
     return one.estimate.setting.values.keys() == other.estimate.setting.values.keys()
 
 
