@@ -29,7 +29,8 @@ class Fitting:
 
     def work(self, case):
         table, domain = getattr(case, self.rows), self.domain(case) if self.domain else lambda: None
-        return lambda: kg.fit(self.formulas(case), table, domain=domain(), **{"coords": XY, **self.options})
+        formula = self.formulas(case) if len(self.responses) > 1 else self.formulas(case)[0]
+        return lambda: kg.fit(formula, table, domain=domain(), **{"coords": XY, **self.options})
 
 
 def _default(rows="table", responses=("z",), term=None, domain=None, **options):

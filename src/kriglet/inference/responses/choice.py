@@ -76,7 +76,7 @@ class Search:
         return -math.inf
 
     def roughly(self, start: Values) -> Candidate:
-        model, tolerance = self.model, rough_tolerance(self.model.regression)
+        model, tolerance = self.model, rough_tolerance(self.model.regression, len(self.free(start)))
         fitted = self._estimate(self._rough, start, tolerance=tolerance)
         if self._rough is not model.plan:
             fitted = replace(fitted, loglik=loglik_at(model.plan, model.regression, fitted.setting, self._method))
