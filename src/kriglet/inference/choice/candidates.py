@@ -82,6 +82,11 @@ def is_cheap(model: Model) -> bool:
     return model.regression.rows < _CHEAP_ROWS
 
 
+def winner_tolerance(model: Model, parameters: int) -> float | None:
+    """Where steps are dear, the winner's search does not crawl along ridges. None stands for the usual tolerance."""
+    return _LEFT_EACH * parameters if parameters > FEW_PARAMETERS and not is_cheap(model) else None
+
+
 def first_candidate(model: Model) -> Candidate:
     """The simplest model. It is finished at once where it has no extensions."""
     if is_cheap(model) or not model.specification.domain.is_extensible:
@@ -92,10 +97,9 @@ def first_candidate(model: Model) -> Candidate:
 def finished(candidate: Candidate) -> Candidate:
     if candidate.is_finished:
         return candidate
-    count = len(candidate.estimate.setting.free)
-    has_dear_ridges = count > FEW_PARAMETERS and not is_cheap(candidate.model)
+    tolerance = winner_tolerance(candidate.model, len(candidate.estimate.setting.free))
     with suppress(*SINGULAR if candidate.is_settled else ()):
-        return replace(_resumed(candidate, _LEFT_EACH * count if has_dear_ridges else None), is_finished=True)
+        return replace(_resumed(candidate, tolerance), is_finished=True)
     return candidate
 
 

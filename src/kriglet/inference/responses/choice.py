@@ -17,8 +17,9 @@ from kriglet.covariances.coregional.names import describe
 from kriglet.covariances.coregional.process import Coregionalised, own_kinds
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Given, Kind, Parameter, Values
-from kriglet.inference.ascent import ROUGH_TOLERANCE, rough_tolerance
-from kriglet.inference.gls import Estimate, SingularFit, estimate, loglik_at
+from kriglet.inference.ascent import rough_tolerance
+from kriglet.inference.choice.candidates import SINGULAR, is_cheap, winner_tolerance
+from kriglet.inference.gls import Estimate, estimate, loglik_at
 from kriglet.inference.objective import objective_of
 from kriglet.inference.responses.marginal import processes
 from kriglet.inference.responses.stacked import SHARED, StackedModel
@@ -29,11 +30,9 @@ from kriglet.solvers.interface import Detail
 
 _MOST_COMPONENTS, _FEWEST_ROWS_EACH = 4, 30
 _FEW_RESPONSES = 4  # Beyond so many, shapes of their own cost too much, and a full matrix has too many parameters.
-_CHEAP_ROWS, _LEFT_EACH = 2000, 0.01
 _SAMPLED_ROWS, _LEAST_THINNING = 12_000, 6  # about what the sample of a rough plan is
 _PROMISING = 0.5  # of the gain that BIC demands
 _FIRST_SHARE, _RANGE_RATIO = 0.1, 5.0  # for a new component
-_SINGULAR = (SingularFit, np.linalg.LinAlgError)
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Search:
         return max(starts, key=self.rough_loglik)
 
     def rough_loglik(self, values: Values) -> float:
-        with suppress(*_SINGULAR):
+        with suppress(*SINGULAR):
             return loglik_at(self._rough, self.model.regression, Setting(values), self._method)
         return -math.inf
 
@@ -83,9 +82,8 @@ class Search:
         return Candidate(fitted.setting.values, 2 * (self.cost(fitted.setting.values) - fitted.penalised_loglik))
 
     def finished(self, start: Values, resume: bool) -> Estimate:
-        """Where steps are dear, a chosen model may stay a seventh of a standard error off in a typical parameter."""
-        is_dear = self._priors and self.model.regression.rows >= _CHEAP_ROWS
-        tolerance = max(_LEFT_EACH * len(self.free(start)), ROUGH_TOLERANCE) if is_dear else None
+        """A covariance that the user gives is searched to the end."""
+        tolerance = winner_tolerance(self.model, len(self.free(start))) if self._priors else None
         return self._estimate(self.model.plan, start, resume=resume, tolerance=tolerance)
 
     def held(self, setting: Setting) -> Estimate:
@@ -95,7 +93,7 @@ class Search:
     def is_promising(self, base: Values, start: Values) -> bool:
         """By one step of Fisher scoring from the start. A sample of the rows gains so much more by chance."""
         regression, free = self.model.regression, self.free(start)
-        if regression.rows < _CHEAP_ROWS:
+        if is_cheap(self.model):
             return True
         found = objective_of(regression, self._method).at(self._rough, Setting(start, free), Detail.INFORMATION)
         assert found.gradient is not None and found.information is not None
@@ -152,7 +150,7 @@ class _Choice:
         """Whether some extension of the best model was better still."""
         base = self._best
         for start in extend(base.values):
-            with suppress(*_SINGULAR):
+            with suppress(*SINGULAR):
                 if not is_gated or self._search.is_promising(base.values, start):
                     self._best = min(self._best, self._noted(self._search.roughly(start)), key=lambda each: each.bic)
         return self._best is not base
