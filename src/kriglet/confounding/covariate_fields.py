@@ -12,7 +12,7 @@ from kriglet.covariances.matern import RANGE, Matern
 from kriglet.covariances.parameters import NUGGET
 from kriglet.covariances.process import JITTER, Process
 from kriglet.covariances.structure import parameters_of
-from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, estimate_with_gain, field_of
+from kriglet.inference.gls import LEAST_SPATIAL_GAIN, Estimate, estimate_with_gain, field_of, misfits_all_rows
 from kriglet.inference.likelihood import Likelihood, Regression, likelihood
 from kriglet.inference.objective import objective_of
 from kriglet.linalg.equilibration import unit_diagonal_scales
@@ -24,7 +24,6 @@ _QUICK_SITES = 10_000  # on so few, sharing would spare no time worth having
 # Another covariate's covariance will do if one's own would gain no more log-likelihood for each row than this, which
 # is 0.2% of the kriging variance. The range hardly shows in that, yet it decides how gaps are filled.
 _TOLERATED_LOSS, _TOLERATED_RANGE_RATIO = 1e-3, 1.5
-_MOST_LOSS_PER_ROW = 0.1  # from a sample to all rows; over three standard errors of the smallest sample's
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,7 @@ class _Sharing:
         """For those that a multiple of the covariance suits: their likelihood, and its gain over independent values."""
         if not LEAST_SPATIAL_GAIN < fitted.spatial_gain < np.inf:
             return {}
-        plan, rows = self._plan, self._regressions[0].rows
-        tolerated = _TOLERATED_LOSS * rows
+        plan, tolerated = self._plan, _TOLERATED_LOSS * self._regressions[0].rows
         try:
             rough = self._likelihoods(plan.rough or plan, fitted.setting, Detail.INFORMATION, candidates)
             close = [k for k in candidates if _is_near_maximum(rough[k], fitted, tolerated)]
@@ -87,7 +85,8 @@ class _Sharing:
         return {
             k: (rough[k], gains[k])
             for k in close
-            if gains[k] > LEAST_SPATIAL_GAIN + tolerated and rough[k].value - whole[k].value < _MOST_LOSS_PER_ROW * rows
+            if gains[k] > LEAST_SPATIAL_GAIN + tolerated
+            and not misfits_all_rows(plan, self._regressions[k], rough[k].value, whole[k].value)
         }
 
     def _likelihoods(self, plan: Plan, setting: Setting, detail: Detail, which: list[int]) -> dict[int, Likelihood]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.runtime.threads import spans
+from kriglet.runtime.threads import parallel_map, spans
 
 _TIME_RATIO = 1.6
 # In squared distances to the nearest neighbour. A gain that grows with frequency needs these very short blurs.
@@ -17,6 +17,7 @@ _FIRST_TIMES = (0, 1 / 216, 1 / 72, 1 / 24)
 _LEAST_REGULAR_TIME = 1 / 8
 _NEAREST_OVER_SPACING = 0.47  # for random sites in the plane
 _FREQUENCIES_PER_RUNG = 4
+_GAINS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,20 @@ class Ladder:
     def weights(self, lengths: Floats, orders: Floats) -> Floats:
         """For each length and order, the weights on the bands that give (1 + (length * frequency)^2)^-order."""
         frequencies = np.geomspace(0.08 / self.longest, 16 / self.nearest, _FREQUENCIES_PER_RUNG * self.rungs)
-        gains = np.exp(-orders[:, None] * np.log1p(np.outer(lengths, frequencies) ** 2))
         bands = self.band_gains(frequencies)
-        # GLS leans on the finest scales, so a gain must be right in relative terms, also where it is tiny.
-        importance = np.maximum(gains, 1e-4) ** -2.0
+        bands[bands < 1e-100] = 0  # products of such numbers underflow, which is very slow
         products = (bands[:, :, None] * bands[:, None, :]).reshape(len(bands), -1)
-        normal = (importance @ products).reshape(-1, self.rungs, self.rungs)
         # The ridge keeps the weights from cancelling wildly, which would magnify the copies' own small errors.
-        normal *= 1 + 1e-7 * np.eye(self.rungs)
-        return np.linalg.solve(normal, ((importance * gains) @ bands)[..., None])[..., 0]
+        products[:, :: self.rungs + 1] *= 1 + 1e-7
+
+        def fit(some: slice) -> Floats:
+            gains = np.exp(-orders[some, None] * np.log1p(np.outer(lengths[some], frequencies) ** 2))
+            # GLS leans on the finest scales, so a gain must be right in relative terms, also where it is tiny.
+            importance = np.maximum(gains, 1e-4) ** -2.0
+            normal = (importance @ products).reshape(-1, self.rungs, self.rungs)
+            return np.linalg.solve(normal, ((importance * gains) @ bands)[..., None])[..., 0]
+
+        return np.concatenate(parallel_map(fit, spans(len(lengths), _GAINS_AT_ONCE)))
 
 
 def into_bands(copies: Floats) -> Floats:

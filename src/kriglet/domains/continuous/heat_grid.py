@@ -6,17 +6,19 @@ quintic B-spline, which is itself nearly a Gaussian: it counts as a part of the 
 """
 
 import math
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
-from kriglet.arrays import Floats, Integers
+from kriglet.arrays import Floats, Integers, Mask
 from kriglet.linalg.lanes import LANES, aligned_zeros, filled, lanes_of
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans
 
 _GROWTH, _MARGIN_CELLS = 1.25, 3
+_NEAR_CELLS, _STRIDE_IN_GAPS = 4, 3
 _TAPS = 6
 _SPLINE_VARIANCE = _TAPS / 12  # in squared steps
 _LEAST_DEVIATION = 0.8  # in steps; a narrower Gaussian is not resolved by its samples
@@ -25,7 +27,7 @@ _MOST_OUTPUT_NODES = 4_000_000
 
 class HeatGrid:
     def __init__(self, points: Floats, step: float, reach: float) -> None:
-        self.step = step
+        self.step, self._points = step, points
         self._axes = [_stretched_axis(axis, step, reach) for axis in points.T]
         self.size = math.prod(map(len, self._axes))
 
@@ -35,14 +37,42 @@ class HeatGrid:
         return (_LEAST_DEVIATION**2 + _SPLINE_VARIANCE) * self.step**2 / 2
 
     def nodes(self) -> Floats:
-        return np.stack(np.meshgrid(*self._axes, indexing="ij"), axis=-1).reshape(self.size, -1)
+        """Those at which the field must be given."""
+        return np.column_stack([axis[at] for axis, at in zip(self._axes, np.nonzero(self._is_given), strict=True)])
+
+    @cached_property
+    def _coarse(self) -> list[Integers]:
+        """Along each axis, the nodes of the coarser grid that serves in gaps. They include both ends."""
+        cells = (np.floor((axis - axis[0]) / (_STRIDE_IN_GAPS * self.step) + 1e-6) for axis in self._axes)
+        return [np.union1d(np.unique(each, return_index=True)[1], len(each) - 1) for each in cells]
+
+    @cached_property
+    def _is_given(self) -> Mask:
+        """Away from the sites a kriged field has no detail, so most nodes there are interpolated."""
+        is_near = np.zeros([len(axis) for axis in self._axes], dtype=bool)
+        pairs = zip(self._axes, self._points.T, strict=True)
+        is_near[tuple(np.searchsorted(axis, own - self.step / 2) for axis, own in pairs)] = True
+        is_given = ndimage.maximum_filter(is_near, 2 * _NEAR_CELLS + 1)
+        is_given[np.ix_(*self._coarse)] = True
+        return is_given
+
+    def _on_all_nodes(self, values: Floats) -> Floats:
+        given = np.zeros(self._is_given.shape)
+        given[self._is_given] = values
+        field = given[np.ix_(*self._coarse)]
+        for k, (axis, coarse) in enumerate(zip(self._axes, self._coarse, strict=True)):
+            place = np.interp(axis, axis[coarse], np.arange(len(coarse)))
+            before = place.astype(int).clip(max=len(coarse) - 2)
+            share = (place - before).reshape(-1, *[1] * (field.ndim - 1 - k))
+            field = (1 - share) * field.take(before, k) + share * field.take(before + 1, k)
+        return np.where(self._is_given, given, field)
 
     def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
         """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`.
 
         Times must increase.
         """
-        field = values.reshape([len(axis) for axis in self._axes])
+        field = self._on_all_nodes(values)
         origin = np.array([axis[0] for axis in self._axes])
         for some in spans(len(times), LANES):
             out[:, some] = self._blur_some(field, times[some], targets, origin)
