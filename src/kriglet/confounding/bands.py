@@ -21,6 +21,7 @@ from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import Gaussian, Plan
 
 _ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 2048, 16
+_BANDS_IN_GROUP = 3
 # More values than this are stored in single precision, whose rounding is far below the blurs' own errors.
 _MOST_IN_DOUBLE_PRECISION = 40_000_000
 # In the test: that of the first direction, as a squared t, and the weight of a smooth's bend beside it.
@@ -53,9 +54,18 @@ class Bands:
 
     def copies_among(self, columns: Floats) -> Floats:
         """The same from columns that are laid out like its own, such as whitened ones."""
-        few = np.pad(self.ladder.few_copies, ((0, 1), (0, 0)))
-        weights = np.pad(np.kron(np.eye(self.directions), few), ((0, 1), (0, 0)))
+        weights = self._for_each_direction(np.pad(self.ladder.few_copies, ((0, 1), (0, 0))))
         return np.concatenate([columns[some] @ weights for some in spans(len(columns), _ROWS_AT_ONCE)])
+
+    def inaccurate(self, first_accurate: int) -> Floats:
+        """Weights on the columns that give each nugget and groups of the finest bands, if any band is inaccurate."""
+        identity = np.eye(self.ladder.rungs + 1)
+        groups = [identity[:, some].sum(axis=1) for some in spans(first_accurate, _BANDS_IN_GROUP)]
+        return self._for_each_direction(np.column_stack([identity[:, -1], *groups]) if groups else identity[:, :0])
+
+    def _for_each_direction(self, weights: Floats) -> Floats:
+        """From weights on one direction's bands and nugget to weights on all columns."""
+        return np.pad(np.kron(np.eye(self.directions), weights), ((0, 1), (0, 0)))
 
     def whitened(self, error: Gaussian, white_response: Floats) -> Floats:
         """The columns, with the response in the spare one."""

@@ -60,24 +60,34 @@ def _stand_out(left: Floats, columns: Floats) -> Mask:
     return np.pad(np.abs(left), (0, columns.shape[1] - len(left))) > NEGLIGIBLE * np.linalg.norm(columns, axis=0)
 
 
-def take_out(columns: Floats, basis: Floats, on_basis: Floats, first_accurate: int, rungs: int) -> int:
-    """Clear `Bands.columns` of `basis @ on_basis`, and of the nuggets and bands that are inaccurate. Count those."""
+class Cleared:
+    """A covariate's whitened columns, cleared in place of the other terms and of their own inaccurate combinations.
 
-    def subtract(basis: Floats, coefficients: Floats) -> None:
-        for some in spans(len(columns), _ROWS_AT_ONCE):
-            columns[some] -= basis[some] @ coefficients
+    `others` is an orthonormal basis in the coordinates of `terms`. `inaccurate` has a row for each column.
+    """
 
-    def inaccurate() -> Floats:
-        each = columns[:, :-1].reshape(len(columns), -1, rungs + 1)
-        fine = np.add.reduceat(each[..., :first_accurate], range(0, first_accurate, 3), 2)
-        return np.hstack([each[..., -1], fine.reshape(len(columns), -1)])
+    def __init__(self, columns: Floats, terms: Span, others: Floats, inaccurate: Floats) -> None:
+        self.columns, self._basis = columns, terms.basis
+        self._on_basis = others @ (others.T @ (terms.basis.T @ columns))
+        whole = columns @ inaccurate
+        self._subtract(terms.basis, self._on_basis)
+        self._own, self._inaccurate = Span(whole[:, :0], np.empty((0, 0))), inaccurate[:, :0]
+        if inaccurate.size:
+            left = columns @ inaccurate
+            adds = _stand_out(linalg.qr(left, mode="raw", check_finite=False)[1].diagonal(), whole)
+            self._own, self._inaccurate = Span.of(left[:, adds]), inaccurate[:, adds]
+        self._on_own = self._own.basis.T @ columns
+        self._subtract(self._own.basis, self._on_own)
+        self.taken = others.shape[1] + len(self._on_own)
+        """The degrees of freedom that this has cost."""
 
-    lengths = np.linalg.norm(inaccurate(), axis=0) if first_accurate else None
-    subtract(basis, on_basis)
-    if lengths is None:
-        return 0
-    left = inaccurate()
-    adds = np.abs(linalg.qr(left, mode="raw", check_finite=False)[1].diagonal()) > NEGLIGIBLE * lengths
-    own = linalg.qr(left[:, adds], mode="economic", check_finite=False)[0]
-    subtract(own, own.T @ columns)
-    return own.shape[1]
+    def effect(self, coefficients: Floats) -> Floats:
+        """Of the columns as they were. The last is the response, which decides the inaccurate part's coefficients."""
+        residual = self._on_own[:, -1] - self._on_own @ coefficients
+        whole = coefficients + self._inaccurate @ np.linalg.solve(self._own.coordinates, residual)
+        taken = self._own.basis @ self._on_own[:, -1] + self._basis @ (self._on_basis @ whole)
+        return self.columns @ coefficients + taken
+
+    def _subtract(self, basis: Floats, coefficients: Floats) -> None:
+        for some in spans(len(basis), _ROWS_AT_ONCE) if coefficients.size else ():
+            self.columns[some] -= basis[some] @ coefficients

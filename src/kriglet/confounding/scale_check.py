@@ -13,7 +13,7 @@ from kriglet.confounding.finding import Examined, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, GainPrior, fit_gain
 from kriglet.confounding.heat import heat_on
 from kriglet.confounding.one_slope import OneSlopeTest
-from kriglet.confounding.other_terms import Span, extended, take_out
+from kriglet.confounding.other_terms import Cleared, Span, extended
 from kriglet.confounding.suspects import find_suspects
 from kriglet.confounding.time_slices import time_slices
 from kriglet.confounding.wide_equation import AdjustedFit
@@ -80,14 +80,11 @@ def _check(
         is_other[own.in_design] = False
         columns = own.whitened(error, white_response)
         scale_p = (tests.get(k) or test(own.copies_among(columns), shares[k])).p
-        others = terms.within(is_other, design.shape[1])
-        on_basis = others @ (others.T @ (terms.basis.T @ columns))
-        taken = others.shape[1] + take_out(columns, terms.basis, on_basis, first_accurate, ladder.rungs)
-        evidence = GainEvidence(columns.T @ columns, len(columns) - taken - own.directions)
+        cleared = Cleared(columns, terms, terms.within(is_other, design.shape[1]), own.inaccurate(first_accurate))
+        evidence = GainEvidence(columns.T @ columns, len(columns) - cleared.taken - own.directions)
         prior = GainPrior(ladder, own.plain_gram, scale_p / _EVEN_ODDS)
         evidence, posterior = _weigh_gains(evidence, prior, columns, error.inflation)
-        fitted = np.r_[posterior.coefficients.ravel(), 0][:, None]
-        effect = columns @ fitted + terms.basis @ (on_basis @ fitted) if k in suspects else None
+        effect = cleared.effect(np.r_[posterior.coefficients.ravel(), 0])[:, None] if k in suspects else None
         return summarise(own, gls[k], scale_p, evidence, posterior), effect
 
     examined, effects = zip(*parallel_map(examine, list(bands)), strict=True)
