@@ -6,11 +6,11 @@ scales into noise, and least squares weighs all scales by their variance.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from kriglet.arrays import Floats, Integers, Mask
+from kriglet.arrays import Floats, Mask
 from kriglet.covariances.parameters import join_components, split_components
 from kriglet.domains.layout import scaled, spatial_order
 from kriglet.inference.gls import Estimate, estimate_roughly, loglik_at
@@ -23,44 +23,39 @@ from kriglet.prediction.subsets import restricted
 _SAMPLES = 4  # the mean of their maps depends little on which rows were drawn
 
 
-@dataclass(frozen=True)
-class Thinned:
-    """Some of a model's rows, with the residuals from `trend` as their response, and no terms."""
+class Thinning:
+    """Random samples of a model's rows. Their response is the residual from `trend`, and they have no terms."""
 
-    model: Model
-    trend: Floats  # the coefficients by least squares
-    rows: Mask
+    def __init__(self, model: Model) -> None:
+        data, self.model = model.observations, model
+        # So that neither the table's order nor the axes' units decide which rows are drawn.
+        self.order = spatial_order(scaled(model.sites, model.specification.axis_scales), data.response)
+        self._lots = np.empty(len(self.order))
+        self._lots[self.order] = np.random.default_rng(0).random(len(self.order))
+        self.trend = _least_squares(model)
+        residuals = data.response - data.design @ self.trend
+        self._residuals = replace(data, response=residuals, design=np.empty((len(residuals), 0)))
 
-    @classmethod
-    def several(cls, model: Model, share: float) -> Iterator["Thinned"]:
-        """Samples that have no row in common."""
-        data, order = model.observations, in_spatial_order(model)
-        sample = np.empty(len(order))
-        sample[order] = np.random.default_rng(0).random(len(order)) // share
-        trend = _least_squares(model)
-        residual = replace(data, response=data.response - data.design @ trend, design=np.empty((len(order), 0)))
+    def samples(self, share: float) -> Iterator[tuple[Model, Mask]]:
+        """Models that have no row in common, and their rows."""
         # Each gets the solver for its own size. A saved model does not know whether its solver was given or chosen.
-        any_solver = model.changed(solver=None)
+        any_solver, sample = self.model.changed(solver=None), self._lots // share
         for rows in (sample == each for each in range(min(_SAMPLES, int(1 / share)))):
-            yield cls(restricted(any_solver, rows, residual), trend, rows)
+            yield restricted(any_solver, rows, self._residuals), rows
 
 
-def coarse_fit(model: Model, estimate: Estimate, share: float) -> tuple[CoarseFit, float]:
+def coarse_fit(thinning: Thinning, estimate: Estimate, share: float) -> tuple[CoarseFit, float]:
     """With what it gains in log-likelihood, on its own rows, over the fit to all rows."""
-    thinned, given = next(Thinned.several(model, share)), model.parameters
+    (thinned, rows), model = next(thinning.samples(share)), thinning.model
+    given = model.parameters
     if "covariance" in model.specification.chosen:
         components, shared = split_components(given)
         given = join_components(components[:1], shared)
-    plan, regression = thinned.model.plan, thinned.model.regression
+    plan, regression = thinned.plan, thinned.regression
     setting = estimate_roughly(plan, regression, given, priors=model.has_priors).setting
-    residuals = model.observations.residuals(estimate.coefficients)[thinned.rows]
-    gain = loglik_at(plan, regression, setting, "ml") - _log_density(thinned.model, estimate.setting, residuals)
+    residuals = model.observations.residuals(estimate.coefficients)[rows]
+    gain = loglik_at(plan, regression, setting, "ml") - _log_density(thinned, estimate.setting, residuals)
     return CoarseFit(share, replace(setting, free=())), gain
-
-
-def in_spatial_order(model: Model) -> Integers:
-    """So that neither the table's order nor the axes' units decide which rows are drawn."""
-    return spatial_order(scaled(model.sites, model.specification.axis_scales), model.observations.response)
 
 
 def row_weights(model: Model) -> Floats:

@@ -15,7 +15,7 @@ from kriglet.errors import InputError
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.inference.stacking import CoarseFit, Stacking, interpolation
-from kriglet.prediction.coarse_fits import coarse_fit, in_spatial_order
+from kriglet.prediction.coarse_fits import Thinning, coarse_fit
 from kriglet.prediction.posterior import CoarseMap, Posterior, Targets
 from kriglet.prediction.subsets import restricted
 from kriglet.runtime.progress import progress
@@ -52,16 +52,19 @@ def _learned(model: Model, estimate: Estimate, doubts_slopes: bool) -> Stacking 
     thinnings = max(0, math.floor(math.log(rows / _FEWEST_ROWS, _THINNING)))
     # On many rows, an eighth of them serves any gap that matters, at an eighth of the cost.
     densest = 0 if doubts_slopes and thinnings < 2 else 1
-    for share in 1 / _THINNING ** np.arange(densest, thinnings + 1):
+    if not len(shares := 1 / _THINNING ** np.arange(densest, thinnings + 1)):
+        return None
+    thinning = Thinning(model)
+    for share in shares:
         with suppress(InputError, np.linalg.LinAlgError):
-            fit, gain = coarse_fit(model, estimate, float(share))
+            fit, gain = coarse_fit(thinning, estimate, float(share))
             fits.append(fit)
             fails |= gain > (1 + len(fit.setting.values)) * math.log(share * rows) / 2
     if not (fits and (doubts_slopes or fails)):
         return None
     folds, parts = int(np.clip(_FOLDED_ROWS // rows, _FEWEST_FOLDS, _MOST_FOLDS)), []
     with progress("trying gaps", "folds", total=folds) as advance:
-        for held, scored in _gaps(in_spatial_order(model), folds):
+        for held, scored in _gaps(thinning.order, folds):
             with suppress(InputError, np.linalg.LinAlgError):
                 parts.append(_held_out(model, estimate.plain, fits, held, scored))
             advance(1)
@@ -93,7 +96,7 @@ def _held_out(model: Model, estimate: Estimate, fits: list[CoarseFit], held: Mas
     rest, new = restricted(model, ~held), model.observations.take(scored)
     targets = Targets.of(rest, new)
     mean, variance = Posterior(rest, estimate).moments(targets)
-    shifts = np.column_stack([CoarseMap.of(rest, estimate, fit).means(targets) - mean for fit in fits])
+    shifts = np.column_stack([each.means(targets) - mean for each in CoarseMap.of(rest, estimate, fits)])
     return _HeldOut(new.response - mean, variance, estimate.setting.values[NUGGET.of()] + new.error_variance, shifts)
 
 

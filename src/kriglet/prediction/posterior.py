@@ -8,7 +8,7 @@ errors, each scaled to its amended variance.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from kriglet.inference.model import Model
 from kriglet.inference.stacking import CoarseFit
 from kriglet.model.effects import FIELD
 from kriglet.prediction.batches import in_batches
-from kriglet.prediction.coarse_fits import Thinned
+from kriglet.prediction.coarse_fits import Thinning
 from kriglet.prediction.joint import Joint
 from kriglet.prediction.kriged_sums import KrigedSums, SumKriging
 from kriglet.prediction.mixture import members, mixed
@@ -184,7 +184,7 @@ class Posterior:
     @cached_property
     def _coarse_maps(self) -> list["CoarseMap"]:
         stacking = self.estimate.stacking
-        return [CoarseMap.of(self.model, self.estimate, fit) for fit in stacking.fits] if stacking else []
+        return CoarseMap.of(self.model, self.estimate, stacking.fits) if stacking else []
 
     def _all_moments(self, targets: Targets) -> Moments:
         """The latest are kept, since a total asks for them for its mean, its draws and any ceiling."""
@@ -259,12 +259,14 @@ class CoarseMap(NamedTuple):
     trend: Floats
 
     @classmethod
-    def of(cls, model: Model, estimate: Estimate, fit: CoarseFit) -> "CoarseMap":
-        samples = list(Thinned.several(model, fit.share))
-        simple = replace(
-            estimate.plain, setting=fit.setting, coefficients=np.empty(0), covariance_root=np.empty((0, 0))
-        )
-        return cls([Posterior(each.model, simple) for each in samples], samples[0].trend)
+    def of(cls, model: Model, estimate: Estimate, fits: Sequence[CoarseFit]) -> list["CoarseMap"]:
+        thinning, maps = Thinning(model), []
+        for fit in fits:
+            simple = replace(
+                estimate.plain, setting=fit.setting, coefficients=np.empty(0), covariance_root=np.empty((0, 0))
+            )
+            maps.append(cls([Posterior(each, simple) for each, _ in thinning.samples(fit.share)], thinning.trend))
+        return maps
 
     def means(self, targets: Targets) -> Floats:
         of_residuals = Targets(targets.points, targets.design[:, :0], targets.offset + targets.design @ self.trend)

@@ -3,9 +3,10 @@
 import copy
 import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +57,14 @@ class Vecchia(Solver):
         return f"Vecchia, {self.neighbors} neighbours"
 
 
+class _Surrounded(NamedTuple):
+    targets: Floats
+    among: Integers
+    nearest: Integers  # the sets of those targets, nearest first
+    in_gap: Integers
+    around: Integers
+
+
 class VecchiaPlan(SitePlan):
     def __init__(
         self, solver: Vecchia, points: Floats, count: int, metric: Floats | None, effects: Sequence[Effect]
@@ -64,6 +73,7 @@ class VecchiaPlan(SitePlan):
         self.metric = np.eye(len(effects[0].index) if effects else points.shape[1]) if metric is None else metric
         # Of a rough plan: positions among the neighbours' rows, and for how many sites each stands.
         self.sample: list[tuple[Integers, float]] | None = None
+        self._surrounded: _Surrounded | None = None
 
     def at(self, covariance: Covariance, noise: Floats | None = None) -> VecchiaGaussian:
         return VecchiaGaussian(self, covariance, noise)
@@ -104,30 +114,36 @@ class VecchiaPlan(SitePlan):
     def locate(self, targets: Floats) -> tuple[Floats, Integers]:
         return targets, self._tree.nearest(self.snap(targets), self.count)
 
-    def surround(self, targets: Floats, count: int) -> Iterator[tuple[Integers, tuple[Floats, Integers]]]:
+    def surround(self, targets: Floats, count: int) -> list[tuple[Integers, tuple[Floats, Integers]]]:
         """The targets in two parts, each as their numbers and what `locate` gives: those among the sites, which get
         the nearest `count`, and those in gaps.
+        """
+        count, found = min(count, len(self.points)), self._surrounded
+        # The components of a sum are kriged one after another, at the same targets.
+        if found is None or found.nearest.shape[1] < count or not np.array_equal(found.targets, targets):
+            found = self._surrounded = self._search_around(targets, count)
+        parts = [(found.among, found.nearest[:, :count])] + [(found.in_gap, found.around)] * bool(len(found.in_gap))
+        return [(some, (targets[some], sets)) for some, sets in parts]
 
-        In a gap the nearest sites all lie on one edge, about equally far away. The nearest of ever sparser subsets
+    def _search_around(self, targets: Floats, count: int) -> "_Surrounded":
+        """In a gap the nearest sites all lie on one edge, about equally far away. The nearest of ever sparser subsets
         surround the target.
         """
         snapped = self.snap(targets)
-        sets = self._tree.nearest(snapped, count := min(count, len(self.points)))
+        sets = self._tree.nearest(snapped, count)
         first, last = (
             np.linalg.norm(self.snap(self.points[sets[:, k]]) - snapped, axis=1)
             for k in (0, min(self.count, count) - 1)
         )
         is_in_gap = (first > _NEAREST_IN_GAP * last) & (count < len(self.points))
         among, in_gap = np.flatnonzero(~is_in_gap), np.flatnonzero(is_in_gap)
-        yield among, (targets[among], sets[among])
-        if len(in_gap):
-            parts = [sets[in_gap, : self.count]]
-            for rows, tree in self._thinned:
-                found = tree.nearest(snapped[in_gap], math.ceil(_SHARE_OF_EACH_THINNING * self.count))
-                parts.append(np.where(found < 0, -1, rows.take(found)))
-            sets = np.sort(np.hstack(parts), axis=1)
-            sets[:, 1:][sets[:, 1:] == sets[:, :-1]] = -1
-            yield in_gap, (targets[in_gap], np.sort(sets, axis=1)[:, ::-1])
+        parts = [sets[in_gap, : self.count]]
+        for rows, tree in self._thinned if len(in_gap) else ():
+            found = tree.nearest(snapped[in_gap], math.ceil(_SHARE_OF_EACH_THINNING * self.count))
+            parts.append(np.where(found < 0, -1, rows.take(found)))
+        around = np.sort(np.hstack(parts), axis=1)
+        around[:, 1:][around[:, 1:] == around[:, :-1]] = -1
+        return _Surrounded(targets.copy(), among, sets[among], in_gap, np.sort(around, axis=1)[:, ::-1])
 
     @cached_property
     def _snapping(self) -> Snapping:
