@@ -14,10 +14,10 @@ from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.intervals import coefficient_table, joint_tests
 from kriglet.inference.model import Model
 from kriglet.inference.moving_coefficients import with_moving_coefficients
-from kriglet.inference.overdispersion import with_best_overdispersion
+from kriglet.inference.overdispersion import fit_with_best_overdispersion
 from kriglet.inference.parameter_table import parameter_table
 from kriglet.inference.persistence import residuals_persist
-from kriglet.inference.procedure import fit_as_specified, parts_of_delta
+from kriglet.inference.procedure import parts_of_delta
 from kriglet.inference.sandwich import with_sandwich
 from kriglet.model.families.delta import Delta
 from kriglet.prediction.gap_weights import with_stacking
@@ -33,8 +33,10 @@ def analyse(model: Model, check: bool, effect: Effect | None) -> Analysis:
     if check:
         check_size_of_scale_check(pilot)
 
+    amends = check and effect != "fine"  # Otherwise predictions are those of plain universal kriging.
+
     # Choose what was left open, maximise the likelihood, and allow for the solver's approximation.
-    fitted = with_best_overdispersion(model, fit_as_specified(model))
+    fitted = fit_with_best_overdispersion(model, amends)
     model, estimate = fitted.model, with_sandwich(fitted.model, fitted.estimate)
     estimate = with_moving_coefficients(model, estimate) if model.family else estimate
 
@@ -48,11 +50,9 @@ def analyse(model: Model, check: bool, effect: Effect | None) -> Analysis:
     coefficients, findings = quote(gls, scales, effect)
 
     # Learn what serves a map in gaps, where neither the slopes nor the constant between near sites need hold.
-    if check and effect != "fine":
+    if amends:
         estimate = with_stacking(model, estimate, coefficients["verdict"].isin([DEPENDS, INCONCLUSIVE]).any())
         coefficients = with_central_intercept(coefficients, model, estimate, gls["df"])
-    else:
-        estimate = estimate.plain
 
     # Make the tables.
     joint = {term.name: term.columns for term in info.terms if len(term.columns) > 1 or term.kind == "factor"}

@@ -20,9 +20,9 @@ _LONG_TAILED = 1.0  # the nugget above which a mean rests on effects that the da
 _CLEAR_GAIN = 2.0  # in log-likelihood
 
 
-def with_best_overdispersion(model: Model, fitted: Fitted) -> Fitted:
-    """Given the fit of the model as it was specified. Refits of the result keep its family."""
-    asked = model.specification
+def fit_with_best_overdispersion(model: Model, amends: bool) -> Fitted:
+    """As `fit_as_specified`. Refits of the result keep its family."""
+    asked, fitted = model.specification, fit_as_specified(model, amends)
     is_open = "nugget" in asked.chosen and asked.domain.neighbours is None
     if not (is_open and isinstance(asked.family, Poisson) and asked.family.link == LOG):
         return fitted
@@ -30,7 +30,7 @@ def with_best_overdispersion(model: Model, fitted: Fitted) -> Fitted:
         return fitted
     chosen = tuple("family" if name == "nugget" else name for name in asked.chosen)
     with suppress(SingularFit, np.linalg.LinAlgError):
-        rival = fit_as_specified(model.changed(family=NegativeBinomial(LOG), nugget=0.0, chosen=chosen))
+        rival = fit_as_specified(model.changed(family=NegativeBinomial(LOG), nugget=0.0, chosen=chosen), amends)
         needed = -_CLEAR_GAIN if nugget > _LONG_TAILED else _CLEAR_GAIN
         if _score(rival) - _score(fitted) > needed:
             return rival

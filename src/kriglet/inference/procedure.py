@@ -33,8 +33,8 @@ class Fitted:
     tried: Mapping[str, float]  # each covariance that the default choice fitted, with its BIC
 
 
-def fit_as_specified(model: Model) -> Fitted:
-    """Whatever the specification lists as chosen is chosen anew."""
+def fit_as_specified(model: Model, amends: bool = True) -> Fitted:
+    """Whatever the specification lists as chosen is chosen anew. Only one that `amends` kriging has alternatives."""
     asked, model = model.specification, _before_any_choice(model)
     pilot = model.pilot
     check_feasible(pilot)
@@ -55,7 +55,9 @@ def fit_as_specified(model: Model) -> Fitted:
         best, tried = choose(best, persistent, None if "nugget" in asked.chosen else asked.nugget)
     best = Candidate(best.model, with_bounded_likelihood(best.model, best.estimate))
     best = Candidate(best.model, without_chance_field(best.model, best.estimate))
-    best = Candidate(best.model, with_alternatives(best.model, best.model.with_working_model(best.estimate)))
+    best = Candidate(best.model, best.model.with_working_model(best.estimate))
+    if amends:
+        best = Candidate(best.model, with_alternatives(best.model, best.estimate))
     final = fit_after_pilot(best.model, best.estimate, asked.solver)
     return Fitted(*(final if reported is single else with_twins(*final, reported)), best, tried)
 

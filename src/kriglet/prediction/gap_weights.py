@@ -95,7 +95,7 @@ def _gaps(order: Integers, folds: int) -> Iterator[tuple[Mask, Mask]]:
 def _held_out(model: Model, estimate: Estimate, fits: list[CoarseFit], held: Mask, scored: Mask) -> _HeldOut:
     rest, new = restricted(model, ~held), model.observations.take(scored)
     targets = Targets.of(rest, new)
-    mean, variance = Posterior(rest, estimate).moments(targets)
+    mean, variance = Posterior(rest, estimate, is_rough=True).moments(targets)
     shifts = np.column_stack([each.means(targets) - mean for each in CoarseMap.of(rest, estimate, fits)])
     return _HeldOut(new.response - mean, variance, estimate.setting.values[NUGGET.of()] + new.error_variance, shifts)
 

@@ -76,9 +76,10 @@ class Posterior:
     estimate: Estimate
     effect: str | None = None  # if set, targets have only this effect
     keeps_nugget: bool = False  # whether the nugget is a site's own effect, and so a part of the targets
+    is_rough: bool = False  # whether near sites may stand in for all, which lengthens the errors by a few percent
 
     def __reduce__(self) -> tuple:
-        return Posterior, (self.model, self.estimate, self.effect, self.keeps_nugget)
+        return Posterior, (self.model, self.estimate, self.effect, self.keeps_nugget, self.is_rough)
 
     def moments(self, targets: Targets) -> tuple[Floats, Floats]:
         """Each target's mean and variance."""
@@ -127,8 +128,12 @@ class Posterior:
     @cached_property
     def gaussian(self) -> Gaussian:
         """With several effects, kriging's errors may be dear to set up, so they are kept with the fit."""
-        make = partial(self.model.gaussian, self.estimate.setting)
-        return make() if len(self.model.effects) == 1 else HERE.remember(make, self.model, self.estimate)
+        model, setting = self.model, self.estimate.setting
+        if len(model.effects) > 1:
+            return HERE.remember(partial(model.gaussian, setting), model, self.estimate)
+        if self.is_rough and model.plan.solver.neighbors_kept(len(model.sites)) and model.plan.rough:
+            return model.plan.rough.at(replace(setting, free=()), model.noise)
+        return model.gaussian(setting)
 
     @cached_property
     def _from_design(self) -> Floats:

@@ -3,7 +3,8 @@
 Conjugate gradients give the mean of each effect, and of each of its components, at the data's own sites. Those means
 are free of noise and of each other, so near sites carry them to any target. No target depends on the others.
 
-One field takes its error from pooled cells. A sum of effects takes it from a fixed set of simulated data sets.
+One field takes its error from pooled cells, and on a rough plan its mean too.
+A sum of effects takes its error from a fixed set of simulated data sets.
 """
 
 from collections.abc import Sequence
@@ -47,7 +48,7 @@ def kriging(gaussian: "VecchiaGaussian", columns: Floats, effect: str | None, fo
         errors = gaussian.kriging_from_neighbors(columns, _WIDENING)
     else:
         return gaussian.kriging_from_neighbors(columns)
-    return errors if for_draws else with_mean_from_all(gaussian, columns, errors)
+    return errors if for_draws or plan.sample else with_mean_from_all(gaussian, columns, errors)
 
 
 def with_mean_from_all(gaussian: "VecchiaGaussian", columns: Floats, errors: Kriging) -> Kriging:
