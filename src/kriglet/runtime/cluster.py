@@ -4,23 +4,27 @@ Data travel within tasks, and are not scattered. The scheduler then knows how ev
 when a worker dies.
 """
 
+import asyncio
+import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from kriglet.errors import InputError
 from kriglet.extras import require_extra
-from kriglet.runtime.threads import allow_threads, single_threaded_blas
+from kriglet.runtime.tasks import Parcel, job_task, shard_task, this_process, unwrapped
 from kriglet.runtime.workers import Held, Result, Workers, using
 from kriglet.version import __version__
 
-_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 3, 10
-_TASKS_PER_THREAD = 2
+_SECONDS_TO_CONNECT = 3
+_SECONDS_FOR_A_WORKER = 10  # enough for a worker to restart, or for an adaptive cluster to start one nearby
+_SECONDS_BETWEEN_LOOKS = 0.25
+_TASKS_PER_THREAD, _JOBS_PER_WORKER = 2, 2  # the second keeps a worker busy while the first one's result travels
 
 
 @contextmanager
@@ -46,6 +50,8 @@ def connected(address: str | None) -> Iterator[Any]:
 def check_client(client: Any) -> None:
     if client is not None and not all(hasattr(client, name) for name in ("submit", "nthreads", "wait_for_workers")):
         raise InputError(f"client must be a dask.distributed.Client; got {client!r}.")
+    if client is not None and client.asynchronous:
+        raise InputError("The Dask client is asynchronous. Pass one that was made without asynchronous=True.")
 
 
 def is_open(client: Any) -> bool:
@@ -80,61 +86,89 @@ def on_cluster(client: Any) -> Iterator[None]:
 class Cluster(Workers):
     def __init__(self, client: Any) -> None:
         super().__init__()
-        try:
-            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
-        except TimeoutError as error:
-            raise InputError("The Dask scheduler has no workers. Start some with `dask worker ADDRESS`.") from error
-        for worker, version in client.run(metadata.version, "kriglet", on_error="return").items():
-            if isinstance(version, str) and version != __version__:
-                raise InputError(f"The worker {worker} has kriglet {version}. Install {__version__} on every worker.")
-            if isinstance(version, ImportError):
-                raise InputError(f"The worker {worker} lacks kriglet. Install {__version__} on every worker.")
-        threads = sorted(client.nthreads().items())
         self._client = client
-        self._places = [name for turn in range(max(n for _, n in threads)) for name, count in threads if turn < count]
+        self._jobs: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # the worker that each was given to
+        self._workers: list[str] = []
+        while not (threads := client.nthreads()):
+            self._gather([client.submit(int, pure=False)])  # An adaptive cluster starts workers only for a task.
+        self._note(threads)
+        self._places = [name for turn in range(max(threads.values())) for name in self._workers if turn < threads[name]]
         self.tasks = _TASKS_PER_THREAD * len(self._places)
 
     def run(self, work: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
-        return [_unwrapped(each) for each in self._client.gather(self.keep(work, *arguments))]
+        return [unwrapped(each) for each in self._gather(self.keep(work, *arguments))]
 
     def keep(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Held]:
-        return [self._submit(k, work, *(each[k] for each in arguments)) for k in range(len(arguments[0]))]
+        # The k-th tasks all prefer one worker, so that a shard and its columns meet without moving.
+        return [
+            self._submit(self._places[k % len(self._places)], shard_task, work, *(each[k] for each in arguments))
+            for k in range(len(arguments[0]))
+        ]
 
-    def stream(self, work: Callable[[Any, Any], Result], shared: Any, pieces: Iterable[Any]) -> Iterator[Result]:
-        [held], waiting = self.send([shared]), deque()  # type: ignore[var-annotated]
-        for k, piece in enumerate(pieces):
-            waiting.append(self._submit(k, work, held, piece))
-            if len(waiting) > self.tasks:
-                yield _unwrapped(waiting.popleft().result())
-        while waiting:
-            yield _unwrapped(waiting.popleft().result())
+    def start(self, work: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        from distributed import Future
+
+        self._note(self._client.nthreads())
+        load = Counter(worker for job, worker in self._jobs.items() if not job.done())
+        worker = min(self._workers, key=load.__getitem__)
+        parcels = (each if isinstance(each, Future) else Parcel.of(each) for each in (work, *arguments))
+        job = self._submit(worker, job_task, this_process(), *parcels)
+        self._jobs[job] = worker
+
+        def result() -> Result:
+            [(value, caught)] = self._gather([job])
+            for each in caught:
+                warnings.warn(each, stacklevel=2)
+            return unwrapped(value)
+
+        return result
+
+    def share(self, value: Any) -> Held:
+        return self.send([Parcel.of(value)])[0]
 
     def release(self) -> None:
+        """Futures that a traceback still refers to would keep their jobs alive."""
         self._remembered.clear()
+        for job in list(self._jobs):
+            job.release()
 
-    def _submit(self, k: int, work: Callable[..., Any], *arguments: Any) -> Held:
-        # The k-th tasks all prefer one worker, so that a shard and its columns meet without moving.
-        place = self._places[k % len(self._places)]
-        return self._client.submit(_task, work, *arguments, pure=False, workers=[place], allow_other_workers=True)
+    def _note(self, threads: dict[str, int]) -> None:
+        """Workers come and go during a call. While there is none, a task for a lost one goes to the next that joins."""
+        if joined := [name for name in threads if name not in self._workers]:
+            _check_versions(self._client, joined)
+        self._workers = sorted(threads) or self._workers
+        self.jobs_ahead = _JOBS_PER_WORKER * len(self._workers)
+
+    def _submit(self, worker: str, task: Callable[..., Any], *arguments: Any) -> Held:
+        return self._client.submit(task, *arguments, pure=False, workers=[worker], allow_other_workers=True)
+
+    def _gather(self, futures: list[Held]) -> list[Any]:
+        """Dask itself would wait for ever if no worker is left."""
+
+        async def gather() -> list[Any]:
+            return await self._client.gather(futures, asynchronous=True)
+
+        pending, last_seen = asyncio.run_coroutine_threadsafe(gather(), self._client.loop.asyncio_loop), time.monotonic()
+        try:
+            while not wait([pending], _SECONDS_BETWEEN_LOOKS).done:
+                if not is_open(self._client):
+                    raise CancelledError(f"the client is {self._client.status}")
+                if self._client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > _SECONDS_FOR_A_WORKER:
+                    raise InputError(
+                        f"The Dask cluster has no workers{' left' * bool(self._workers)}, and none joined within "
+                        f"{_SECONDS_FOR_A_WORKER:g} seconds. Start some, as with `dask worker ADDRESS`, and call "
+                        "again. To work in this process instead, close the client and pass none."
+                    )
+            return pending.result()
+        finally:
+            pending.cancel()
 
 
-@dataclass(frozen=True)
-class _Failure:
-    """An exception as a value. A singular trial is routine, and Dask would log each as a failed task."""
-
-    error: Exception
-
-
-def _task(work: Callable[..., Any], *arguments: Any) -> Any:
-    allow_threads(1)  # Dask runs as many tasks as a worker has threads
-    try:
-        with single_threaded_blas():
-            return work(*map(_unwrapped, arguments))
-    except ValueError as error:
-        return _Failure(error)
-
-
-def _unwrapped(value: Any) -> Any:
-    if isinstance(value, _Failure):
-        raise value.error
-    return value
+def _check_versions(client: Any, workers: list[str]) -> None:
+    for worker, version in client.run(metadata.version, "kriglet", workers=workers, on_error="return").items():
+        if isinstance(version, str) and version != __version__:
+            raise InputError(f"The worker {worker} has kriglet {version}. Install {__version__} on every worker.")
+        if isinstance(version, ImportError):
+            raise InputError(f"The worker {worker} lacks kriglet. Install {__version__} on every worker.")

@@ -1,13 +1,17 @@
 """Where large work runs: on this process's threads, or on a cluster. The same code serves both.
 
-`keep` and `run` are like `map`. Their `work` must be picklable, and an argument may be a result of `keep` or `send`.
+There are two kinds of work, and either must be picklable. *Shards* are the parts of one computation: `keep` and `run`
+are like `map`, and an argument may be a result of `keep` or `send`. *Jobs* are whole computations that do not depend on
+each other, such as a fold or a batch of draws: see `start` and `stream`.
 """
 
 import math
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 from kriglet.runtime.threads import parallel_map
@@ -23,6 +27,8 @@ class Workers:
 
     tasks = 1
     """Into how many tasks to cut work whose result does not depend on the cuts."""
+    jobs_ahead = 0
+    """How many jobs are worth starting before their results are needed."""
 
     def __init__(self) -> None:
         self._remembered: dict[tuple[int, ...], Any] = {}
@@ -38,9 +44,27 @@ class Workers:
         """Hand out values for several tasks to use. The k-th goes where the k-th tasks run."""
         return self.keep(_itself, values)
 
+    def start(self, work: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        """A job, as a function to call once for its result, its warnings or its error.
+
+        This process does the work only when it is called, so a job that turns out not to be needed costs nothing.
+        A cluster begins at once, on a copy of the arguments, and one worker does all of it without further tasks.
+        """
+        return partial(work, *arguments)
+
+    def share(self, value: Any) -> Held:
+        """An argument for many jobs. A worker gets it once, and keeps whatever it caches from job to job."""
+        return value
+
     def stream(self, work: Callable[[Any, Any], Result], shared: Any, pieces: Iterable[Any]) -> Iterator[Result]:
-        """`work(shared, piece)` for each piece in turn, with only a few under way at once."""
-        return (work(shared, piece) for piece in pieces)
+        """The jobs `work(shared, piece)` for each piece in turn, with only a few under way at once."""
+        held, waiting = self.share(shared), deque[Callable[[], Result]]()
+        for piece in pieces:
+            waiting.append(self.start(work, held, piece))
+            while len(waiting) > self.jobs_ahead:
+                yield waiting.popleft()()
+        while waiting:
+            yield waiting.popleft()()
 
     def remember(self, make: Callable[[], Result], *owners: Any) -> Result:
         """What `make` gave first, for as long as all `owners` live. They must not change, nor be part of it."""
