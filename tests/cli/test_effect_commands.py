@@ -104,5 +104,4 @@ def arguments_of(*functions):
 def test_every_argument_has_its_option(command, functions):
     offered = {each.name for each in main.commands[command].params}
     offered |= {"new", "template"} if "new_sites" in offered else set()
-    offered |= {"client"} if "scheduler" in offered else set()
     assert arguments_of(*functions) <= offered

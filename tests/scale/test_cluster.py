@@ -5,7 +5,11 @@ import pickle
 import signal
 import socket
 import time
+import warnings
+from contextlib import contextmanager
+from functools import cache
 
+import family_fits
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,16 +19,26 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import kriglet as kg
 from kriglet.cli.main import main
+from kriglet.prediction import batches, draws
 from kriglet.runtime import cluster
+from kriglet.runtime.workers import current_workers
 
 XY = ("x", "y")
 PLAIN = {"coords": XY, "covariance": kg.Matern(), "check_scales": False}
 
 
+@contextmanager
+def local_client(**options):
+    """Even without a dashboard the scheduler serves a few pages, by default on a port that another may hold."""
+    pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options |= {"threads_per_worker": 1, "host": "127.0.0.1", "protocol": "tcp://", "memory_limit": 0}
+    with LocalCluster(scheduler_kwargs=pages, **options) as workers, Client(workers, set_as_default=False) as client:
+        yield client
+
+
 @pytest.fixture(scope="module")
 def client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
-    with LocalCluster(n_workers=2, **options) as workers, Client(workers, set_as_default=False) as client:
+    with local_client(n_workers=2) as client:
         yield client
 
 
@@ -95,6 +109,120 @@ def test_replicates_at_different_sites(client, pixels, solver):
         found = kg.fit("z ~ w", pixels[:600], client=client, **options)
     assert busy_workers(stream)
     assert_same_fit(found, kg.fit("z ~ w", pixels[:600], **options))
+
+
+def same_on_workers(client, call, jobs):
+    """`call` gives a table, with or without the client. With it, the workers run so many jobs."""
+    with get_task_stream(client) as stream:
+        found = call(client=client)
+    ran = [task["worker"] for task in stream.data if task["key"].startswith("job_task")]
+    assert len(ran) == jobs
+    assert len(set(ran)) == min(jobs, 2)
+    pd.testing.assert_frame_equal(found, call(), rtol=1e-9)
+
+
+@cache
+def small_fit(name):
+    if name == "gaussian":
+        return family_fits.fit_to("log(amount) ~ w + (1 | plot)", "gaussian")
+    if name == "responses":
+        rows = family_fits.survey()[:40]
+        return family_fits.fit_to(["log(amount) ~ w", "count ~ w"], ["gaussian", "poisson"], rows, covariance=None)
+    return family_fits.fitted(name)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "responses", *family_fits.MODELS])
+def test_folds_draws_and_totals_are_jobs(client, name, monkeypatch):
+    monkeypatch.setattr(draws, "_MOST_VALUES", 0)  # batches of 16 draws
+    fit, new = small_fit(name), family_fits.new_sites()
+    one = {"response": "count"} if name == "responses" else {}
+    same_on_workers(client, lambda **on: fit.cross_validate(2, refit=False, **one, **on).predictions, 2)
+    same_on_workers(client, lambda **on: fit.simulate(new, 20, seed=1, **on), 2)
+    same_on_workers(client, lambda **on: fit.total(new, by="plot", n=20, **one, **on), 2)
+
+
+def test_refitted_folds_are_jobs(client):
+    fit = family_fits.fit_to("catch ~ w", "delta_gamma", covariance=kg.Matern(smoothness=1))
+    same_on_workers(client, lambda **on: fit.cross_validate(2, **on).predictions, 2)
+
+
+@pytest.mark.parametrize("scale", ["model", "original"])
+def test_batches_of_averages_are_jobs(client, scale, monkeypatch):
+    monkeypatch.setattr(batches, "_FEWEST_TARGETS", 7)
+    monkeypatch.setattr(batches, "_TARGETS_FOR_EACH_ROW", 0)
+    fit, new = small_fit("gaussian"), family_fits.new_sites()
+    same_on_workers(client, lambda **on: fit.average(new, by=np.arange(12) % 2, scale=scale, n=20, **on), 2)
+
+
+def test_blocks_are_jobs(client):
+    fit, new = family_fits.fitted("gamma"), family_fits.new_sites()
+    same_on_workers(client, lambda **on: fit.predict_blocks(new, size=0.1, points=4, **on), 1)
+
+
+def test_draws_on_workers_advance_the_callers_generator(client):
+    fit, new = family_fits.fitted("gamma"), family_fits.new_sites()
+    here, there = np.random.default_rng(1), np.random.default_rng(1)
+    for _ in range(2):
+        pd.testing.assert_frame_equal(fit.simulate(new, seed=there, client=client), fit.simulate(new, seed=here))
+
+
+def test_a_job_gives_its_warnings_and_errors_and_makes_no_tasks(client):
+    def nested(words):
+        warnings.warn(words, kg.KrigletWarning, stacklevel=1)
+        return os.getpid(), current_workers().start(os.getpid)()
+
+    with cluster.on_cluster(client):
+        jobs = [current_workers().start(nested, "careful") for _ in range(3)]
+        failing = current_workers().start(kg.Vecchia, 0)
+        for job in jobs:
+            with pytest.warns(kg.KrigletWarning, match="careful"):
+                outer, inner = job()
+            assert outer == inner != os.getpid()
+        with pytest.raises(kg.InputError, match="neighbors must be a whole number"):
+            failing()
+
+
+@pytest.fixture
+def empty_client(monkeypatch):
+    """Its cluster starts any workers as threads, which takes no time."""
+    monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_LOOKS", 0.02)
+    with local_client(n_workers=0, processes=False) as client:
+        yield client
+
+
+def test_no_worker_at_the_start(empty_client, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.1)
+    with pytest.raises(kg.InputError, match="has no workers, and none joined"):
+        family_fits.fitted("gamma").cross_validate(client=empty_client)
+
+
+def test_an_adaptive_cluster_has_time_to_start_a_worker(empty_client):
+    empty_client.cluster.adapt(minimum=0, maximum=1, interval="20ms", wait_count=1000)
+    fit, new = family_fits.fitted("gamma"), family_fits.new_sites()
+    pd.testing.assert_frame_equal(fit.simulate(new, seed=1, client=empty_client), fit.simulate(new, seed=1))
+
+
+@pytest.mark.parametrize("kind", ["job", "shard"])
+def test_all_workers_are_lost_within_a_call(empty_client, kind, monkeypatch):
+    def scale_to(count):
+        empty_client.cluster.scale(count)
+        while len(empty_client.nthreads()) != count:
+            time.sleep(0.01)
+
+    def later(workers):
+        return workers.start(abs, -1) if kind == "job" else lambda: workers.run(abs, [-1])[0]
+
+    scale_to(1)
+    with cluster.on_cluster(empty_client):
+        scale_to(0)
+        result = later(current_workers())
+        empty_client.cluster.loop.add_callback(empty_client.cluster.loop.call_later, 0.1, empty_client.cluster.scale, 1)
+        assert result() == 1
+
+        scale_to(0)
+        monkeypatch.setattr(cluster, "_SECONDS_FOR_A_WORKER", 0.1)
+        with pytest.raises(kg.InputError, match="has no workers left"):
+            later(current_workers())()
 
 
 def test_a_map(client, alone):

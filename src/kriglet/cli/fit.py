@@ -127,8 +127,6 @@ def fit(
       kriglet fit survey.gpkg:wells "nitrate ~ depth"
       kriglet fit areas.csv "crime ~ inc" --coords id --lattice adjacency.csv --autoregression sar
     """
-    from kriglet.runtime.cluster import connected
-
     check_outputs(save, report, data, *(options[name] for name in ("mesh", "polygon", "network", "lattice", "ids")))
     options["domain"] = take_domain(options, coords)
     covariance = take_covariance(options)
@@ -136,8 +134,7 @@ def fit(
     for name in ("family", "link", "error_variance"):  # Each is given once for all responses, or once for each.
         values = [each or None for each in options[name]]
         options[name] = values if len(values) > 1 else next(iter(values), None)
-    with connected(options.pop("scheduler")) as options["client"]:
-        result = kg.fit(formulas, data, coords=coords or None, covariance=covariance, solver=solver, **options)
+    result = kg.fit(formulas, data, coords=coords or None, covariance=covariance, solver=solver, **options)
     deliver(result, as_json, save, report)
 
 

@@ -145,8 +145,19 @@ def number_or_name(text: str) -> float | str:
         return text
 
 
+def _client(context: click.Context, _option: click.Parameter, address: str | None) -> Any:
+    """It stays connected until the command ends."""
+    if address is None:
+        return None
+    from kriglet.runtime.cluster import connected
+
+    return context.with_resource(connected(address))
+
+
 threshold_option = click.option("--threshold", type=float, help="Add `exceedance`, the probability of a higher value.")
-scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster of this scheduler.")
+scheduler_option = click.option(
+    "--scheduler", "client", metavar="ADDRESS", callback=_client, help="Work on the Dask cluster of this scheduler."
+)
 seed_option = click.option("--seed", type=int, help="Decides what is random.")
 fold_options = together(
     click.option("--folds", type=int, help="How many. Default: one for each row, or 10 of stations or blocks."),

@@ -45,35 +45,33 @@ def predict(model: str, new_sites: str | None, output: str, **options: Any) -> N
     from kriglet.io.naming import listing
     from kriglet.maps.response_names import file_for, plain_names
     from kriglet.prediction.columns import Columns
-    from kriglet.runtime.cluster import connected
 
     is_map = new_sites is None or names_raster(new_sites)
     if not is_map and (options["resolution"] is not None or options["bounds"] is not None):
         raise kg.InputError(f"{new_sites} is a table. For a map, give a raster in its place, or --resolution alone.")
-    with connected(options.pop("scheduler")) as options["client"]:
-        fit = load_model(model, options.pop("missing"), options.pop("encoding"))
-        first, *others = fit._models
-        on_lines = new_sites is None and first.specification.domain.is_linear and len(first.sites.T) > 1
-        if names_raster(output) or (is_map and not on_lines):
-            fit.predict_raster(new_sites, output=output, **options)
-            names = Columns.of(options["threshold"], options["quantiles"]).names
-            plain = plain_names([each.observations.info.response_name for each in fit._models]).values()
-            files = [str(file_for(output, each)) for each in plain] if others else [output]
-            click.echo(f"Wrote {listing(names, len(names))} to {listing(files, len(files))}.", err=True)
-            return
-        length, bounds, mask, term = (options.pop(name) for name in ("resolution", "bounds", "mask", "term"))
-        if bounds is not None or mask is not None:
-            raise kg.InputError("--mask and --bounds are for rasters. End the output's name in .tif or .nc.")
-        sites = fit.lines(length) if on_lines else new_sites
-        if term is None:
-            _predict_table(fit, sites, output, **options)
-            return
-        is_plain = (options["target"], options["scale"], options["threshold"]) == ("observation", "model", None)
-        if not is_plain or options["covariates"] or options["constants"] or options["quantiles"]:
-            raise kg.InputError(
-                "On a table, --term takes no --target, --scale, --threshold, --quantile, --covariate or --constant."
-            )
-        show_effects(fit, output, term, sites, options["crs"])
+    fit = load_model(model, options.pop("missing"), options.pop("encoding"))
+    first, *others = fit._models
+    on_lines = new_sites is None and first.specification.domain.is_linear and len(first.sites.T) > 1
+    if names_raster(output) or (is_map and not on_lines):
+        fit.predict_raster(new_sites, output=output, **options)
+        names = Columns.of(options["threshold"], options["quantiles"]).names
+        plain = plain_names([each.observations.info.response_name for each in fit._models]).values()
+        files = [str(file_for(output, each)) for each in plain] if others else [output]
+        click.echo(f"Wrote {listing(names, len(names))} to {listing(files, len(files))}.", err=True)
+        return
+    length, bounds, mask, term = (options.pop(name) for name in ("resolution", "bounds", "mask", "term"))
+    if bounds is not None or mask is not None:
+        raise kg.InputError("--mask and --bounds are for rasters. End the output's name in .tif or .nc.")
+    sites = fit.lines(length) if on_lines else new_sites
+    if term is None:
+        _predict_table(fit, sites, output, **options)
+        return
+    is_plain = (options["target"], options["scale"], options["threshold"]) == ("observation", "model", None)
+    if not is_plain or options["covariates"] or options["constants"] or options["quantiles"]:
+        raise kg.InputError(
+            "On a table, --term takes no --target, --scale, --threshold, --quantile, --covariate or --constant."
+        )
+    show_effects(fit, output, term, sites, options["crs"])
 
 
 def _predict_table(

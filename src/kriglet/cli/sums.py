@@ -6,7 +6,15 @@ import click
 
 import kriglet as kg
 from kriglet.cli.files import check_output, load_model, read_sites, show_table
-from kriglet.cli.options import given, number_or_name, output_option, prediction_options, seed_option, threshold_option
+from kriglet.cli.options import (
+    given,
+    number_or_name,
+    output_option,
+    prediction_options,
+    scheduler_option,
+    seed_option,
+    threshold_option,
+)
 
 _draws_option = click.option(
     "-n", "--draws", "n", type=int, help="How many, for the original scale or a family. Default: 1000."
@@ -19,6 +27,7 @@ _draws_option = click.option(
 @click.option("-n", "--draws", "n", type=int, default=1, show_default=True, help="How many.")
 @click.option("--conditional/--unconditional", default=True, help="Agree with the data, or be fresh data.")
 @seed_option
+@scheduler_option
 @prediction_options
 @output_option("NEW_SITES with the columns draw_1, draw_2, ...")
 def simulate(
@@ -51,6 +60,7 @@ def simulate(
 @threshold_option
 @_draws_option
 @seed_option
+@scheduler_option
 @prediction_options
 @output_option("Write the table instead of printing it.", required=False)
 def average(new_sites: str | None, **options: Any) -> None:
@@ -78,6 +88,7 @@ def average(new_sites: str | None, **options: Any) -> None:
 @threshold_option
 @_draws_option
 @seed_option
+@scheduler_option
 @prediction_options
 @output_option("Write the table instead of printing it.", required=False)
 def total(**options: Any) -> None:

@@ -13,6 +13,7 @@ from kriglet.cli.options import (
     reading_options,
     response_option,
     scale_option,
+    scheduler_option,
     threshold_option,
 )
 
@@ -39,6 +40,7 @@ def _counts(text: str) -> int | list[int]:
 @constant_option
 @raster_options
 @reading_options
+@scheduler_option
 @output_option("A NetCDF file or a table.")
 def blocks(model: str, centres: str | None, output: str, covariates: dict, crs: str | None, **options: Any) -> None:
     """Predict the averages over a grid of blocks, or over those whose CENTRES a table lists.
@@ -71,6 +73,7 @@ def blocks(model: str, centres: str | None, output: str, covariates: dict, crs: 
 @constant_option
 @raster_options
 @reading_options
+@scheduler_option
 @output_option("Write the chosen rows instead of printing them.", required=False)
 def suggest_sites(
     model: str, candidates: str, output: str | None, covariates: dict, constants: dict, crs: str | None, **options: Any

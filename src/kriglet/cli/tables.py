@@ -15,6 +15,7 @@ from kriglet.cli.options import (
     output_option,
     reading_options,
     response_option,
+    scheduler_option,
     seed_option,
     table_options,
 )
@@ -112,6 +113,7 @@ def contrast(model: str, contrasts: tuple[str, ...], output: str | None) -> None
 @click.option("--hide", type=choice("response", "site"), help="Of several responses: one in a row, or all.")
 @fold_options
 @seed_option
+@scheduler_option
 @output_option("Also write each row's held-out prediction.", required=False)
 def validate(model: str, output: str | None, **options: Any) -> None:
     """Cross-validate a saved MODEL, and print the scores.

@@ -7,7 +7,7 @@ around the block settle. So the work grows with the number of blocks, and only a
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.table import Predictor
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map, spans
+from kriglet.runtime.workers import current_workers
 
 _FEWEST_POINTS, _MOST_CHOSEN, _MOST_POINTS = 8, 512, 4096  # in a block
 _TRIAL_BLOCKS, _TOLERANCES = 32, (0.06, 0.025)  # for the mean and the standard error, as shares of the latter
@@ -56,10 +57,12 @@ def block_averages(
         blocks = _Blocks(predictor, transforms, centres[sites.complete], sites.coordinates, size, threshold)
         order = spatial_order(blocks.nearby[0].places(model.points_of(sites))[:, :4])
         offsets = blocks.enough_points(order) if offsets is None else offsets
+        pieces = [order[some] for some in spans(len(order), max(1, _POINTS_AT_ONCE // len(offsets)))]
+        work = partial(_Blocks.averages, offsets=offsets, in_tile=max(1, _POINTS_IN_TILE // len(offsets)))
+        rows = np.flatnonzero(sites.complete)
         with progress("averaging", "blocks", total=len(order)) as advance:
-            for some in spans(len(order), max(1, _POINTS_AT_ONCE // len(offsets))):
-                found = blocks.averages(order[some], offsets, max(1, _POINTS_IN_TILE // len(offsets)))
-                values[np.flatnonzero(sites.complete)[order[some]]] = found
+            for some, found in zip(pieces, current_workers().stream(work, blocks, pieces), strict=True):
+                values[rows[some]] = found
                 advance(len(found))
     table = pd.DataFrame(values, centres.index, [*COLUMNS, "exceedance"][: values.shape[1]])
     table.attrs |= {"scale": predictor.quantity, "points": 0 if offsets is None else len(offsets)}
@@ -102,6 +105,9 @@ class _Blocks:
     centres: Floats
     size: Floats
     threshold: float | None
+
+    def __reduce__(self) -> tuple:
+        return _Blocks, (self.predictor, self.transforms, self.table, self.centres, self.size, self.threshold)
 
     @cached_property
     def nearby(self) -> list[Nearby]:

@@ -4,7 +4,6 @@ A target at the site of a sample that lacks the response stands for that sample,
 other responses. Anywhere else a new observation has a nugget of its own.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +19,7 @@ from kriglet.inference.responses.stacked import term_name
 from kriglet.inference.responses.together import Together
 from kriglet.model.distinct import Distinct
 from kriglet.model.samples import NO_SAMPLE
+from kriglet.prediction.draws import Sampler
 from kriglet.prediction.outcomes.outcome import Outcome
 from kriglet.prediction.outcomes.transformed import Transformed
 from kriglet.prediction.posterior import Posterior, Targets
@@ -67,13 +67,8 @@ class Cokriging(Posterior):
         found = self.of_all.moments_of_sums(self.stacked(targets), weights)
         return self.together.in_own_units(*found, weights @ targets.offset)
 
-    def draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
-        for some, values in self.of_all.draws(self.stacked(targets), count, random):
-            yield some, targets.offset[:, None] + self.together.scale * values
-
-    def prior_draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
-        for some, values in self.of_all.prior_draws(self.stacked(targets), count, random):
-            yield some, targets.offset[:, None] + self.together.scale * values
+    def sampler(self, targets: Targets, conditional: bool = True) -> Sampler:
+        return self.of_all.sampler(self.stacked(targets), conditional).rescaled(self.together.scale, targets.offset)
 
     def lacks_nugget(self, rows: NewSites | Observations) -> Mask:
         """Whether each row's posterior leaves its nugget out."""

@@ -1,15 +1,19 @@
 """Draws of several responses at once, with the dependence between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from kriglet.arguments import check_count
+from kriglet.arrays import Floats, Integers
 from kriglet.formula.design_info import NewSites
 from kriglet.model.samples import NO_SAMPLE
 from kriglet.prediction.cokriging import Cokriging
+from kriglet.prediction.draws import Draws
+from kriglet.prediction.outcomes.outcome import Outcome
 from kriglet.prediction.outcomes.transformed import Transformed
 from kriglet.prediction.posterior import Targets
 from kriglet.prediction.relatedness import warn_if_unrelated
@@ -43,11 +47,23 @@ def joint_simulations(
     points, *others = zip(*parts, strict=True)
     stacked = Targets(stack.joined(points), *map(np.concatenate, others))
     values, edges = np.full((len(index), len(wanted), count), np.nan), np.cumsum([len(each.points) for each in parts])
-    draw = of_all.draws if conditional else of_all.prior_draws
-    for some, drawn in draw(stacked, count, random) if edges[-1] else ():
-        for k, (own, (outcome, scale, new)) in enumerate(zip(np.split(drawn, edges[:-1]), outcomes, strict=True)):
-            values[new.complete, k, some] = outcome.draw([new.offset[:, None] + scale * own], new, random)
+    if edges[-1]:
+        finish, is_complete = partial(_of_outcomes, outcomes, edges), np.array([new.complete for *_, new in outcomes])
+        responses, rows = np.nonzero(is_complete)
+        for some, drawn in Draws([of_all.sampler(stacked, conditional)]).batches(finish, count, random):
+            values[rows, responses, some] = drawn
     columns = pd.MultiIndex.from_product([list(wanted), range(count)], names=["response", "draw"])
     table = pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False)
     table.attrs["scale"] = ", ".join(predictor.quantity for predictor, _ in wanted.values())
     return table
+
+
+def _of_outcomes(
+    outcomes: Sequence[tuple[Outcome, float, NewSites]],
+    edges: Integers,
+    latent: list[Floats],
+    random: np.random.Generator,
+) -> Floats:
+    """The rows of one response after another, which end at the `edges`."""
+    own = zip(outcomes, np.split(latent[0], edges[:-1]), strict=True)
+    return np.vstack([outcome.draw([new.offset[:, None] + scale * x], new, random) for (outcome, scale, new), x in own])

@@ -9,8 +9,10 @@ from kriglet.covariances.parameters import NUGGET
 from kriglet.errors import InputError
 from kriglet.inference.model import Model
 from kriglet.model.families.delta import Delta
+from kriglet.prediction.draws import Draws
 from kriglet.prediction.fitted_model import FittedModel, Part, parts_of
 from kriglet.prediction.posterior import Posterior, Targets
+from kriglet.runtime.workers import HERE, using
 
 _DRAWS = 499
 
@@ -97,8 +99,11 @@ def _of_fit(
         return _statistic(averaging @ (unit[:, None] * solve(columns - design @ (gain @ columns))), weights)
 
     noise = np.sqrt(estimate.setting.values[NUGGET.of()] + data.error_variance + np.zeros(len(design)))[:, None]
-    batches = posterior.prior_draws(Targets.of(model, data), _DRAWS, random)
-    drawn = np.concatenate(
-        [statistic(each - data.offset[:, None] + noise * random.standard_normal(each.shape)) for _, each in batches]
-    )
+
+    def of_fresh_data(latent: list[Floats], random: np.random.Generator) -> Floats:
+        return statistic(latent[0] - data.offset[:, None] + noise * random.standard_normal(latent[0].shape))
+
+    with using(HERE):  # The statistic holds a factorisation, which is too large to send.
+        draws = Draws([posterior.sampler(Targets.of(model, data), conditional=False)])
+        drawn = np.concatenate([each for _, each in draws.batches(of_fresh_data, _DRAWS, random)])
     return float(statistic(data.adjusted[:, None])[0]), drawn.mean(), drawn.std(ddof=1)

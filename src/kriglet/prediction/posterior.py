@@ -8,7 +8,7 @@ errors, each scaled to its amended variance.
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from kriglet.inference.stacking import CoarseFit
 from kriglet.model.effects import FIELD
 from kriglet.prediction.batches import in_batches
 from kriglet.prediction.coarse_fits import Thinning
+from kriglet.prediction.draws import Errors, Sampler
 from kriglet.prediction.joint import Joint
 from kriglet.prediction.kriged_sums import KrigedSums, SumKriging
 from kriglet.prediction.mixture import members, mixed
@@ -38,7 +39,6 @@ from kriglet.runtime.workers import HERE, current_workers
 from kriglet.solvers.interface import Gaussian, Kriging
 
 _MOST_TARGETS, _MOST_VALUES = 50_000, 2_000_000  # at once
-_MOST_DRAWN, _FEWEST_DRAWS = 16_000_000, 16  # each batch of draws repeats the kriging, so none should be tiny
 
 
 class Targets(NamedTuple):
@@ -100,30 +100,32 @@ class Posterior:
         # An approximate solver leaves errors in the means that are slight at a site, but need not average out.
         return sums[:, 0], np.square(sums[:, 2:]).sum(axis=1) + unexplained + (sums[:, 1] - best) ** 2
 
-    def draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
-        """In batches: which draws, and their values as (targets, draws).
-
-        Each is the mean plus the error that kriging makes on a simulated copy of the data (Matheron's rule).
-        """
-        joint, tiles, root = self._joint(targets.points), self._tiles(targets.points), self.estimate.covariance_root
+    def sampler(self, targets: Targets, conditional: bool = True) -> Sampler:
+        """Unconditional draws are of fresh effects, with the coefficients at their estimates."""
+        count, prepare = len(targets.points), partial(self._errors, targets, conditional)
+        if not conditional:
+            trend = targets.offset + targets.design @ self.estimate.coefficients
+            return Sampler(trend, None, np.ones(count), count, prepare)
         found = self._all_moments(targets)
-        for some in _batches(count, joint.size):
-            data, values = joint.draw(some.stop - some.start, random)
-            coefficients = root @ random.standard_normal((len(root), values.shape[1]))
-            values += targets.design @ coefficients
-            errors = self._kriging_of(data + self.model.observations.design @ coefficients, for_draws=True)
-            for tile in tiles:
-                values[tile] -= errors(targets.points[tile]).means
-            values *= found.scale[:, None]
-            values += found.mean[:, None]
-            yield some, values
+        return Sampler(found.mean, found.variance, found.scale, len(self.model.points) + count, prepare)
 
-    def prior_draws(self, targets: Targets, count: int, random: np.random.Generator) -> Iterator[tuple[slice, Floats]]:
-        """As `draws`, but of fresh effects, with the coefficients at their estimates."""
-        joint = Joint.of(self.model, self.estimate.setting, targets.points, self._own_effects, with_data=False)
-        trend = targets.offset + targets.design @ self.estimate.coefficients
-        for some in _batches(count, joint.size):
-            yield some, trend[:, None] + joint.draw(some.stop - some.start, random)[1]
+    def _errors(self, targets: Targets, conditional: bool) -> Errors:
+        """Conditional ones are those that kriging makes on simulated copies of the data (Matheron's rule)."""
+        joint = Joint.of(self.model, self.estimate.setting, targets.points, self._own_effects, with_data=conditional)
+        if not conditional:
+            return lambda count, random: joint.draw(count, random)[1]
+        tiles, root = self._tiles(targets.points), self.estimate.covariance_root
+
+        def draw(count: int, random: np.random.Generator) -> Floats:
+            data, values = joint.draw(count, random)
+            coefficients = root @ random.standard_normal((len(root), count))
+            values += targets.design @ coefficients
+            kriging = self._kriging_of(data + self.model.observations.design @ coefficients, for_draws=True)
+            for tile in tiles:
+                values[tile] -= kriging(targets.points[tile]).means
+            return values
+
+        return draw
 
     @cached_property
     def gaussian(self) -> Gaussian:
@@ -248,9 +250,9 @@ class Posterior:
         found, is_settled = np.zeros((2, weights.shape[0])), True
         batches = list(in_batches(weights, points[:, : self.model.effects[0].dimension], len(self.model.points)))
         pieces = ((points[each.targets], each.weights) for each in batches)
-        workers = current_workers() if len(batches) > 1 else HERE
+        results = current_workers().stream(Posterior._kriged_batch, self, pieces)
         with progress("averaging", "groups", total=weights.shape[0]) as advance:
-            for batch, kriged in zip(batches, workers.stream(Posterior._kriged_batch, self, pieces), strict=True):
+            for batch, kriged in zip(batches, results, strict=True):
                 found[:, batch.sums], is_settled = kriged[:2], is_settled and kriged.is_settled
                 advance(len(batch.sums))
         if not is_settled:
@@ -276,10 +278,3 @@ class CoarseMap(NamedTuple):
     def means(self, targets: Targets) -> Floats:
         of_residuals = Targets(targets.points, targets.design[:, :0], targets.offset + targets.design @ self.trend)
         return np.mean([each._loadings(of_residuals)[0][:, 0] for each in self.residuals], axis=0)
-
-
-def _batches(count: int, rows: int) -> Iterator[slice]:
-    with progress("simulating", "draws", total=count) as advance:
-        for some in spans(count, max(_FEWEST_DRAWS, _MOST_DRAWN // rows)):
-            yield some
-            advance(some.stop - some.start)

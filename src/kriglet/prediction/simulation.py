@@ -1,5 +1,6 @@
 """Draws of the response at new sites."""
 
+
 import numpy as np
 import pandas as pd
 
@@ -26,9 +27,11 @@ def simulations(
     check_room_for_draws(count, len(new.index))
     if conditional:
         warn_if_unrelated(predictor.model, new)
-    values = np.full((len(new.index), count), np.nan)
-    for some, latent in predictor.latent_draws(new, count, random, conditional):
-        values[new.complete, some] = predictor.outcome.draw(latent, new, random)
+    values, outcome = np.full((len(new.index), count), np.nan), predictor.outcome
+    if new.complete.any():
+        draws = predictor.draws(new, conditional)
+        for some, drawn in draws.batches(lambda latent, own: outcome.draw(latent, new, own), count, random):
+            values[new.complete, some] = drawn
     table = pd.DataFrame(values, new.index, pd.RangeIndex(count, name="draw"), copy=False)
     table.attrs["scale"] = predictor.quantity
     return table

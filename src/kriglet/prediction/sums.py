@@ -5,6 +5,7 @@ Errors at near sites are correlated, so a sum's error does not follow from their
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from kriglet.prediction.posterior import Targets
 from kriglet.prediction.relatedness import warn_if_unrelated
 from kriglet.prediction.table import Predictor, check_threshold
 from kriglet.runtime.memory import memory_budget
+from kriglet.runtime.workers import HERE, current_workers
 
 
 def sums(
@@ -69,6 +71,24 @@ def sums(
     return table
 
 
+def _drawn_sums(
+    predictor: Predictor,
+    piece: tuple[NewSites, sparse.csr_array],
+    random: np.random.Generator,
+    count: int,
+    are_areas: bool,
+) -> tuple[Floats, Floats]:
+    (sites, weights), outcome = piece, predictor.outcome
+
+    def summed(latent: list[Floats], random: np.random.Generator) -> Floats:
+        """Over an area the noise averages out, though it may still lift the mean."""
+        return weights @ (outcome.expected(latent, sites) if are_areas else outcome.draw(latent, sites, random))
+
+    draws = predictor.draws(sites)
+    drawn = np.hstack([each for _, each in draws.batches(summed, count, random)])
+    return weights @ predictor.moments([each.normal for each in draws.samplers], sites)[0], drawn
+
+
 @dataclass(frozen=True, eq=False)
 class _Sums:
     predictor: Predictor
@@ -80,21 +100,15 @@ class _Sums:
         """The draws come as (groups, draws). Unless they are made `together`, those of distant groups are unrelated."""
         model, sites, weights = self.predictor.model, self.groups.sites, self.groups.weights
         means, drawn = np.zeros(weights.shape[0]), np.zeros((weights.shape[0], self.count))
-        for batch in [Batch.of(weights)] if together else in_batches(weights, sites.coordinates, len(model.points)):
-            own = sites.take(batch.targets)
-            means[batch.sums] = batch.weights @ self.predictor.mean_and_se(own)[0]
-            drawn[batch.sums] = self._draws_of(own, batch.weights)
+        batches = [Batch.of(weights)] if together else list(in_batches(weights, sites.coordinates, len(model.points)))
+        pieces = ((sites.take(each.targets), each.weights) for each in batches)
+        work = partial(_drawn_sums, count=self.count, are_areas=self.groups.are_areas)
+        # A lone batch stays in this process, so that its draws can be the jobs.
+        workers = current_workers() if len(batches) > 1 else HERE
+        results = workers.stream_random(work, self.predictor, pieces, self.random, len(batches))
+        for batch, found in zip(batches, results, strict=True):
+            means[batch.sums], drawn[batch.sums] = found
         return means, drawn
-
-    def _draws_of(self, sites: NewSites, weights: sparse.csr_array) -> Floats:
-        """Over an area the noise averages out, though it may still lift the mean."""
-        outcome, batches = self.predictor.outcome, []
-        for _, latent in self.predictor.latent_draws(sites, self.count, self.random):
-            if self.groups.are_areas:
-                batches.append(weights @ outcome.expected(latent, sites))
-            else:
-                batches.append(weights @ outcome.draw(latent, sites, self.random))
-        return np.hstack(batches)
 
     def summed_noise(self, weights: sparse.csr_array, noise: Floats) -> Floats | float:
         return 0.0 if self.groups.are_areas else weights.power(2) @ noise

@@ -15,6 +15,7 @@ from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.prediction.cokriging import posterior_of, with_shared_nuggets
 from kriglet.prediction.columns import USUAL, Columns, check_threshold
+from kriglet.prediction.draws import Draws
 from kriglet.prediction.fitted_model import FittedModel, Part, as_part_reads, parts_of
 from kriglet.prediction.outcomes.ceiling import Ceiling
 from kriglet.prediction.outcomes.choice import has_original_scale, keeps_nugget, original_name, outcome_for
@@ -69,29 +70,10 @@ class Predictor:
         last = self.ceiling.equivalent(latent[-1], new) if self.ceiling else latent[-1]
         return self.outcome.moments([*latent[:-1], last], new)
 
-    def latent_draws(
-        self, new: Rows, count: int, random: np.random.Generator, conditional: bool = True
-    ) -> Iterator[tuple[slice, list[Floats]]]:
-        """In batches: which draws, and each linear predictor's values as (complete rows, draws)."""
-        if not len(new.design):
-            return
-        first, *others = (
-            (each.draws if conditional else each.prior_draws)(targets, count, random)
-            for each, targets in self._targets(new)
-        )
-        highest = self.ceiling.at(self.latent(new)[-1], new)[:, None] if self.ceiling and conditional else None
-        # The parts have other numbers of rows, and so batches of other sizes.
-        waiting = [np.empty((len(new.design), 0)) for _ in others]
-        for some, values in first:
-            latent, size = [values], values.shape[1]
-            for k, batches in enumerate(others):
-                while waiting[k].shape[1] < size:
-                    waiting[k] = np.hstack([waiting[k], next(batches)[1]])
-                latent.append(waiting[k][:, :size])
-                waiting[k] = waiting[k][:, size:]
-            if highest is not None:
-                np.minimum(latent[-1], highest, out=latent[-1])
-            yield some, latent
+    def draws(self, new: Rows, conditional: bool = True) -> Draws:
+        """Of each linear predictor at the complete rows, of which there must be some."""
+        samplers = [each.sampler(targets, conditional) for each, targets in self._targets(new)]
+        return Draws(samplers, self.ceiling.at(samplers[-1].normal, new) if self.ceiling and conditional else None)
 
     def _targets(self, new: Rows) -> Iterator[tuple[Posterior, Targets]]:
         for number, each in enumerate(self.posteriors):

@@ -9,22 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kriglet.arrays import Mask
 from kriglet.errors import InputError, KrigletWarning, check_choice
-from kriglet.formula.observations import Observations
 from kriglet.inference.far_rows import far_limit
 from kriglet.inference.model import Model
-from kriglet.inference.procedure import fit_as_specified
 from kriglet.prediction.family_scores import family_scores, row_losses, row_scores
-from kriglet.prediction.fitted_model import FittedModel, Part, parts_of, rows_of_part
+from kriglet.prediction.fitted_model import FittedModel, parts_of
+from kriglet.prediction.folding import Folding
 from kriglet.prediction.folds import DEFAULT_FOLDS, HoldOut, given_folds, random_folds
-from kriglet.prediction.gap_weights import with_stacking
-from kriglet.prediction.held_out import each_from_the_others, from_the_rest, without
 from kriglet.prediction.outcomes.choice import counted_name
 from kriglet.prediction.outcomes.outcome import COLUMNS, Normal
 from kriglet.prediction.scores import score
 from kriglet.prediction.zeros import can_miss_zeros, count_of_zeros, describe_zeros
-from kriglet.runtime.progress import progress
 
 # Refitting is affordable up to these sizes. Beyond them, a held-out row has little say in the covariance anyway.
 _MOST_ROWS_TO_CHOOSE, _MOST_ROWS_TO_ESTIMATE, _MOST_NODES = 500, 1000, 2000
@@ -106,22 +101,13 @@ def cross_validate(
     if refits:
         batch = code if count <= _MOST_REFITS else random.permutation(count)[code] % DEFAULT_FOLDS
 
-    parts, batches, failures, found = parts_of(fit), int(batch.max()) + 1, 0, []
-    with progress("cross-validating", "folds", total=count) as advance:
-        for unseen in (batch == each for each in range(batches)):
-            refitted = _fitted_without(data, parts, unseen) if refits else None
-            failures += refits and refitted is None
-            used, latent = refitted or parts, np.full((len(parts), 2, len(code)), np.nan)
-            if fold is None:
-                latent = np.array(each_from_the_others(data, used))
-                advance(int(unseen.sum()))
-            for held in () if fold is None else (code == each for each in np.unique(code[unseen])):
-                latent[:, :, held] = from_the_rest(data, used, held)
-                advance(1)
-            if (known := unseen & ~np.isnan(latent).any(axis=(0, 1))).any():
-                normals = [Normal(*each[:, known]) for each in latent]
-                scored = row_scores(model, used, data.take(known), normals, random)
-                found.append(scored.set_axis(np.flatnonzero(known)))
+    folding, failures, found = Folding(data, parts_of(fit), None if fold is None else code, batch, refits), 0, []
+    for unseen, refitted, latent in folding.batches():
+        failures += refits and refitted is None
+        if (known := unseen & ~np.isnan(latent).any(axis=(0, 1))).any():
+            normals = [Normal(*each[:, known]) for each in latent]
+            scored = row_scores(model, refitted or folding.parts, data.take(known), normals, random)
+            found.append(scored.set_axis(np.flatnonzero(known)))
 
     if not found:
         raise InputError("No fold can be predicted: each has a level or term that the other rows know nothing of.")
@@ -138,7 +124,7 @@ def cross_validate(
         table["censored"] = data.outcomes.is_censored
     table["fold"], table.attrs["scale"] = np.arange(len(table)) if fold is None else fold, counted_name(model)
     scores = family_scores(model, rows) if model.family else score(data.response, rows["mean"], rows["se"])
-    sentence = _describe_refits(model, count, batches, failures) if refits else _KEPT
+    sentence = _describe_refits(model, count, int(batch.max()) + 1, failures) if refits else _KEPT
     sentence += _OTHERS[bool(together.hides_others)] if together else ""
     zeros = count_of_zeros(data, rows["zero_chance"].to_numpy()) if can_miss_zeros(model) else None
     return CrossValidation(
@@ -169,21 +155,3 @@ def _far_out(model: Model, rows: pd.DataFrame) -> str:
     misses, data = np.nan_to_num(rows["miss"].to_numpy()), model.observations
     far = np.flatnonzero(misses > far_limit(len(misses), len(misses) - data.design.shape[1]))
     return data.describe_rows(far[np.argsort(-misses[far])]) if len(far) else ""
-
-
-def _fitted_without(data: Observations, parts: list[Part], unseen: Mask) -> list[Part] | None:
-    """The models of all rows, with the covariances that fits to the other rows find. None if they support no fit."""
-    found = []
-    for number, (model, whole) in enumerate(parts):
-        rest = without(model, unseen[rows_of_part(data, number)])
-        try:
-            with warnings.catch_warnings(action="ignore", category=KrigletWarning):  # the full fit has given them
-                fitted = fit_as_specified(rest)
-                # A fold amends universal kriging in the ways that the full fit does.
-                estimate = fitted.estimate if whole.alternatives else fitted.estimate.plain
-                if whole.stacking:
-                    estimate = with_stacking(fitted.model, estimate, doubts_slopes=True)
-        except InputError:
-            return None
-        found.append(Part(fitted.model.on_rows(model.observations), replace(estimate, working=None)))
-    return found

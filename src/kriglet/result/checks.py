@@ -1,7 +1,7 @@
 """The calls that check a fit: residuals, cross-validation, and the slope across scales."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -19,9 +19,6 @@ from kriglet.prediction.residuals import Residual, fitted_values, residuals
 from kriglet.prediction.validation import CrossValidation, cross_validate
 from kriglet.prediction.variogram import Along, variogram
 from kriglet.result.held import Held, computing
-
-if TYPE_CHECKING:
-    pass
 
 _FIT_APART = "fit the presences as binomial, and the positive rows by themselves"
 
@@ -63,6 +60,7 @@ class Checks(Held):
         block_size: float | None = None,
         refit: bool | None = None,
         seed: Seed = 0,
+        client: Any = None,
     ) -> CrossValidation:
         """Predict each row without its fold. The coefficients are estimated anew, and on small data the covariance too.
 
@@ -74,8 +72,10 @@ class Checks(Held):
             refit: Whether to choose and estimate the covariance again without the held-out rows. By default that is
                 done up to 500 rows, or 1,000 if the covariance was given.
             seed: Decides the folds.
+            client: A Dask client, whose workers share the folds. The default is that of the fit, while it is open.
         """
-        return cross_validate(self._analysis, folds, hold_out, block_size, seeded_generator(seed), refit)
+        with self._on_cluster(client):
+            return cross_validate(self._analysis, folds, hold_out, block_size, seeded_generator(seed), refit)
 
     @computing
     def variogram(

@@ -71,7 +71,8 @@ class Fit(Estimates, Predictions, Surveys, Checks):
             encoding: As for `predict`.
         """
         analysis = with_units(self._reading(missing, encoding)._analysis, units)
-        write_report(analysis, path, new, title, View.of(analysis.model, scale, threshold, over), over)
+        with self._on_cluster(None):
+            write_report(analysis, path, new, title, View.of(analysis.model, scale, threshold, over), over)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the rows that it was fitted to. An earlier file is replaced only on success."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from kriglet.confounding.analysis import Analysis, with_info
 from kriglet.confounding.smoothing.terms import smoothers
@@ -19,10 +19,6 @@ from kriglet.runtime.cluster import is_open, on_cluster
 from kriglet.runtime.memory import reporting_lack_of_memory
 from kriglet.runtime.threads import single_threaded_blas
 from kriglet.storage.saved_model import blaming_file
-
-if TYPE_CHECKING:
-    pass
-
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 

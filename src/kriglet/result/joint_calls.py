@@ -211,15 +211,19 @@ class JointCalls(Fit):
         seed: Seed = None,
         missing: Missing = None,
         encoding: str | None = None,
+        client: Any = None,
     ) -> pd.DataFrame:
         """`Fit.simulate` for one `response`, or joint draws of all under a first level of the columns."""
         fit = self._reading(missing, encoding)
         if response is not None:
-            return fit[response].simulate(new, n, conditional=conditional, target=target, scale=scale, seed=seed)
+            return fit[response].simulate(
+                new, n, conditional=conditional, target=target, scale=scale, seed=seed, client=client
+            )
         wanted = {
             name: (Predictor.of(fit[name]._analysis, target, scale), fit[name]._sites(new)) for name in fit.responses
         }
-        draws = joint_simulations(wanted, n, bool(conditional), seeded_generator(seed))
+        with self._on_cluster(client):
+            draws = joint_simulations(wanted, n, bool(conditional), seeded_generator(seed))
         draws.index = plain_index(draws.index)
         return draws
 
@@ -293,7 +297,8 @@ class JointCalls(Fit):
             columns = {name: each.model.observations.table.columns for name, each in analysis.responses.items()}
             own = _own_shares(units, {name: [name, *each] for name, each in columns.items()})
             analysis = replace(analysis, responses={a: with_units(b, own[a]) for a, b in analysis.responses.items()})
-        return write_joint_report(analysis, path, new, given.get("title"), given.get("scale"), given.get("over"))
+        with self._on_cluster(None):
+            return write_joint_report(analysis, path, new, given.get("title"), given.get("scale"), given.get("over"))
 
     def refit_smoothed(self, **_: Any) -> NoReturn:
         raise InputError(

@@ -151,12 +151,13 @@ class Predictions(Held):
         scale: Scale = "model",
         missing: Missing = None,
         encoding: str | None = None,
+        client: Any = None,
     ) -> Any:
         """The probability at each row of a value above `threshold`, which is on `scale`. See `predict`."""
         check_threshold(threshold)
         warn_if_on_other_scale(self._model, threshold, scale)
         sites = self._reading(missing, encoding)._sites(new)
-        with self._on_cluster(None):
+        with self._on_cluster(client):
             predicted = predictions(Predictor.of(self._analysis, target, scale), sites, Columns(threshold))
         return in_form_of(new, predicted["exceedance"].set_axis(plain_index(predicted.index)))
 
@@ -172,6 +173,7 @@ class Predictions(Held):
         seed: Seed = None,
         missing: Missing = None,
         encoding: str | None = None,
+        client: Any = None,
     ) -> pd.DataFrame:
         """`n` joint draws at the rows of `new`, one in each column. See `predict` for the other arguments.
 
@@ -179,7 +181,8 @@ class Predictions(Held):
         model, with the coefficients at their GLS estimates.
         """
         sites, random = self._reading(missing, encoding)._sites(new), seeded_generator(seed)
-        draws = simulations(Predictor.of(self._analysis, target, scale), sites, n, bool(conditional), random)
+        with self._on_cluster(client):
+            draws = simulations(Predictor.of(self._analysis, target, scale), sites, n, bool(conditional), random)
         draws.index = plain_index(draws.index)
         return draws
 
@@ -198,6 +201,7 @@ class Predictions(Held):
         seed: Seed = 0,
         missing: Missing = None,
         encoding: str | None = None,
+        client: Any = None,
     ) -> pd.DataFrame:
         """Averages over groups of sites or over polygons: `mean`, `se`, `lower`, `upper` and the number of `sites`.
 
@@ -213,12 +217,14 @@ class Predictions(Held):
             seed: For those draws.
             missing: As for `predict`. With ``[]``, a group may be called ``NA``.
             encoding: As for `predict`.
+            client: As for `predict`.
         """
         model = self._reading(missing, encoding)._model
         new = lines_as_sites(model, new)
         groups = groups_to_average(model, smoothers(model.specification.domain), new, by, over, weights)
         warn_if_on_other_scale(self._model, threshold, scale)
-        return sums(Predictor.of(self._analysis, target, scale), groups, threshold, n, seeded_generator(seed))
+        with self._on_cluster(client):
+            return sums(Predictor.of(self._analysis, target, scale), groups, threshold, n, seeded_generator(seed))
 
     @computing
     def total(
@@ -236,6 +242,7 @@ class Predictions(Held):
         seed: Seed = 0,
         missing: Missing = None,
         encoding: str | None = None,
+        client: Any = None,
     ) -> pd.DataFrame:
         """Sums over groups of sites, such as tonnes, cases or a yearly index. See `average` for the other arguments.
 
@@ -251,5 +258,6 @@ class Predictions(Held):
         groups = groups_to_total(model, smoothers(model.specification.domain), new, by, over, area)
         if scale is None:
             scale = "original" if has_original_scale(model) else "model"
-        predictor = Predictor.of(self._analysis, target, scale)
-        return sums(predictor, groups, threshold, n, seeded_generator(seed), bool(covariance))
+        with self._on_cluster(client):
+            predictor = Predictor.of(self._analysis, target, scale)
+            return sums(predictor, groups, threshold, n, seeded_generator(seed), bool(covariance))

@@ -32,6 +32,7 @@ class Surveys(Held):
         output: str | os.PathLike[str] | None = None,
         missing: Missing = None,
         encoding: str | None = None,
+        client: Any = None,
     ) -> Any:
         """The average over each of many equal boxes: `mean`, `se`, `lower` and `upper`. The nugget averages out.
 
@@ -49,9 +50,11 @@ class Surveys(Held):
             output: A NetCDF file or a table that also gets the result.
             missing: As for `predict`.
             encoding: As for `predict`.
+            client: As for `predict`.
         """
-        predictor = Predictor.of(self._reading(missing, encoding)._analysis, "observation", scale)
-        return block_model(predictor, new, size, bounds, constants, points, threshold, output)
+        with self._on_cluster(client):
+            predictor = Predictor.of(self._reading(missing, encoding)._analysis, "observation", scale)
+            return block_model(predictor, new, size, bounds, constants, points, threshold, output)
 
     @computing
     def suggest_sites(

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager
-from importlib import metadata
+from pkgutil import resolve_name
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -28,11 +28,8 @@ _TASKS_PER_THREAD, _JOBS_PER_WORKER = 2, 2  # the second keeps a worker busy whi
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Any]:
-    """A client of the scheduler at `address`, or None without one."""
-    if address is None:
-        yield None
-        return
+def connected(address: str) -> Iterator[Any]:
+    """A client of the scheduler at `address`."""
     require_extra("dask", "distributed")
     from distributed import Client
 
@@ -89,6 +86,7 @@ class Cluster(Workers):
         self._client = client
         self._jobs: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # the worker that each was given to
         self._workers: list[str] = []
+        self._preferred: set[str] = set()  # by any task so far
         while not (threads := client.nthreads()):
             self._gather([client.submit(int, pure=False)])  # An adaptive cluster starts workers only for a task.
         self._note(threads)
@@ -140,6 +138,7 @@ class Cluster(Workers):
         self.jobs_ahead = _JOBS_PER_WORKER * len(self._workers)
 
     def _submit(self, worker: str, task: Callable[..., Any], *arguments: Any) -> Held:
+        self._preferred.add(worker)
         return self._client.submit(task, *arguments, pure=False, workers=[worker], allow_other_workers=True)
 
     def _gather(self, futures: list[Held]) -> list[Any]:
@@ -148,13 +147,16 @@ class Cluster(Workers):
         async def gather() -> list[Any]:
             return await self._client.gather(futures, asynchronous=True)
 
-        pending, last_seen = asyncio.run_coroutine_threadsafe(gather(), self._client.loop.asyncio_loop), time.monotonic()
+        pending = asyncio.run_coroutine_threadsafe(gather(), self._client.loop.asyncio_loop)
+        last_seen = time.monotonic()
         try:
             while not wait([pending], _SECONDS_BETWEEN_LOOKS).done:
                 if not is_open(self._client):
                     raise CancelledError(f"the client is {self._client.status}")
-                if self._client.nthreads():
+                if threads := self._client.nthreads():
                     last_seen = time.monotonic()
+                    if not threads.keys() >= self._preferred:
+                        _wake_stranded_tasks(self._client)
                 elif time.monotonic() - last_seen > _SECONDS_FOR_A_WORKER:
                     raise InputError(
                         f"The Dask cluster has no workers{' left' * bool(self._workers)}, and none joined within "
@@ -163,11 +165,24 @@ class Cluster(Workers):
                     )
             return pending.result()
         finally:
-            pending.cancel()
+            for each in () if pending.done() else futures:
+                each.release()  # That ends the gathering too.
+
+
+def _wake_stranded_tasks(client: Any) -> None:
+    """Once a task has found no worker at all, Dask gives it only to the one that it prefers, which may be dead."""
+
+    def wake(dask_scheduler: Any) -> None:  # A local function travels whole, so the scheduler need not have kriglet.
+        stranded = [task.key for task in dask_scheduler.unrunnable if task.loose_restrictions]
+        dask_scheduler.transitions(dict.fromkeys(stranded, "processing"), "kriglet-wake")
+
+    client.run_on_scheduler(wake)
 
 
 def _check_versions(client: Any, workers: list[str]) -> None:
-    for worker, version in client.run(metadata.version, "kriglet", workers=workers, on_error="return").items():
+    """Of the code that each imports. An installation's metadata may be of another."""
+    found = client.run(resolve_name, "kriglet.version:__version__", workers=workers, on_error="return")
+    for worker, version in found.items():
         if isinstance(version, str) and version != __version__:
             raise InputError(f"The worker {worker} has kriglet {version}. Install {__version__} on every worker.")
         if isinstance(version, ImportError):

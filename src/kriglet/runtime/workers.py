@@ -14,6 +14,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from kriglet.runtime.threads import parallel_map
 
 Result = TypeVar("Result")
@@ -66,6 +68,16 @@ class Workers:
         while waiting:
             yield waiting.popleft()()
 
+    def stream_random(
+        self, work: Callable[..., Result], shared: Any, pieces: Iterable[Any], random: np.random.Generator, count: int
+    ) -> Iterator[Result]:
+        """As `stream`, for `count` jobs `work(shared, piece, generator)`. What they draw is the same anywhere."""
+        generators = [random, *map(np.random.default_rng, random.integers(2**63, size=count - 1))]
+        results = self.stream(partial(_with_state, work), shared, zip(pieces, generators, strict=True))
+        for generator, (result, state) in zip(generators, results, strict=True):
+            generator.bit_generator.state = state  # A worker has advanced only a copy of the caller's generator.
+            yield result
+
     def remember(self, make: Callable[[], Result], *owners: Any) -> Result:
         """What `make` gave first, for as long as all `owners` live. They must not change, nor be part of it."""
         key, remembered = tuple(map(id, owners)), self._remembered
@@ -73,6 +85,10 @@ class Workers:
             value, references = make(), [weakref.ref(each, lambda _: remembered.pop(key, None)) for each in owners]
             remembered[key] = value, references
         return remembered[key][0]
+
+
+def _with_state(work: Callable[..., Result], shared: Any, job: tuple[Any, np.random.Generator]) -> tuple[Result, Any]:
+    return work(shared, *job), job[1].bit_generator.state
 
 
 def _itself(value: Result) -> Result:
