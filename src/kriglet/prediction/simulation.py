@@ -1,6 +1,5 @@
 """Draws of the response at new sites."""
 
-
 import numpy as np
 import pandas as pd
 

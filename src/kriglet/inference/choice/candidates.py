@@ -48,7 +48,6 @@ class Candidate:
     head_start: float = 0.0
     is_finished: bool = True  # if not, its likelihood is that of all rows, but a little below its maximum
     on_sample: float | None = None  # the penalised log-likelihood that it reached on the rough plan, if it ended there
-    is_settled: bool = True  # whether all rows had a say in its parameters
 
     @property
     def penalty(self) -> float:
@@ -97,31 +96,28 @@ def first_candidate(model: Model) -> Candidate:
 def finished(candidate: Candidate) -> Candidate:
     if candidate.is_finished:
         return candidate
-    tolerance = winner_tolerance(candidate.model, len(candidate.estimate.setting.free))
-    with suppress(*SINGULAR if candidate.is_settled else ()):
-        return replace(_resumed(candidate, tolerance), is_finished=True)
-    return candidate
-
-
-def settled(candidate: Candidate) -> Candidate:
-    """Fitted on all rows, closely enough to be compared."""
-    return candidate if candidate.is_settled else _resumed(candidate, candidate.tolerance)
+    model, setting = candidate.model, candidate.estimate.setting
+    has_dear_ridges = len(setting.free) > FEW_PARAMETERS and not is_cheap(model)
+    tolerance = _LEFT_EACH * len(setting.free) if has_dear_ridges else None
+    try:
+        model, fitted = in_order_of_range(model, model.estimate(setting.values, resume=True, tolerance=tolerance))
+    except SINGULAR:
+        if candidate.on_sample is None:  # It was already fitted on all rows, only less closely.
+            return candidate
+        model, fitted = fit_model(model)
+    return replace(candidate, model=model, estimate=fitted, is_finished=True)
 
 
 def is_in_doubt(rival: Candidate, base: Candidate) -> bool:
-    """Whether it wins on the sample by enough to matter, and may lose on all rows only by the sample's chance."""
-    if rival.on_sample is None or base.on_sample is None or rival.bic < base.bic:
+    """Whether the sample and all rows disagree on which is better. Then only finished fits can tell."""
+    if rival.on_sample is None or base.on_sample is None:
         return False
+    loses = rival.bic >= base.bic
     if rival.model.metric is not base.model.metric:  # Another order of the sites gives another sample.
-        return True
+        return loses
     price = base.penalty * (len(rival.estimate.setting.free) - len(base.estimate.setting.free))
-    return rival.on_sample - base.on_sample > price + _SLIGHT_GAIN * base.model.regression.rows
-
-
-def _resumed(candidate: Candidate, tolerance: float | None) -> Candidate:
-    fitted = candidate.model.estimate(candidate.estimate.setting.values, resume=True, tolerance=tolerance)
-    model, fitted = in_order_of_range(candidate.model, fitted)
-    return replace(candidate, model=model, estimate=fitted, is_settled=True)
+    lead = rival.on_sample - base.on_sample - price
+    return lead > _SLIGHT_GAIN * base.model.regression.rows if loses else lead < 0
 
 
 def rival_of(base: Candidate, model: Model, starts: Sequence[Start], is_promising: bool = False) -> Candidate | None:
@@ -139,7 +135,7 @@ def rival_of(base: Candidate, model: Model, starts: Sequence[Start], is_promisin
 
 def _unfinished(model: Model, start: Start) -> Candidate:
     model, sampled = fit_roughly(model, start)
-    candidate = Candidate(model, _on_all_rows(model, sampled), 0.0, False, sampled.penalised_loglik, is_settled=False)
+    candidate = Candidate(model, _on_all_rows(model, sampled), 0.0, False, sampled.penalised_loglik)
     if misfits_all_rows(model.plan, model.regression, sampled.spatial_gain, candidate.estimate.spatial_gain):
         return Candidate(*fit_model(model, start, candidate.tolerance), is_finished=False)
     return candidate

@@ -30,10 +30,10 @@ from kriglet.inference.choice.candidates import (
     Candidate,
     Start,
     best_of,
+    finished,
     is_cheap,
     is_in_doubt,
     rival_of,
-    settled,
 )
 from kriglet.inference.gls import loglik_at
 from kriglet.inference.intervals import parameter_covariance
@@ -71,7 +71,7 @@ def extensions(simplest: Candidate) -> list[Candidate]:
             if (candidate := extend(base)) is None or _is_chance(candidate, simplest):
                 continue
             if is_in_doubt(candidate, base):
-                candidate, closer = settled(candidate), settled(base)
+                candidate, closer = finished(candidate), finished(base)
                 waiting = [(closer if each is base else each, step) for each, step in waiting]
                 found.append(closer)
             # The same structure can be reached along two paths. Only its best fit is extended.
