@@ -1,83 +1,180 @@
-"""The Vecchia kernel's arithmetic on one core, as a share of the most that the core can do. Run nothing else meanwhile.
+"""The Vecchia likelihood on one core: its time, its share of the core's peak, and its speed against a release.
+
+    python benchmarks/kernel_peak.py --against CHECKOUT_OF_THE_RELEASE
+
+Run nothing else meanwhile. Each version runs in a process of its own, and they take turns. On a processor with
+AVX-512 all is measured once more with Numba held to AVX2; BLAS, which forms the Gram matrices, is not held.
 
 A multiply-add counts as two operations. Loads, shuffles and comparisons count as none.
 """
 
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
 import time
-from functools import partial
+from contextlib import ExitStack
+from functools import lru_cache, partial, reduce
+from operator import add
+from pathlib import Path
 
 import numpy as np
+from llvmlite import binding
 
-from kriglet.covariances.matern import Matern
-from kriglet.covariances.process import Process
-from kriglet.covariances.structure import parameters_of
+import kriglet as kg
 from kriglet.covariances.table import TERMS
 from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of
-from kriglet.model.effects import Setting
 from kriglet.runtime.compilation import compiled
-from kriglet.runtime.threads import allow_threads, single_threaded_blas
-from kriglet.solvers.interface import Detail
-from kriglet.solvers.planning import plan_field
-from kriglet.solvers.vecchia.solver import Vecchia
 
-SITES, ROUNDS, CHAINS = 100_000, 20_000_000, 12
-VALUES = parameters_of(Matern(1.0, 0.04, 1.2), 0.05)
+ROUNDS, CHAINS = 5_000_000, 6
+MATERNS = [(1.0, 0.04, 1.2), (0.5, 0.01, 0.7), (2.0, 0.3, 1.5)]  # variance, range and smoothness
+NUGGET = 0.05
+# Neighbours, Matérn components, columns, and whether the gradient and the information are wanted.
+CASES = [(30, 1, 1, 0), (30, 1, 1, 1), (30, 3, 3, 1), (30, 3, 32, 1), (60, 1, 1, 0), (60, 1, 1, 1)]
+ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2"}
 
 
-def operations_for_a_site(neighbors, shape_parameters=None):
-    """In the plane, for one column; with `shape_parameters`, also for the gradient and the information."""
-    size = neighbors + 1
-    covariance = size * (size + 1) / 2 * (7 + 1 + 2 * (TERMS - 1))  # a scaled distance, a position, a polynomial
-    solve, dot = size**2, 2 * size
-    count = covariance + size * (size + 1) * (2 * size + 1) / 6 + solve + dot
-    if shape_parameters is None:
+def operations_for_a_site(neighbors, components, columns, derivatives):
+    """In the plane. Each function of a pair takes a polynomial, and each bundle of four a distance and a position."""
+    size, functions = neighbors + 1, 2 if components == 1 else 3 * components
+    pairs, solve, dot, polynomial = size * (size + 1) / 2, size**2, 2 * size, 2 * (TERMS - 1)
+    weigh = columns * (dot + 2 * columns)
+    count = pairs * (8 + polynomial) + size * (size + 1) * (2 * size + 1) / 6 + solve + weigh
+    if not derivatives:
         return count
-    directions = shape_parameters + 2
-    count += shape_parameters * (covariance + 2 * size**2) + directions * (2 * solve + dot)
-    return count + directions * (directions + 1) / 2 * dot
+    directions = functions + 2
+    count += pairs * (8 * -(-functions // 4) + functions * polynomial) + functions * 2 * size**2
+    return count + directions * (2 * solve + weigh) + directions * (directions + 1) / 2 * dot
 
 
 @compiled
 def multiply_and_add(room, rounds):
-    """Independent chains in registers, which keep every vector unit busy."""
+    """Independent chains that keep every vector unit busy: as many as fit in the registers of AVX2."""
     at = lanes_of(room)
-    a, b, c, d, e, f, g, h = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
-    i, j, k, m, gain, step = at[8], at[9], at[10], at[11], at[12], at[13]
+    a, b, c, d, e, f, gain = at[0], at[1], at[2], at[3], at[4], at[5], at[12]
     for _ in range(rounds):
-        a, b, c, d = a * gain + step, b * gain + step, c * gain + step, d * gain + step
-        e, f, g, h = e * gain + step, f * gain + step, g * gain + step, h * gain + step
-        i, j, k, m = i * gain + step, j * gain + step, k * gain + step, m * gain + step
+        a, b, c, d, e, f = (
+            a * gain + gain,
+            b * gain + gain,
+            c * gain + gain,
+            d * gain + gain,
+            e * gain + gain,
+            f * gain + gain,
+        )
+    at[0] = a + b + c + d + e + f
+
+
+@compiled
+def multiply_and_add_more(room, rounds):
+    """Twice as many chains, which AVX-512 needs."""
+    at = lanes_of(room)
+    a, b, c, d, e, f, gain = at[0], at[1], at[2], at[3], at[4], at[5], at[12]
+    g, h, i, j, k, m = at[6], at[7], at[8], at[9], at[10], at[11]
+    for _ in range(rounds // 2):
+        a, b, c, d = a * gain + gain, b * gain + gain, c * gain + gain, d * gain + gain
+        e, f, g, h = e * gain + gain, f * gain + gain, g * gain + gain, h * gain + gain
+        i, j, k, m = i * gain + gain, j * gain + gain, k * gain + gain, m * gain + gain
     at[0] = a + b + c + d + e + f + g + h + i + j + k + m
 
 
-def best_seconds(work):
-    seconds = []
-    for _ in range(10):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds)
+def sums_today(points, neighbors, materns, data, derivatives):
+    from kriglet.covariances.structure import parameters_of
+    from kriglet.model.effects import Setting
+    from kriglet.solvers.interface import Detail
+    from kriglet.solvers.planning import plan_field
+
+    values = parameters_of(reduce(add, (kg.Matern(*each) for each in materns)), NUGGET)
+    plan = plan_field(kg.Vecchia(neighbors), points)
+    gaussian = plan.at(Setting(values, tuple(values) if derivatives else ()))
+    return partial(gaussian.sums, plan.arrange(data), Detail.INFORMATION if derivatives else Detail.VALUE)
 
 
-@single_threaded_blas()
+def sums_in_first_release(points, neighbors, materns, data, derivatives):
+    from kriglet.solvers.seam import Detail
+    from kriglet.solvers.system import System
+
+    from kriglet.covariances.parameters import join_components
+    from kriglet.covariances.process import Process
+
+    parts = [dict(zip(("variance", "range", "smoothness"), each, strict=True)) for each in materns]
+    values, zeros = join_components(parts, {"nugget": NUGGET}), np.zeros(len(points))
+    system = System.set_up(kg.Vecchia(neighbors), points, zeros.astype(int), zeros, data[:, 0])
+    process = Process(values, 2, tuple(values) if derivatives else ())
+    return partial(system.sums, process, system.split(data), Detail.INFORMATION if derivatives else Detail.VALUE)
+
+
+@lru_cache(maxsize=1)
+def work_for(sites, neighbors, components, columns, derivatives):
+    random = np.random.default_rng(0)
+    points, data = random.random((sites, 2)), random.standard_normal((sites, columns))
+    set_up = sums_in_first_release if kg.__version__ == "0.1.0" else sums_today
+    return set_up(points, neighbors, MATERNS[:components], data, derivatives)
+
+
+def timed(work):
+    start = time.process_time()
+    result = work()
+    return time.process_time() - start, result
+
+
+def serve():
+    """Answer a line with the peak rate, or with the time of the case that it names and then its results."""
+    room = aligned_zeros(2 * CHAINS + 1, LANES)
+    room[:] = np.random.default_rng(0).uniform(0.1, 0.9, room.shape)
+    for line in sys.stdin:
+        if line.strip() == "peak":
+            seconds = min(timed(partial(each, room, ROUNDS))[0] for each in (multiply_and_add, multiply_and_add_more))
+            print(2 * LANES * CHAINS * ROUNDS / seconds, flush=True)
+        else:
+            seconds, sums = timed(work_for(*map(int, line.split())))
+            sizes = [np.linalg.norm(each) for each in vars(sums).values() if each is not None]
+            print(seconds, *sizes, flush=True)
+
+
+def ask(server, *words):
+    print(*words, file=server.stdin, flush=True)
+    return np.array(server.stdout.readline().split(), dtype=float)
+
+
+def report(title, settings, options):
+    with ExitStack() as stack:
+        servers = []
+        for source in [Path(kg.__file__).parents[1], *([options.against / "src"] if options.against else [])]:
+            cache_folder = {"NUMBA_CACHE_DIR": stack.enter_context(tempfile.TemporaryDirectory())} if settings else {}
+            environment = os.environ | ONE_THREAD | settings | cache_folder | {"PYTHONPATH": str(source)}
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            command = [sys.executable, __file__, "--serve"]
+            servers.append(stack.enter_context(subprocess.Popen(command, env=environment, **pipes)))
+        peak = max(ask(servers[0], "peak")[0] for _ in range(options.repeats))
+        heads = ["Neighbours", "Matérns", "Columns", "Derivatives", "Operations for a site", "µs for a site"]
+        heads += ["Share of peak", *(["Release, µs", "Times as fast", "Results differ by"] if options.against else [])]
+        print(f"\n{title}: peak {peak / 1e9:.0f} GFlop/s\n\n| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
+        for case in CASES:
+            answers = np.array([[ask(each, options.sites, *case) for each in servers] for _ in range(options.repeats)])
+            seconds, count = answers[:, :, 0].min(axis=0) / options.sites, operations_for_a_site(*case)
+            cells = [*map(str, case[:3]), "yes" if case[3] else "no", f"{count:,.0f}", f"{seconds[0] * 1e6:.2f}"]
+            cells.append(f"{count / seconds[0] / peak:.0%}")
+            if options.against:
+                difference = np.abs(answers[0, 0, 1:] / answers[0, 1, 1:] - 1).max()
+                cells += [f"{seconds[1] * 1e6:.2f}", f"{seconds[1] / seconds[0]:.2f}", f"{difference:.0e}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main():
-    allow_threads(1)
-    random, room = np.random.default_rng(0), aligned_zeros(CHAINS + 2, LANES)
-    room[:] = random.uniform(0.1, 0.9, room.shape)
-    peak = 2 * LANES * CHAINS * ROUNDS / best_seconds(partial(multiply_and_add, room, ROUNDS))
-    print(f"Peak: {peak / 1e9:.0f} GFlop/s\n")
-    print(
-        "| Neighbours | Work | Operations for a site | µs for a site | GFlop/s | Share of peak |\n" + "|---" * 6 + "|"
-    )
-    sites, values = random.random((SITES, 2)), random.standard_normal(SITES)
-    for neighbors in (30, 60):
-        plan = plan_field(Vecchia(neighbors), sites)
-        for name, free, detail in (("likelihood", (), Detail.VALUE), ("with derivatives", VALUES, Detail.INFORMATION)):
-            process, gaussian = Process(VALUES, 2, tuple(free)), plan.at(Setting(VALUES, tuple(free)))
-            each = best_seconds(partial(gaussian.sums, plan.arrange(values[:, None]), detail)) / SITES
-            count = operations_for_a_site(neighbors, len(process.functions) - 1 if free else None)
-            rate = count / each
-            print(f"| {neighbors} | {name} | {count:,.0f} | {each * 1e6:.2f} | {rate / 1e9:.0f} | {rate / peak:.0%} |")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--against", type=Path, help="a checkout of a release")
+    parser.add_argument("--sites", type=int, default=100_000)
+    parser.add_argument("--repeats", type=int, default=8, help="the quickest one counts")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.serve:
+        serve()
+        return
+    report("This processor", {}, options)
+    if binding.get_host_cpu_features().get("avx512f"):
+        report("Numba held to AVX2", AVX2, options)
 
 
 if __name__ == "__main__":
