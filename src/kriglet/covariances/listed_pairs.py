@@ -46,5 +46,6 @@ def _fill(
             for k in range(width):
                 places[e // LANES, k, e % LANES] = left[firsts[start + e], k]
                 places[_VECTORS + e // LANES, k, e % LANES] = right[seconds[start + e], k]
-        run = Run(gathered, width, advance(gathered, _VECTORS * width), width, -(-count // LANES))
+        vectors = -(-count // LANES)
+        run = Run(gathered, width, advance(gathered, _VECTORS * width), width, vectors, vectors)
         evaluate(program, which, run, lanes_of(scratch), advance(lanes_of(result), start // LANES))

@@ -19,6 +19,13 @@ class Run(NamedTuple):
     right: Pointer
     width: int  # of a place
     pairs: int
+    apart: int  # so many are looked up; one more may join a place with itself
+
+
+@compiled_part
+def row_among(places: Pointer, width: int, i: int) -> Run:
+    """Row i of the lower triangle."""
+    return Run(advance(places, i * width), 0, places, width, i + 1, i)
 
 
 def make_scratch(longest_run: int) -> Floats:
@@ -37,8 +44,10 @@ def evaluate(program: Instructions, which: int, run: Run, scratch: Pointer, out:
         if term.function == which:
             values, table = out if is_first else advance(scratch, 2 * run.pairs), term.table
             _locate(term, run, scratch)
-            for e in range(run.pairs):
+            for e in range(run.apart):
                 look_up(program.tables, table, advance(scratch, 2 * e), advance(values, e), 0)
+            if run.apart < run.pairs:
+                values[run.apart] = filled(term.at_zero)
             _with_factors(term, run, values, values)
             if not is_first:
                 for e in range(run.pairs):
@@ -66,19 +75,21 @@ def add_derivatives_times(
     while first < len(terms):
         table, bundle_width, end = terms[first].table, terms[first].bundle_width, terms[first].bundle_end
         for i in range(size):
-            run = Run(advance(places, i * width), 0, places, width, i + 1)
+            run = row_among(places, width, i)
             _locate(terms[first], run, located)
             if bundle_width == 1:
-                for e in range(run.pairs):
+                for e in range(run.apart):
                     look_up(tables, table, advance(located, 2 * e), advance(values, e), size)
             elif bundle_width == 2:
-                for e in range(run.pairs):
+                for e in range(run.apart):
                     look_up_two(tables, table, advance(located, 2 * e), advance(values, e), size)
             else:
-                for e in range(run.pairs):
+                for e in range(run.apart):
                     look_up_four(tables, table, advance(located, 2 * e), advance(values, e), size)
             for t in range(first, end):
-                row = _with_factors(terms[t], run, advance(values, terms[t].slot * size), scaled)
+                row = advance(values, terms[t].slot * size)
+                row[i] = filled(terms[t].at_zero)
+                row = _with_factors(terms[t], run, row, scaled)
                 _add_row_and_column(row, i, vector, advance(out, (terms[t].function - 1) * stride))
         first = end
 
@@ -87,12 +98,15 @@ def add_derivatives_times(
 def _add_row_and_column(row: Pointer, i: int, vector: Pointer, out: Pointer) -> None:
     """What row i of a symmetric matrix's lower triangle, and its mirror image, add to the product with `vector`."""
     own = vector[i]
-    total = out[i] + row[i] * own
-    for j in range(i):
-        entry = row[j]
-        total += entry * vector[j]
-        out[j] += entry * own
-    out[i] = total
+    even, odd = out[i] + row[i] * own, filled(0.0)
+    for j in range(0, i - 1, 2):
+        first, second = row[j], row[j + 1]
+        even, odd = even + first * vector[j], odd + second * vector[j + 1]
+        out[j], out[j + 1] = out[j] + first * own, out[j + 1] + second * own
+    if i & 1:
+        odd += row[i - 1] * vector[i - 1]
+        out[i - 1] += row[i - 1] * own
+    out[i] = even + odd
 
 
 @compiled_part
@@ -123,16 +137,21 @@ def _squared(weights: tuple, axes: int, a: Pointer, b: Pointer) -> Lanes:
 def _locate(term: Any, run: Run, located: Pointer) -> None:
     (a, b), axes, varies = _places(term, run), term.axes, _varies(term, run)
     weights = term.weights[0], term.weights[1], term.weights[2], term.weights[3]
-    if not varies and not term.is_folded:
-        for e in range(run.pairs):
-            squared = _squared(weights, axes, advance(a, e * run.step), advance(b, e * run.width))
-            locate(key_of(squared), advance(located, 2 * e))
-        return
-    for e in range(run.pairs):
-        squared = _squared(weights, axes, a, b)
-        key = key_of(squared * 2.0 / (a[axes + 1] + b[axes + 1]) if varies else squared)
-        locate(folded(key) if term.is_folded else key, advance(located, 2 * e))
-        a, b = advance(a, run.step), advance(b, run.width)
+    # The plane, and then the globe or space and time, get loops without a branch.
+    if axes == 2 and not varies and not term.is_folded:
+        for e in range(run.apart):
+            locate(key_of(_squared(weights, 2, a, b)), advance(located, 2 * e))
+            a, b = advance(a, run.step), advance(b, run.width)
+    elif axes == 3 and not varies and not term.is_folded:
+        for e in range(run.apart):
+            locate(key_of(_squared(weights, 3, a, b)), advance(located, 2 * e))
+            a, b = advance(a, run.step), advance(b, run.width)
+    else:
+        for e in range(run.apart):
+            squared = _squared(weights, axes, a, b)
+            key = key_of(squared * 2.0 / (a[axes + 1] + b[axes + 1]) if varies else squared)
+            locate(folded(key) if term.is_folded else key, advance(located, 2 * e))
+            a, b = advance(a, run.step), advance(b, run.width)
 
 
 @compiled_part

@@ -75,4 +75,4 @@ def _fill(
         for start in range(0, len(across), _AT_ONCE):
             count, right = min(_AT_ONCE, len(across) - start), advance(lanes_of(across), start * width)
             out = advance(lanes_of(result), row * len(across) + start)
-            evaluate(program, which, Run(lanes_of(site), 0, right, width, count), lanes_of(scratch), out)
+            evaluate(program, which, Run(lanes_of(site), 0, right, width, count, count), lanes_of(scratch), out)

@@ -42,6 +42,7 @@ _RECORD = np.dtype(
         *((field.name, float if field.type is float else np.int64) for field in _SCALARS),
         ("function", np.int64),
         ("axes", np.int64),
+        ("at_zero", float),
         ("has_form", np.int64),
         ("weights", float, MOST_AXES),
         ("form", float, (MOST_AXES, MOST_AXES)),  # as the upper triangle of the same quadratic form
@@ -71,7 +72,8 @@ class Program(Instructions):
             own_weights[:axes] = term.weights
             if term.form is not None:
                 form[:axes, :axes] = (term.form + term.form.T) * _UPPER[:axes, :axes]
-            records.append((*scalars(term), which, axes, term.form is not None, own_weights, form, 1, 0, 0))
+            derived = which, axes, tables[term.table, 0, 0], term.form is not None, own_weights, form
+            records.append((*scalars(term), *derived, 1, 0, 0))
         return cls(tables, np.array(records, _RECORD))
 
     @cached_property

@@ -87,7 +87,7 @@ def krige(inputs: kernels.Sites, cross: PairFunctions, located: tuple[Floats, In
 
 def pieces(sets: Integers, outputs_each: int) -> list[slice]:
     """Pieces of a few milliseconds, whose output fits in the cache."""
-    by_time, by_memory = 2 * 10**6 // sets.shape[1] ** 2, max(256, 2**17 // max(outputs_each, 1))
+    by_time, by_memory = 4 * 10**6 // sets.shape[1] ** 2, max(256, 2**17 // max(outputs_each, 1))
     # With an odd number of vectors in each, the rows of the output do not compete for the same lines of the cache.
     return spans(len(sets), whole_lanes(min(by_time, by_memory, 4096)) | LANES)
 
@@ -98,7 +98,7 @@ def _without_padding(sets: Integers) -> Integers:
 
 def kernel_sites(process: Covariance, points: Floats, noise: Floats | None, columns: Floats) -> kernels.Sites:
     functions = process.functions
-    noise = np.full((len(points), 1), process.noise) if noise is None else process.noise + noise[:, None]
+    noise = np.full((1, 1), process.noise) if noise is None else process.noise + noise[:, None]
     columns = np.require(columns, float, ["C", "W"])
     return kernels.Sites(functions.program, functions.place(points), noise, columns, SMALLEST_PIVOT * process.variance)
 

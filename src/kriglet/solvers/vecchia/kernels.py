@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.pair_loops import Run, add_derivatives_times, evaluate, make_scratch
+from kriglet.covariances.pair_loops import Run, add_derivatives_times, evaluate, make_scratch, row_among
 from kriglet.covariances.program import Instructions, Program
 from kriglet.linalg import batched
 from kriglet.linalg.batched import BLOCK, dot, dots, factorise, row_of, solve_lower, solve_upper, solve_upper_one
@@ -22,7 +22,7 @@ _NOWHERE = 1e40
 class Sites(NamedTuple):
     program: Program
     places: Floats
-    noise: Floats  # as one column
+    noise: Floats  # as one column, or one number for all
     columns: Floats
     floor: float  # of a pivot
 
@@ -56,24 +56,25 @@ def make_room(size: int, width: int, vectors: int) -> Room:
 @compiled_part
 def _factorise_batch(sites: Sites, sets: Integers, first: int, room: Room) -> None:
     members, places, matrix = room.members, lanes_of(room.places), lanes_of(room.matrix)
-    size, width, least = len(members), room.places.shape[1], 0
-    for lane in range(np.uint64(LANES)):
-        row = np.uint64(min(first + np.int64(lane), len(sets) - 1))
-        for i in range(np.uint64(size)):
-            members[i, lane], least = max(sets[row, i], 0), min(least, sets[row, i])
+    size, width, signs = len(members), room.places.shape[1], 0
+    for i in range(np.uint64(size)):
+        for lane in range(LANES):
+            member = sets[np.uint64(min(first + lane, len(sets) - 1)), i]
+            members[i, np.uint64(lane)], signs = max(member, 0), signs | member
     for i in range(size):
-        lanes_of(room.noise)[i] = gather(sites.noise, members, i, 0)
+        lanes_of(room.noise)[i] = (
+            gather(sites.noise, members, i, 0) if len(sites.noise) > 1 else filled(sites.noise[0, 0])
+        )
         for k in range(width):
             places[i * width + k] = gather(sites.places, members, i, k)
-    for lane in range(LANES if least < 0 else 0):
+    for lane in range(LANES if signs < 0 else 0):
         for i in range(size):
             if sets[min(first + lane, len(sets) - 1), i] < 0:
                 for k in range(width):
                     room.places[i, k, lane] = _NOWHERE * (i + 1)
 
     for i in range(size):
-        run = Run(advance(places, i * width), 0, places, width, i + 1)
-        evaluate(sites.program, 0, run, lanes_of(room.scratch), row_of(matrix, i))
+        evaluate(sites.program, 0, row_among(places, width, i), lanes_of(room.scratch), row_of(matrix, i))
         row_of(matrix, i)[i] += lanes_of(room.noise)[i]
     factorise(matrix, size, sites.floor)
 
@@ -185,7 +186,7 @@ def krige_sets(
         for lane in range(LANES):
             for k in range(width):
                 room.places[size, k, lane] = targets[min(batch * LANES + lane, len(targets) - 1), k]
-        run = Run(advance(places, size * width), 0, places, width, size)
+        run = Run(advance(places, size * width), 0, places, width, size, size)
         for k in range(len(means)):
             evaluate(cross, k, run, lanes_of(room.scratch), advance(weights, k * stride))
         solve_lower(matrix, weights, len(means), stride)
