@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import kriglet as kg
+from kriglet.covariances.anisotropy import AXES, DIAGONALS
 from kriglet.covariances.process import Process
 from kriglet.covariances.structure import parameters_of
 from kriglet.solvers.interface import Detail
@@ -63,6 +64,24 @@ def test_few_neighbours_give_the_product_of_conditional_densities():
     process = Process(parameters_of(kg.Matern(1, 0.1, 0.8), 0.05), 2)
     sums = kg.Vecchia(6).plan(points).at(process).sums(values[:, None, None], Detail.VALUE)
     assert (sums.log_det, sums.gram[0, 0]) == pytest.approx((log_det, squares), rel=1e-10)
+
+
+@pytest.mark.parametrize(("components", "columns", "sites"), [(1, 2, 20), (2, 7, 21), (3, 11, 20), (4, 19, 21)])
+def test_all_earlier_neighbours_give_the_exact_derivatives(components, columns, sites):
+    """The cases cover each width of a bundle, part-filled blocks, and both ways to weigh the columns."""
+    rng = np.random.default_rng(0)
+    parts = [kg.Matern(1, 0.1, 0.8), kg.Matern(3, 0.5, 1.5), kg.Matern(1e-6, 0.02, 2.5), kg.Matern(0.5, 2, 0.4)]
+    values = parameters_of(sum(parts[1:components], parts[0]), 0.05) | {AXES.of(): 1.4, DIAGONALS.of(): 0.8}
+    process, points = Process(values, 2, tuple(values)), rng.random((sites, 2))
+    data, noise = rng.normal(size=(sites, 1, columns)), rng.random(sites) / 10
+    exact, found = (
+        solver.plan(points).at(process, noise).sums(data, Detail.INFORMATION) for solver in (kg.Exact(), kg.Vecchia())
+    )
+    sizes = np.sqrt(exact.information.diagonal())
+    np.testing.assert_allclose(found.gram, exact.gram, atol=1e-10)
+    np.testing.assert_allclose(found.log_det_derivatives, exact.log_det_derivatives, rtol=1e-9)
+    np.testing.assert_allclose(((found.gram_derivatives - exact.gram_derivatives).T / sizes), 0, atol=1e-9)
+    np.testing.assert_allclose((found.information - exact.information) / np.outer(sizes, sizes), 0, atol=1e-9)
 
 
 def test_all_earlier_neighbours_give_the_exact_fit():

@@ -5,7 +5,7 @@ import numpy as np
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.pair_loops import Run, evaluate, make_scratch
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.covariances.program import Program
+from kriglet.covariances.program import Listing
 from kriglet.linalg.lanes import LANES, advance, aligned_zeros, lanes_of, whole_lanes
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans
@@ -17,11 +17,11 @@ _PIECE = 2**18
 def at_pairs(functions: PairFunctions, left: Floats, right: Floats, pairs: Integers, which: int = 0) -> Floats:
     """Function `which` between `left[i]` and `right[j]`, for each column (i, j) of `pairs`."""
     left, right = (np.require(functions.place(points), float, ["C", "W"]) for points in (left, right))
-    program, result = functions.program, aligned_zeros(whole_lanes(pairs.shape[1]))
+    listing, result = functions.listing, aligned_zeros(whole_lanes(pairs.shape[1]))
 
     def fill(some: slice) -> None:
         places, scratch = aligned_zeros(2 * _VECTORS, left.shape[1], LANES), make_scratch(_VECTORS)
-        _fill(program, which, left, right, pairs[0, some], pairs[1, some], places, scratch, result[some.start :])
+        _fill(listing, which, left, right, pairs[0, some], pairs[1, some], places, scratch, result[some.start :])
 
     parallel_map(fill, spans(pairs.shape[1], _PIECE))
     return result[: pairs.shape[1]]
@@ -29,7 +29,7 @@ def at_pairs(functions: PairFunctions, left: Floats, right: Floats, pairs: Integ
 
 @compiled
 def _fill(
-    program: Program,
+    listing: Listing,
     which: int,
     left: Floats,
     right: Floats,
@@ -48,4 +48,4 @@ def _fill(
                 places[_VECTORS + e // LANES, k, e % LANES] = right[seconds[start + e], k]
         vectors = -(-count // LANES)
         run = Run(gathered, width, advance(gathered, _VECTORS * width), width, vectors, vectors)
-        evaluate(program, which, run, lanes_of(scratch), advance(lanes_of(result), start // LANES))
+        evaluate(listing, which, run, lanes_of(scratch), advance(lanes_of(result), start // LANES))

@@ -7,7 +7,7 @@ place against many. Each stage is a short loop of its own over the run, which ke
 from typing import Any, NamedTuple
 
 from kriglet.arrays import Floats
-from kriglet.covariances.program import Instructions
+from kriglet.covariances.program import Bundled, Listing
 from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of, locate, look_up, look_up_four, look_up_two
 from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_empty, filled, if_above, root
 from kriglet.runtime.compilation import compiled_part
@@ -34,18 +34,18 @@ def make_scratch(longest_run: int) -> Floats:
 
 
 @compiled_part
-def evaluate(program: Instructions, which: int, run: Run, scratch: Pointer, out: Pointer) -> None:
+def evaluate(listing: Listing, which: int, run: Run, scratch: Pointer, out: Pointer) -> None:
     """Function `which` at each pair."""
     is_first = True
-    for t in range(len(program.terms)):
-        term = program.terms[t]
+    for t in range(len(listing.terms)):
+        term = listing.terms[t]
         if term.function > which:
             break
         if term.function == which:
             values, table = out if is_first else advance(scratch, 2 * run.pairs), term.table
             _locate(term, run, scratch)
             for e in range(run.apart):
-                look_up(program.tables, table, advance(scratch, 2 * e), advance(values, e), 0)
+                look_up(listing.tables, table, advance(scratch, 2 * e), advance(values, e), 0)
             if run.apart < run.pairs:
                 values[run.apart] = filled(term.at_zero)
             _with_factors(term, run, values, values)
@@ -57,7 +57,7 @@ def evaluate(program: Instructions, which: int, run: Run, scratch: Pointer, out:
 
 @compiled_part
 def add_derivatives_times(
-    bundled: Instructions,
+    bundled: Bundled,
     places: Pointer,
     width: int,
     size: int,
@@ -69,8 +69,9 @@ def add_derivatives_times(
     """Add the matrix of function k + 1 among `size` places, times `vector`, to `out + k * stride`, for every k.
 
     No matrix is stored. They are taken bundle by bundle, so that the pieces in use stay in the fastest cache.
+    The `additions` are left to the caller.
     """
-    tables, terms = bundled
+    tables, terms = bundled.tables, bundled.terms
     located, scaled, values, first = scratch, advance(scratch, 2 * size), advance(scratch, 3 * size), 0
     while first < len(terms):
         table, bundle_width, end = terms[first].table, terms[first].bundle_width, terms[first].bundle_end
@@ -137,19 +138,22 @@ def _squared(weights: tuple, axes: int, a: Pointer, b: Pointer) -> Lanes:
 def _locate(term: Any, run: Run, located: Pointer) -> None:
     (a, b), axes, varies = _places(term, run), term.axes, _varies(term, run)
     weights = term.weights[0], term.weights[1], term.weights[2], term.weights[3]
-    # The plane, and then the globe or space and time, get loops without a branch.
-    if axes == 2 and not varies and not term.is_folded:
+    # One place against many, in the plane and then on the globe or in space and time, takes the fewest operations.
+    is_plain = not run.step and not varies and not term.is_folded and weights[0] == weights[1]
+    if is_plain and axes == 2:
+        x, y = a[0], a[1]
         for e in range(run.apart):
-            locate(key_of(_squared(weights, 2, a, b)), advance(located, 2 * e))
-            a, b = advance(a, run.step), advance(b, run.width)
-    elif axes == 3 and not varies and not term.is_folded:
+            d0, d1, b = x - b[0], y - b[1], advance(b, run.width)
+            locate(key_of(weights[0], d0 * d0 + d1 * d1), advance(located, 2 * e))
+    elif is_plain and axes == 3:
+        x, y, z, ratio = a[0], a[1], a[2], weights[2] / weights[0]
         for e in range(run.apart):
-            locate(key_of(_squared(weights, 3, a, b)), advance(located, 2 * e))
-            a, b = advance(a, run.step), advance(b, run.width)
+            d0, d1, d2, b = x - b[0], y - b[1], z - b[2], advance(b, run.width)
+            locate(key_of(weights[0], d0 * d0 + d1 * d1 + ratio * d2 * d2), advance(located, 2 * e))
     else:
         for e in range(run.apart):
-            squared = _squared(weights, axes, a, b)
-            key = key_of(squared * 2.0 / (a[axes + 1] + b[axes + 1]) if varies else squared)
+            scale = 2.0 / (a[axes + 1] + b[axes + 1]) if varies else filled(1.0)
+            key = key_of(scale, _squared(weights, axes, a, b))
             locate(folded(key) if term.is_folded else key, advance(located, 2 * e))
             a, b = advance(a, run.step), advance(b, run.width)
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.pair_loops import Run, evaluate, make_scratch
-from kriglet.covariances.program import Program, Term
+from kriglet.covariances.program import NO_DERIVATIVES, Bundled, Listing, Term, Total, bundled, listing_of
 from kriglet.linalg.lanes import LANES, advance, aligned_empty, filled, lanes_of, whole_lanes
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans
@@ -32,6 +32,7 @@ class PairFunctions:
     tables: Floats
     functions: Sequence[Sequence[Term]]
     place: Callable[[Floats], Floats]
+    totals: Sequence[Total] = ()
 
     @classmethod
     def radial(cls, tables: Floats, dimension: int, unit: float) -> "PairFunctions":
@@ -43,22 +44,27 @@ class PairFunctions:
 
     @property
     def first(self) -> "PairFunctions":
-        return replace(self, functions=self.functions[:1])
+        return replace(self, functions=self.functions[:1], totals=())
 
     @cached_property
-    def program(self) -> Program:
-        return Program.of(self.tables, self.functions)
+    def listing(self) -> Listing:
+        return listing_of(self.tables, self.functions)
+
+    @cached_property
+    def program(self) -> tuple[Listing, Bundled]:
+        """The `listing`, and the form in which all derivatives are evaluated together."""
+        return self.listing, bundled(self.tables, self.functions, self.totals) if len(self) > 1 else NO_DERIVATIVES
 
     def matrix(self, rows: Floats, columns: Floats, which: int = 0) -> Floats:
         """Function `which` between each site of `rows` and each of `columns`."""
-        down, width, program = np.require(self.place(rows), float, ["C", "W"]), whole_lanes(len(columns)), self.program
+        down, width, listing = np.require(self.place(rows), float, ["C", "W"]), whole_lanes(len(columns)), self.listing
         across, result = aligned_empty(width // LANES, down.shape[1], LANES), aligned_empty(len(rows), width)
         padded = (down if columns is rows else self.place(columns)).take(np.arange(width), axis=0, mode="clip")
         across[:] = padded.reshape(-1, LANES, down.shape[1]).transpose(0, 2, 1)
 
         def fill(some: slice) -> None:
             site = aligned_empty(down.shape[1], LANES)
-            _fill(program, which, down[some], across, site, make_scratch(_AT_ONCE), result[some])
+            _fill(listing, which, down[some], across, site, make_scratch(_AT_ONCE), result[some])
 
         parallel_map(fill, spans(len(rows), max(1, 2**18 // max(width, 1))))
         return result[:, : len(columns)]
@@ -66,7 +72,7 @@ class PairFunctions:
 
 @compiled
 def _fill(
-    program: Program, which: int, down: Floats, across: Floats, site: Floats, scratch: Floats, result: Floats
+    listing: Listing, which: int, down: Floats, across: Floats, site: Floats, scratch: Floats, result: Floats
 ) -> None:
     width = down.shape[1]
     for row in range(len(down)):
@@ -75,4 +81,4 @@ def _fill(
         for start in range(0, len(across), _AT_ONCE):
             count, right = min(_AT_ONCE, len(across) - start), advance(lanes_of(across), start * width)
             out = advance(lanes_of(result), row * len(across) + start)
-            evaluate(program, which, Run(lanes_of(site), 0, right, width, count, count), lanes_of(scratch), out)
+            evaluate(listing, which, Run(lanes_of(site), 0, right, width, count, count), lanes_of(scratch), out)

@@ -100,7 +100,7 @@ class Process:
         """The variance to which the field's whole covariance is proportional, if there is one."""
         return VARIANCE.of(0) if sum(kind.is_variance for part in self.components for kind in part) == 1 else None
 
-    @property
+    @cached_property
     def chain(self) -> Floats:
         """Each free parameter's derivative as a combination of those that solvers take.
 

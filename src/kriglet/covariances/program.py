@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.covariances import table
 from kriglet.linalg.lanes import aligned_empty
 
@@ -36,6 +35,13 @@ class Term:
     times: float = 1.0  # a constant factor on the multipliers' product
 
 
+class Total(NamedTuple):
+    """Some functions that add up to one that is at hand anyway. The first of them then needs no table of its own."""
+
+    parts: Sequence[int]
+    terms: Sequence[Term] = ()  # of the sum; without any, it is function 0
+
+
 _SCALARS = [field for field in fields(Term) if field.name not in ("weights", "form")]
 _RECORD = np.dtype(
     [
@@ -53,54 +59,65 @@ _RECORD = np.dtype(
 )
 
 
-class Instructions(NamedTuple):
+class Listing(NamedTuple):
+    """Every function's terms, in the order of the functions."""
+
     tables: Floats
     terms: np.ndarray
 
 
-class Program(Instructions):
-    """Every function's terms, each with a table of its own."""
+class Bundled(NamedTuple):
+    """The terms of all functions but the first, with their tables in bundles."""
 
-    @classmethod
-    def of(cls, tables: Floats, functions: Sequence[Sequence[Term]]) -> "Program":
-        numbered = [(which, term) for which, function in enumerate(functions) for term in function]
-        scalars = attrgetter(*(field.name for field in _SCALARS))
-        weights, forms = np.zeros((len(numbered), MOST_AXES)), np.zeros((len(numbered), MOST_AXES, MOST_AXES))
-        records = []
-        for (which, term), own_weights, form in zip(numbered, weights, forms, strict=True):
-            axes = len(term.weights)
-            own_weights[:axes] = term.weights
-            if term.form is not None:
-                form[:axes, :axes] = (term.form + term.form.T) * _UPPER[:axes, :axes]
-            derived = which, axes, tables[term.table, 0, 0], term.form is not None, own_weights, form
-            records.append((*scalars(term), *derived, 1, 0, 0))
-        return cls(tables, np.array(records, _RECORD))
+    tables: Floats
+    terms: np.ndarray
+    additions: Integers  # rows (k, other, sign): once the terms are added up, function k gains sign * function other
 
-    @cached_property
-    def derivatives(self) -> Instructions:
-        """The terms of all functions but the first, with their tables in bundles."""
-        bundles = list(self._bundles())
-        tables = aligned_empty(sum(len(members) for members, _ in bundles), *self.tables.shape[1:])
-        terms, start, first = self.terms[[k for _, readers in bundles for k in readers]], 0, 0
-        for members, readers in bundles:
-            width, own = len(members), terms[first : first + len(readers)]
-            tables[start : start + width].reshape(table.PIECES + 2, width, width, -1)[:] = table.interleaved(
-                self.tables[members]
-            )
-            own["slot"] = [members.index(each) for each in own["table"].tolist()]
-            own["table"], own["bundle_width"], own["bundle_end"] = start, width, first + len(readers)
-            start, first = start + width, first + len(readers)
-        return Instructions(tables, terms)
 
-    def _bundles(self) -> Iterator[tuple[list[int], list[int]]]:
-        """Tables that are read at the same distances, and the terms that read them."""
-        terms, by_distance = self.terms, dict[tuple, dict[int, list[int]]]()
-        distances = terms[["axes", "first_column", "columns", "is_folded"]].tolist()
-        for k in np.flatnonzero(terms["function"]).tolist():
-            readers = by_distance.setdefault((*distances[k], *terms["weights"][k].tolist()), {})
-            readers.setdefault(int(terms["table"][k]), []).append(k)
-        for readers in by_distance.values():
-            for start in range(0, len(readers), table.WIDEST_BUNDLE):
-                members = list(readers)[start : start + table.WIDEST_BUNDLE]
-                # Three tables are read faster as four than as two and one.
-                yield members + members[:1] * (len(members) == 3), [k for each in members for k in readers[each]]
+NO_DERIVATIVES = Bundled(np.empty((0, 0, 0)), np.empty(0, _RECORD), np.empty((0, 3), dtype=np.int64))
+
+
+def listing_of(tables: Floats, functions: Sequence[Sequence[Term]]) -> Listing:
+    numbered = [(which, term) for which, function in enumerate(functions) for term in function]
+    scalars = attrgetter(*(field.name for field in _SCALARS))
+    weights, forms = np.zeros((len(numbered), MOST_AXES)), np.zeros((len(numbered), MOST_AXES, MOST_AXES))
+    records = []
+    for (which, term), own_weights, form in zip(numbered, weights, forms, strict=True):
+        axes = len(term.weights)
+        own_weights[:axes] = term.weights
+        if term.form is not None:
+            form[:axes, :axes] = (term.form + term.form.T) * _UPPER[:axes, :axes]
+        derived = which, axes, tables[term.table, 0, 0], term.form is not None, own_weights, form
+        records.append((*scalars(term), *derived, 1, 0, 0))
+    return Listing(tables, np.array(records, _RECORD))
+
+
+def bundled(tables: Floats, functions: Sequence[Sequence[Term]], totals: Sequence[Total] = ()) -> Bundled:
+    functions, additions = [(), *functions[1:]], []
+    for (first, *others), of_sum in totals:
+        functions[first] = of_sum
+        additions += [(first, other, -1) for other in others] + [(first, 0, 1)] * (not of_sum)
+    terms = listing_of(tables, functions).terms
+    bundles = list(_bundles([term for function in functions for term in function]))
+    terms = terms[[k for _, readers in bundles for k in readers]]
+    joined, start, first = aligned_empty(sum(len(members) for members, _ in bundles), *tables.shape[1:]), 0, 0
+    for members, readers in bundles:
+        width, own = len(members), terms[first : first + len(readers)]
+        table.interleave([tables[each] for each in members], joined[start : start + width])
+        own["slot"] = [members.index(each) for each in own["table"].tolist()]
+        own["table"], own["bundle_width"], own["bundle_end"] = start, width, first + len(readers)
+        start, first = start + width, first + len(readers)
+    return Bundled(joined, terms, np.array(additions, dtype=np.int64).reshape(-1, 3))
+
+
+def _bundles(terms: Sequence[Term]) -> Iterator[tuple[list[int], list[int]]]:
+    """Tables that are read at the same distances, and the numbers of the terms that read them."""
+    by_distance: dict[tuple, dict[int, list[int]]] = {}
+    for k, term in enumerate(terms):
+        distance = term.first_column, term.columns, term.is_folded, *term.weights.tolist()
+        by_distance.setdefault(distance, {}).setdefault(term.table, []).append(k)
+    for readers in by_distance.values():
+        for start in range(0, len(readers), table.WIDEST_BUNDLE):
+            members = list(readers)[start : start + table.WIDEST_BUNDLE]
+            # Three tables are read faster as four than as two and one.
+            yield members + members[:1] * (len(members) == 3), [k for each in members for k in readers[each]]

@@ -21,6 +21,7 @@ from kriglet.linalg.lanes import (
     Lanes,
     aligned_empty,
     array_data,
+    at_most,
     clamp,
     exchanged,
     if_above,
@@ -31,7 +32,6 @@ from kriglet.runtime.compilation import compiled_part, intrinsic
 
 TERMS = LANES
 WIDEST_BUNDLE = 4
-_LINE = 8 * TERMS  # bytes
 PIECE_BITS = 3
 PIECES_PER_OCTAVE = 1 << PIECE_BITS
 # Squared distances, in the table's unit, from 2**-140 (below the precision of any coordinate) to 2**14.
@@ -83,39 +83,43 @@ def stacked(tables: list[Floats]) -> Floats:
     return np.stack(tables, out=aligned_empty(len(tables), PIECES + 2, TERMS))
 
 
-def interleaved(tables: Floats) -> Floats:
-    """A view of 1, 2 or 4 tables in the order in which a bundle holds them, as (pieces, width, width, groups).
+def interleave(tables: list[Floats], bundle: Floats) -> None:
+    """Fill the memory of as many tables with these 1, 2 or 4, as a bundle.
 
-    A piece of a bundle has `width` cache lines. Line t holds every table's coefficients t, t + width, and so on.
+    Each of its pieces has a cache line for each table. Of w lines, line t holds all tables' terms t, t + w, and so on.
     """
-    return tables.reshape(len(tables), PIECES + 2, -1, len(tables)).transpose(1, 3, 0, 2)
+    width = len(tables)
+    lines = bundle.reshape(PIECES + 2, width, width, -1)
+    for slot, each in enumerate(tables):
+        for term in range(TERMS):
+            lines[:, term % width, slot, term // width] = each[:, term]
 
 
 @compiled_part
-def key_of(squared: Lanes) -> Lanes:
-    """A squared distance in the form that `locate` reads."""
-    return clamp(squared, _SMALLEST_KEY, _LARGEST_KEY)
+def key_of(scale: Lanes, squared: Lanes) -> Lanes:
+    """A squared distance, times `scale`, in the form that `locate` reads."""
+    return at_most(scale * squared + _SMALLEST_KEY, _LARGEST_KEY)
 
 
 @compiled_part
 def folded(key: Lanes) -> Lanes:
     """A result of `key_of`, as the key to a folded table."""
-    from_start = key_of(key * _KEY_PER_SQUARED)
+    from_start = clamp(key * _KEY_PER_SQUARED, _SMALLEST_KEY, _LARGEST_KEY)
     from_end = clamp(1.0 - key, _BEYOND_THE_END, _BELOW_HALF) * _KEY_PER_COMPLEMENT
     return if_above(0.5, key, from_start) + if_above(key, _BELOW_HALF, from_end)
 
 
 @intrinsic
 def locate(_typing: Any, key: Any, out: Any) -> Any:
-    """Put the address of a key's piece, as an integer, in `out[0]`, and its position in that piece in `out[1]`."""
+    """Put the numbers of the keys' pieces, as 16-bit integers, in `out[0]`, and the positions in them in `out[1]`."""
     words, below = ir.VectorType(ir.IntType(64), LANES), 52 - PIECE_BITS
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         bits, out = builder.bitcast(arguments[0], words), arguments[1]
-        address = builder.mul(builder.lshr(bits, words([below] * LANES)), words([_LINE] * LANES))
+        pieces = builder.trunc(builder.lshr(bits, words([below] * LANES)), ir.VectorType(ir.IntType(16), LANES))
         from_one = builder.or_(builder.and_(bits, words([(1 << below) - 1] * LANES)), words([1023 << 52] * LANES))
         position = builder.fsub(builder.bitcast(from_one, VECTOR), VECTOR([1 + 0.5 / PIECES_PER_OCTAVE] * LANES))
-        builder.store(builder.bitcast(address, VECTOR), out)
+        builder.store(pieces, builder.bitcast(out, pieces.type.as_pointer()))
         builder.store(position, builder.gep(out, [ir.IntType(64)(1)]))
         return context.get_dummy_value()
 
@@ -125,9 +129,9 @@ def locate(_typing: Any, key: Any, out: Any) -> Any:
 def _looking_up(width: int) -> Any:
     """Make the look-up of a bundle of `width` tables.
 
-    Addresses come from memory, where each lane's can be read on its own, and each lane's piece is loaded whole.
-    Gathers, and moves from vector to integer registers, are much slower. Horner's rule joins a piece's lines
-    before they are transposed, so that the whole bundle pays for one transposition.
+    Each lane's piece is loaded whole, since gathers are much slower. Loads limit the speed, so the pieces' numbers
+    are read four at a time. Horner's rule joins a piece's lines before they are transposed, so that the whole bundle
+    pays for one transposition.
     """
     integer, groups = ir.IntType(64), TERMS // width
 
@@ -136,11 +140,12 @@ def _looking_up(width: int) -> Any:
         table = builder.bitcast(array_data(context, builder, signature.args[0], tables), VECTOR.as_pointer())
         first_line = integer(width * (((1023 + OCTAVES.start) << PIECE_BITS) - 1))
         table = builder.gep(table, [builder.sub(builder.mul(which, integer(PIECES + 2)), first_line)])
-        table, rows = builder.bitcast(table, ir.IntType(8).as_pointer()), []
-        addresses, positions = (builder.bitcast(located, each.as_pointer()) for each in (integer, ir.DoubleType()))
+        numbers, positions = (builder.bitcast(located, each.as_pointer()) for each in (integer, ir.DoubleType()))
+        # LLVM would split an ordinary load into four again.
+        fours, rows = [builder.load_atomic(builder.gep(numbers, [integer(k)]), "unordered", 8) for k in (0, 1)], []
         for lane in range(LANES):
-            address = builder.mul(builder.load(builder.gep(addresses, [integer(lane)])), integer(width))
-            piece = builder.bitcast(builder.gep(table, [address]), VECTOR.as_pointer())
+            number = builder.and_(builder.lshr(fours[lane // 4], integer(16 * (lane % 4))), integer(0xFFFF))
+            piece = builder.gep(table, [builder.mul(number, integer(width))])
             lines = [builder.load(builder.gep(piece, [integer(line)])) for line in range(width)]
             own = splat(builder, builder.load(builder.gep(positions, [integer(LANES + lane)])))
             rows.append(_horner(builder, lines, own))

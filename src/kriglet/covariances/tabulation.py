@@ -10,6 +10,7 @@ from kriglet.covariances import anisotropy, mixture
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.pairs import PairFunctions, Term
 from kriglet.covariances.parameters import TIME_RANGE, VARIANCE, VARIANCE_BY, Parameter
+from kriglet.covariances.program import Total
 from kriglet.covariances.wendland import SUPPORT, Wendland
 
 if TYPE_CHECKING:
@@ -19,7 +20,20 @@ if TYPE_CHECKING:
 def tabulated(process: "Process") -> PairFunctions:
     tables = _Tables(process)
     functions = [tables.terms("variance"), *(_derivative(process, each, tables) for each in process.shape_parameters)]
-    return PairFunctions(tables.build(), functions, process.place)
+    return PairFunctions(tables.build(), functions, process.place, _totals(process, tables))
+
+
+def _totals(process: "Process", tables: "_Tables") -> list[Total]:
+    """The components' derivatives in log variance add up to the covariance. Those in log range add up to a table that
+    anisotropy needs too. The largest component comes first, since a difference gives it with the least loss."""
+    parts = process.components
+    numbers = {each: 1 + k for k, each in enumerate(process.shape_parameters)}
+    order = sorted(range(len(parts)), key=lambda k: -parts[k][VARIANCE])
+    variances, ranges = ([numbers.get(kind.of(k), 0) for k in order] for kind in (VARIANCE, RANGE))
+    totals = [Total(variances)] * all(variances)
+    if len(parts) > 1 and all(ranges) and tables.has_one_for_all("range"):
+        totals.append(Total(ranges, tables.terms("range")))
+    return totals
 
 
 def _derivative(process: "Process", parameter: Parameter, tables: "_Tables") -> list[Term]:
@@ -64,6 +78,9 @@ class _Tables:
             table = self._index.setdefault((content, group), len(self._index))
             terms.append(Term(table, weights, is_folded=SUPPORT in first))
         return terms
+
+    def has_one_for_all(self, content: str) -> bool:
+        return (content, tuple(range(len(self._components)))) in self._index
 
     def build(self) -> Floats:
         parts = self._components

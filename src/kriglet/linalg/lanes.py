@@ -6,6 +6,7 @@ Arithmetic on `Lanes` reads like scalar code. LLVM maps it to the widest registe
 import math
 import operator
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,15 @@ def aligned_zeros(*shape: int) -> Floats:
 def aligned_empty(*shape: int) -> Floats:
     """The same without the zeros."""
     return _aligned(np.empty(math.prod(shape) + LANES), shape)
+
+
+def several_zeros(*shapes: tuple[int, ...]) -> list[Floats]:
+    """Aligned arrays of Lanes with these shapes, in one stretch of memory."""
+    ends = list(accumulate(map(math.prod, shapes)))
+    memory = aligned_zeros(ends[-1], LANES)
+    return [
+        memory[end - math.prod(shape) : end].reshape(*shape, LANES) for shape, end in zip(shapes, ends, strict=True)
+    ]
 
 
 def _aligned(memory: Floats, shape: tuple[int, ...]) -> Floats:
@@ -134,6 +144,12 @@ def root(builder: Any, value: Any) -> Any:
 def if_above(builder: Any, value: Any, floor: Any, result: Any) -> Any:
     """`result` where `value > floor`, zero elsewhere."""
     return builder.select(builder.fcmp_ordered(">", value, floor), result, VECTOR([0.0] * LANES))
+
+
+@_lanewise
+def at_most(builder: Any, value: Any, high: Any) -> Any:
+    """A NaN becomes `high`."""
+    return builder.select(builder.fcmp_ordered("<", value, high), value, high)
 
 
 @_lanewise

@@ -95,7 +95,7 @@ class Coregionalised(Process):
     def shape_parameters(self) -> list[Parameter]:
         return list(self.free)
 
-    @property
+    @cached_property
     def chain(self) -> Floats:
         return np.eye(len(self.free), len(self.free) + 2)
 

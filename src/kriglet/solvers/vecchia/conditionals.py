@@ -7,7 +7,6 @@ import numpy as np
 
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.pairs import PairFunctions
-from kriglet.covariances.program import Instructions
 from kriglet.linalg.lanes import LANES, aligned_empty, aligned_zeros, whole_lanes
 from kriglet.model.effect_sum import Covariance
 from kriglet.runtime.threads import parallel_map, spans
@@ -64,7 +63,8 @@ def shard_weight_derivatives(
 ) -> Floats:
     """The shard's part of d(W'W) columns along each direction, as (members, directions, count)."""
     directions, sets = directions_for(process, Detail.GRADIENT), shard.sets
-    inputs, total = kernel_sites(process, points, noise, columns), np.zeros((directions, len(points), columns.shape[1]))
+    inputs = kernel_sites(process, points, noise, columns)
+    total = np.zeros((directions, len(points), columns.shape[1]))
     for some in pieces(sets, (1 + directions) * sets.shape[1]):
         weights, whitened, _ = whiten(inputs, sets[some], directions, (1 + directions, sets.shape[1]))
         weights, whitened = (np.ascontiguousarray(each.transpose(0, 2, 1)) for each in (weights, whitened))
@@ -97,10 +97,10 @@ def _without_padding(sets: Integers) -> Integers:
 
 
 def kernel_sites(process: Covariance, points: Floats, noise: Floats | None, columns: Floats) -> kernels.Sites:
-    functions = process.functions
+    (listing, derivatives), places = process.functions.program, process.functions.place(points)
     noise = np.full((1, 1), process.noise) if noise is None else process.noise + noise[:, None]
     columns = np.require(columns, float, ["C", "W"])
-    return kernels.Sites(functions.program, functions.place(points), noise, columns, SMALLEST_PIVOT * process.variance)
+    return kernels.Sites(listing, derivatives, places, noise, columns, SMALLEST_PIVOT * process.variance)
 
 
 def whiten(
@@ -115,8 +115,7 @@ def whiten(
     moments, counted = aligned_zeros(directions, directions + 1, LANES), aligned_zeros(width)
     counted[:count] = 1
     room = kernels.make_room(sets.shape[1], sites.places.shape[1], 1 + directions)
-    derivatives = sites.program.derivatives if directions else Instructions(*sites.program)
-    kernels.whiten_sets(sites, derivatives, sets, room, counted, weights, whitened, moments)
+    kernels.whiten_sets(sites, sets, room, counted, weights, whitened, moments)
     if not weights[0, -1].min() > 0:
         raise SingularCovariance
     return weights[..., :count], whitened[..., :count], moments.sum(axis=2)
@@ -127,5 +126,5 @@ def _krige(sites: kernels.Sites, sets: Integers, targets: Floats, cross: PairFun
     means, explained = aligned_empty(len(cross), sites.columns.shape[1], width), aligned_empty(width)
     room = kernels.make_room(size, sites.places.shape[1], len(cross))
     places = np.require(cross.place(targets), float, ["C", "W"])
-    kernels.krige_sets(sites, sets, room, places, cross.program, means, explained)
+    kernels.krige_sets(sites, sets, room, places, cross.listing, means, explained)
     return means[..., :count].transpose(2, 0, 1), explained[:count]

@@ -9,10 +9,10 @@ import numpy as np
 
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.pair_loops import Run, add_derivatives_times, evaluate, make_scratch, row_among
-from kriglet.covariances.program import Instructions, Program
+from kriglet.covariances.program import Bundled, Listing
 from kriglet.linalg import batched
 from kriglet.linalg.batched import BLOCK, dot, dots, factorise, row_of, solve_lower, solve_upper, solve_upper_one
-from kriglet.linalg.lanes import LANES, Pointer, advance, aligned_zeros, filled, gather, gather_block, lanes_of
+from kriglet.linalg.lanes import LANES, Pointer, advance, filled, gather, gather_block, lanes_of, several_zeros
 from kriglet.runtime.compilation import compiled, compiled_part
 
 # Padding is placed so far away that it is independent of everything, yet products of such numbers stay finite.
@@ -20,7 +20,8 @@ _NOWHERE = 1e40
 
 
 class Sites(NamedTuple):
-    program: Program
+    listing: Listing
+    derivatives: Bundled
     places: Floats
     noise: Floats  # as one column, or one number for all
     columns: Floats
@@ -42,25 +43,21 @@ class Room(NamedTuple):
 def make_room(size: int, width: int, vectors: int) -> Room:
     """For sets of `size` places of this `width`, and for so many vectors of weights."""
     stride = batched.stride_of(size)
-    return Room(
-        np.zeros((size, LANES), dtype=np.int64),
-        aligned_zeros(size + 1, width, LANES),
-        aligned_zeros(size, LANES),
-        aligned_zeros(batched.packed_size(size), LANES),
-        aligned_zeros(vectors + BLOCK, stride, LANES),
-        aligned_zeros(LANES, stride, LANES),
-        make_scratch(size),
-    )
+    shapes = (size + 1, width), (size,), (batched.packed_size(size),), (vectors + BLOCK, stride), (LANES, stride)
+    return Room(np.empty((size, LANES), dtype=np.int64), *several_zeros(*shapes), make_scratch(size))
 
 
 @compiled_part
 def _factorise_batch(sites: Sites, sets: Integers, first: int, room: Room) -> None:
     members, places, matrix = room.members, lanes_of(room.places), lanes_of(room.matrix)
     size, width, signs = len(members), room.places.shape[1], 0
+    for lane in range(LANES):
+        own = sets[min(first + lane, len(sets) - 1)]
+        for i in range(np.uint64(size)):
+            members[i, lane] = own[i]
     for i in range(np.uint64(size)):
         for lane in range(LANES):
-            member = sets[np.uint64(min(first + lane, len(sets) - 1)), i]
-            members[i, np.uint64(lane)], signs = max(member, 0), signs | member
+            members[i, lane], signs = max(members[i, lane], 0), signs | members[i, lane]
     for i in range(size):
         lanes_of(room.noise)[i] = (
             gather(sites.noise, members, i, 0) if len(sites.noise) > 1 else filled(sites.noise[0, 0])
@@ -74,24 +71,28 @@ def _factorise_batch(sites: Sites, sets: Integers, first: int, room: Room) -> No
                     room.places[i, k, lane] = _NOWHERE * (i + 1)
 
     for i in range(size):
-        evaluate(sites.program, 0, row_among(places, width, i), lanes_of(room.scratch), row_of(matrix, i))
+        evaluate(sites.listing, 0, row_among(places, width, i), lanes_of(room.scratch), row_of(matrix, i))
         row_of(matrix, i)[i] += lanes_of(room.noise)[i]
     factorise(matrix, size, sites.floor)
 
 
 @compiled_part
-def _apply(count: int, columns: Floats, room: Room, out: Pointer, step: int) -> None:
-    """Weigh each column's values in the set by each of the first `count` vectors of weights."""
+def _apply(count: int, columns: Floats, room: Room, solve_first: bool, out: Pointer, step: int) -> None:
+    """Weigh each column's values in the set, or L^-1 times them, by each of the first `count` vectors of weights."""
     size, width, stride = len(room.members), columns.shape[1], room.values.shape[1]
     weights, values = lanes_of(room.weights), lanes_of(room.values)
-    at_once = LANES if width >= LANES else 1
-    for start in range(0, width, at_once):
+    at_once = min(width, LANES)
+    for start in range(0, width, LANES):
         first = min(start, width - at_once)  # the last block may overlap the one before
-        for i in range(size):
-            if at_once == 1:
-                values[i] = gather(columns, room.members, i, first)
-            else:
+        if at_once == LANES:
+            for i in range(size):
                 gather_block(columns, room.members, i, first, advance(values, i), stride)
+        else:
+            for column in range(width):
+                for i in range(size):
+                    values[column * stride + i] = gather(columns, room.members, i, column)
+        if solve_first:
+            solve_lower(lanes_of(room.matrix), values, at_once, stride)
         for column in range(start, first + at_once):
             own, results = advance(values, (column - first) * stride), advance(out, column * step)
             for k in range(0, count - BLOCK + 1, BLOCK):
@@ -101,8 +102,8 @@ def _apply(count: int, columns: Floats, room: Room, out: Pointer, step: int) -> 
 
 
 @compiled_part
-def _differentiate(derivatives: Instructions, room: Room, directions: int, counted: Pointer, moments: Pointer) -> None:
-    """Put the negated derivatives of the weights b behind b itself, and add to the moments of the `counted` lanes."""
+def _differentiate(derivatives: Bundled, room: Room, directions: int, counted: Pointer, moments: Pointer) -> None:
+    """Put each direction's a, its last entry halved, behind the weights b. Add to the `counted` lanes' moments."""
     size, stride, last = len(room.members), room.weights.shape[1], len(room.members) - 1
     matrix, weights, scratch = lanes_of(room.matrix), lanes_of(room.weights), lanes_of(room.scratch)
     changes = advance(weights, stride)
@@ -116,25 +117,28 @@ def _differentiate(derivatives: Instructions, room: Room, directions: int, count
         of_field[i], of_noise[i] = 0.0 - weights[i] * lanes_of(room.noise)[i], weights[i]
     solve_lower(matrix, changes, directions, stride)
     of_field[last] += 1.0
+    additions = derivatives.additions
+    for row in range(len(additions)):
+        change = advance(weights, additions[row, 0] * stride)
+        other = advance(weights, additions[row, 1] * stride) if additions[row, 1] else of_field
+        for i in range(size):
+            change[i] += additions[row, 2] * other[i]
 
-    products = lanes_of(room.values)
     for k in range(directions):
         change, sums = advance(changes, k * stride), advance(moments, k * (directions + 1))
         sums[directions] += counted[0] * change[last]
         for start in range(0, k + 1, BLOCK):
-            dots(advance(changes, start * stride), change, stride, products, 2 * stride)
+            dots(advance(changes, start * stride), change, stride, scratch, 1)
             for other in range(start, min(start + BLOCK, k + 1)):
-                product = products[(other - start) * 2 * stride] - 0.5 * change[last] * changes[other * stride + last]
+                product = scratch[other - start] - 0.5 * change[last] * changes[other * stride + last]
                 sums[other] += counted[0] * product
     for k in range(directions):
         changes[k * stride + last] *= 0.5
-    solve_upper(matrix, changes, directions, stride)
 
 
 @compiled
 def whiten_sets(
     sites: Sites,
-    derivatives: Instructions,
     sets: Integers,
     room: Room,
     counted: Floats,
@@ -154,23 +158,35 @@ def whiten_sets(
     """
     size, stride, batches = len(room.members), room.weights.shape[1], whitened.shape[2] // LANES
     directions, kept, weights = len(moments), own_weights.shape[1], lanes_of(room.weights)
+    matrix = lanes_of(room.matrix)
+    # (L^-T a)' column is a' (L^-1 column), so the solves can go to whichever are fewer.
+    solves_columns = len(own_weights) == 1 and 0 < sites.columns.shape[1] <= directions
 
     for batch in range(batches):
         _factorise_batch(sites, sets, batch * LANES, room)
-        for i in range(stride):
-            weights[i] = filled(i == size - 1)
-        solve_upper_one(lanes_of(room.matrix), weights, stride)
+        _last_unit_vector(weights, size, stride)
+        solve_upper_one(matrix, weights, stride)
         if directions:
-            _differentiate(derivatives, room, directions, advance(lanes_of(counted), batch), lanes_of(moments))
+            _differentiate(sites.derivatives, room, directions, advance(lanes_of(counted), batch), lanes_of(moments))
+            if not solves_columns:
+                solve_upper(matrix, advance(weights, stride), directions, stride)
         for k in range(len(own_weights)):
             for i in range(kept):
                 lanes_of(own_weights)[(k * kept + i) * batches + batch] = weights[k * stride + size - kept + i]
-        _apply(1 + directions, sites.columns, room, advance(lanes_of(whitened), batch), batches)
+        if solves_columns:
+            _last_unit_vector(weights, size, stride)
+        _apply(1 + directions, sites.columns, room, solves_columns, advance(lanes_of(whitened), batch), batches)
+
+
+@compiled_part
+def _last_unit_vector(vector: Pointer, size: int, stride: int) -> None:
+    for i in range(stride):
+        vector[i] = filled(i == size - 1)
 
 
 @compiled
 def krige_sets(
-    sites: Sites, sets: Integers, room: Room, targets: Floats, cross: Program, means: Floats, explained: Floats
+    sites: Sites, sets: Integers, room: Room, targets: Floats, cross: Listing, means: Floats, explained: Floats
 ) -> None:
     """Krige each column at each target from its set, once for each function of `cross`."""
     size, stride, batches = len(room.members), room.weights.shape[1], len(explained) // LANES
@@ -192,4 +208,4 @@ def krige_sets(
         solve_lower(matrix, weights, len(means), stride)
         lanes_of(explained)[batch] = dot(weights, weights, stride)
         solve_upper(matrix, weights, len(means), stride)
-        _apply(len(means), sites.columns, room, advance(lanes_of(means), batch), batches)
+        _apply(len(means), sites.columns, room, False, advance(lanes_of(means), batch), batches)
