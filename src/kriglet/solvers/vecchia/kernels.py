@@ -44,7 +44,8 @@ def make_room(size: int, width: int, vectors: int) -> Room:
     """For sets of `size` places of this `width`, and for so many vectors of weights."""
     stride = batched.stride_of(size)
     shapes = (size + 1, width), (size,), (batched.packed_size(size),), (vectors + BLOCK, stride), (LANES, stride)
-    return Room(np.empty((size, LANES), dtype=np.int64), *several_zeros(*shapes), make_scratch(size))
+    places, noise, matrix, weights, values = several_zeros(*shapes)
+    return Room(np.empty((size, LANES), dtype=np.int64), places, noise, matrix, weights, values, make_scratch(size))
 
 
 @compiled_part

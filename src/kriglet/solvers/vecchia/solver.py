@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -114,7 +114,7 @@ class VecchiaPlan(SitePlan):
     def locate(self, targets: Floats) -> tuple[Floats, Integers]:
         return targets, self._tree.nearest(self.snap(targets), self.count)
 
-    def surround(self, targets: Floats, count: int) -> list[tuple[Integers, tuple[Floats, Integers]]]:
+    def surround(self, targets: Floats, count: int) -> Iterable[tuple[Integers, tuple[Floats, Integers]]]:
         """The targets in two parts, each as their numbers and what `locate` gives: those among the sites, which get
         the nearest `count`, and those in gaps.
         """
