@@ -210,30 +210,3 @@ def gather_block(_typing: Any, matrix: Any, rows: Any, _position: Any, _column: 
         return context.get_dummy_value()
 
     return types.none(matrix, rows, types.intp, types.intp, _pointer_type, types.intp), generate
-
-
-def _address(context: Any, builder: Any, matrix: Any, arguments: Any) -> Any:
-    source = context.make_array(matrix)(context, builder, arguments[0])
-    offset = builder.add(builder.mul(arguments[1], builder.extract_value(source.shape, 1)), arguments[2])
-    return builder.bitcast(builder.gep(source.data, [offset]), VECTOR.as_pointer())
-
-
-@intrinsic
-def load(_typing: Any, matrix: Any, _row: Any, _column: Any) -> Any:
-    """`matrix[row, column : column + LANES]` of a C-ordered array, which need not be aligned."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, matrix, arguments), align=8)
-
-    return lanes_type(matrix, types.intp, types.intp), generate
-
-
-@intrinsic
-def store(_typing: Any, matrix: Any, _row: Any, _column: Any, _value: Any) -> Any:
-    """The reverse of `load`."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[3], _address(context, builder, matrix, arguments), align=8)
-        return context.get_dummy_value()
-
-    return types.none(matrix, types.intp, types.intp, lanes_type), generate

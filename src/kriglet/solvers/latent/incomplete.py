@@ -8,7 +8,8 @@ is its exact adjoint. So the inverse gives the true derivatives of the approxima
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.linalg.lanes import LANES, load, store
+from kriglet.linalg.lanes import LANES
+from kriglet.linalg.row_lanes import columns_in_lanes, load, store
 from kriglet.runtime.compilation import compiled, compiled_part
 
 # Data can only raise a pivot. One that the dropped entries lower below this share of the prior's is a breakdown.
@@ -98,25 +99,25 @@ def solve(starts: Integers, columns: Integers, factor: Floats, values: Floats) -
     width = values.shape[1]
     for row in range(len(values) - 1, -1, -1):
         first, last = _span(starts, row)
-        for k in range(0, width - LANES + 1, LANES):
+        for k in range(0, columns_in_lanes(width), LANES):
             some = load(values, row, k) / factor[last]
             for entry in range(first, last):
                 other = max(columns[entry], 0)
                 store(values, other, k, load(values, other, k) - factor[entry] * some)
             store(values, row, k, some)
-        for j in range(np.uint64(width - width % LANES), np.uint64(width)):
+        for j in range(np.uint64(columns_in_lanes(width)), np.uint64(width)):
             value = values[row, j] / factor[last]
             for entry in range(first, last):
                 values[np.uint64(max(columns[entry], 0)), j] -= factor[entry] * value
             values[row, j] = value
     for row in range(len(values)):
         first, last = _span(starts, row)
-        for k in range(0, width - LANES + 1, LANES):
+        for k in range(0, columns_in_lanes(width), LANES):
             some = load(values, row, k)
             for entry in range(first, last):
                 some -= factor[entry] * load(values, max(columns[entry], 0), k)
             store(values, row, k, some / factor[last])
-        for j in range(np.uint64(width - width % LANES), np.uint64(width)):
+        for j in range(np.uint64(columns_in_lanes(width)), np.uint64(width)):
             value = values[row, j]
             for entry in range(first, last):
                 value -= factor[entry] * values[np.uint64(max(columns[entry], 0)), j]

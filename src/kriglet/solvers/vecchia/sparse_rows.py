@@ -1,13 +1,14 @@
 """Products and solves with a sparse matrix whose rows all have the same length.
 
 Row i has `weights[i]` in the columns `sets[i]`, and its last entry on the diagonal. Padding (-1) has weight zero.
-All arrays are C-ordered. Columns go through vector lanes eight at a time, and the rest one by one.
+All arrays are C-ordered. Columns go through vector lanes eight at a time, and a few that are left one by one.
 """
 
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
-from kriglet.linalg.lanes import LANES, filled, load, store
+from kriglet.linalg.lanes import LANES, filled
+from kriglet.linalg.row_lanes import columns_in_lanes, load, store
 from kriglet.runtime.compilation import compiled, compiled_part
 
 _ROWS_IN_TILE = 256
@@ -17,12 +18,12 @@ _ROWS_IN_TILE = 256
 def _collect(sets: Integers, weights: Floats, row: int, entries: int, columns: Floats, out: Floats, at: int) -> None:
     """Put the row's first entries times the columns in `out[at]`."""
     width = columns.shape[1]
-    for k in range(0, width - LANES + 1, LANES):
+    for k in range(0, columns_in_lanes(width), LANES):
         totals = filled(0.0)
         for entry in range(np.uint64(entries)):
             totals += weights[row, entry] * load(columns, max(sets[row, entry], 0), k)
         store(out, at, k, totals)
-    for k in range(np.uint64(width - width % LANES), np.uint64(width)):
+    for k in range(np.uint64(columns_in_lanes(width)), np.uint64(width)):
         total = 0.0
         for entry in range(np.uint64(entries)):
             total += weights[row, entry] * columns[np.uint64(max(sets[row, entry], 0)), k]
@@ -33,12 +34,12 @@ def _collect(sets: Integers, weights: Floats, row: int, entries: int, columns: F
 def _deal(sets: Integers, weights: Floats, row: int, entries: int, values: Floats, at: int, out: Floats) -> None:
     """Add the row's first entries times `values[at]` to their rows of `out`."""
     width = out.shape[1]
-    for k in range(0, width - LANES + 1, LANES):
+    for k in range(0, columns_in_lanes(width), LANES):
         some = load(values, at, k)
         for entry in range(np.uint64(entries)):
             other = max(sets[row, entry], 0)
             store(out, other, k, load(out, other, k) + weights[row, entry] * some)
-    for k in range(np.uint64(width - width % LANES), np.uint64(width)):
+    for k in range(np.uint64(columns_in_lanes(width)), np.uint64(width)):
         value = values[at, k]
         for entry in range(np.uint64(entries)):
             out[np.uint64(max(sets[row, entry], 0)), k] += weights[row, entry] * value
