@@ -141,6 +141,33 @@ def test_folds_draws_and_totals_are_jobs(client, name, monkeypatch):
     same_on_workers(client, lambda **on: fit.total(new, by="plot", n=20, **one, **on), 2)
 
 
+CHAIN = kg.Lattice(np.column_stack([np.arange(69), np.arange(1, 70)]))
+CHOICES = {
+    "gaussian": {"formula": "log(amount) ~ w"},
+    "family": {"formula": "count ~ w", "family": "poisson"},
+    "delta": {"formula": "catch ~ w", "family": "delta_gamma"},
+    "responses": {"formula": ["log(amount) ~ w", "log(wild) ~ w"]},
+    "replicates": {"formula": "log(amount) ~ w", "replicate": "year"},
+    "lattice": {"formula": "log(amount) ~ w", "coords": "area", "domain": CHAIN},
+}
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_the_candidates_of_the_default_choice_are_jobs(client, name):
+    rows = family_fits.survey()[:70].assign(area=np.arange(70), year=np.arange(70) % 2)
+    options = {"data": rows, "coords": XY, "check_scales": False} | CHOICES[name]
+    with get_task_stream(client) as stream:
+        found = kg.fit(client=client, **options)
+    assert len({task["worker"] for task in stream.data if task["key"].startswith("job_task")}) == 2
+    expected = kg.fit(**options)
+    if "family" not in options:
+        assert_same_fit(found, expected)
+        return
+    # In one process the search for a mode starts from that of the last candidate, so it ends a little elsewhere.
+    pd.testing.assert_series_equal(found.parameters["estimate"], expected.parameters["estimate"], rtol=1e-4)
+    pd.testing.assert_series_equal(found.coefficients["estimate"], expected.coefficients["estimate"], rtol=1e-5)
+
+
 def test_refitted_folds_are_jobs(client):
     fit = family_fits.fit_to("catch ~ w", "delta_gamma", covariance=kg.Matern(smoothness=1))
     same_on_workers(client, lambda **on: fit.cross_validate(2, **on).predictions, 2)

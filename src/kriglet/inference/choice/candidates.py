@@ -28,11 +28,12 @@ from kriglet.inference.model import Model
 from kriglet.inference.objective import objective_of
 from kriglet.inference.persistence import stations_recur
 from kriglet.inference.refinement import fit_model, fit_roughly, in_order_of_range
+from kriglet.runtime.workers import HERE, Workers, current_workers
 from kriglet.solvers.interface import Detail
 
 NARROW_LOSS = 1.5  # in BIC's price of one parameter
 SINGULAR = (SingularFit, np.linalg.LinAlgError)  # a candidate that raises one of these is skipped
-_CHEAP_ROWS = 2000
+_CHEAP_ROWS, _MOST_ROWS_IN_JOB = 2000, 200_000
 # What the winner's search may leave of the log-likelihood, for each parameter. Chance alone moves it by 0.5 for each.
 _LEFT_EACH = 0.2
 _SLIGHT_GAIN = 1e-3  # in log-likelihood for each row; it shortens the errors of predictions by a thousandth
@@ -81,6 +82,15 @@ def is_cheap(model: Model) -> bool:
     return model.regression.rows < _CHEAP_ROWS
 
 
+def workers_for_candidates(model: Model) -> Workers:
+    """A worker that fits a candidate must first order all rows and find their neighbours again.
+
+    On very many rows that costs more than the fit to the sample. Candidates then stay in this process, and only their
+    passes over all rows go to the workers, in shards. A family has no shards.
+    """
+    return current_workers() if model.family or model.regression.rows <= _MOST_ROWS_IN_JOB else HERE
+
+
 def winner_tolerance(model: Model, parameters: int) -> float | None:
     """Where steps are dear, the winner's search does not crawl along ridges. None stands for the usual tolerance."""
     return _LEFT_EACH * parameters if parameters > FEW_PARAMETERS and not is_cheap(model) else None
@@ -113,7 +123,8 @@ def is_in_doubt(rival: Candidate, base: Candidate) -> bool:
     if rival.on_sample is None or base.on_sample is None:
         return False
     loses = rival.bic >= base.bic
-    if rival.model.metric is not base.model.metric:  # Another order of the sites gives another sample.
+    # Another order of the sites gives another sample.
+    if not np.array_equal(rival.model.metric, base.model.metric):  # type: ignore[arg-type]
         return loses
     price = base.penalty * (len(rival.estimate.setting.free) - len(base.estimate.setting.free))
     lead = rival.on_sample - base.on_sample - price

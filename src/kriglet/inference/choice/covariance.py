@@ -11,6 +11,7 @@ from kriglet.inference.choice.candidates import (
     Candidate,
     best_of,
     finished,
+    workers_for_candidates,
 )
 from kriglet.inference.choice.extensions import extensions, is_alike
 from kriglet.inference.choice.lattice import lattice_candidates
@@ -36,8 +37,12 @@ def choose_covariance(
         winner = best_of([first, *extended])
         tried.append(best := finished(simplest if is_alike(winner, first) and simplest.is_finished else winner))
     if persistent is not None:
-        for base in [simplest] if best is simplest else [simplest, best]:
-            tried += with_persistent_part([base], base, persistent)
+        start, bases = (
+            workers_for_candidates(simplest.model).start,
+            [simplest] if best is simplest else [simplest, best],
+        )
+        for job in [start(with_persistent_part, [base], base, persistent) for base in bases]:
+            tried += job()
         best = best_of(tried)
     scores: dict[str, float] = {}
     for each in tried:

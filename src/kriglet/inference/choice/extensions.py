@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,7 @@ from kriglet.inference.choice.candidates import (
     is_cheap,
     is_in_doubt,
     rival_of,
+    workers_for_candidates,
 )
 from kriglet.inference.gls import loglik_at
 from kriglet.inference.intervals import parameter_covariance
@@ -52,6 +54,14 @@ _RANGE_RATIO = 4
 _VANISHING = 1e-14  # the variance, as a share of the field's, at which a new component is tested
 _FIRST_SHARE = 0.05  # of the residual variance, for a new component to which the score test gives none
 
+_Step = Callable[[Candidate], Candidate | None]
+
+
+class _Waiting(NamedTuple):
+    base: Candidate
+    step: _Step
+    job: Callable[[], Candidate | None]
+
 
 def extensions(simplest: Candidate) -> list[Candidate]:
     """Extend the best model that has not been extended yet, until none is left that is close to the best of all."""
@@ -60,24 +70,30 @@ def extensions(simplest: Candidate) -> list[Candidate]:
         return []
     slack = 2 * simplest.penalty * NARROW_LOSS * is_cheap(model)
     steps = _with_dip, _with_anisotropy, _with_component, _without_dip
-    found = [simplest]
-    waiting: list[tuple[Candidate, Callable[[Candidate], Candidate | None]]] = [(simplest, step) for step in steps]
+    found, workers = [simplest], workers_for_candidates(model)
+
+    def started(base: Candidate, step: _Step) -> _Waiting:
+        return _Waiting(base, step, workers.start(step, base))
+
+    # A cluster works ahead on all that is waiting. The results are taken in the same order, so the same model wins.
+    waiting = [started(simplest, step) for step in steps]
     while waiting:
-        waiting.sort(key=lambda each: each[0].bic)
-        base, extend = waiting.pop(0)
+        waiting.sort(key=lambda each: each.base.bic)
+        base, _, job = waiting.pop(0)
         if base.bic > best_of(found).bic + slack:
             break
         with suppress(*SINGULAR):
-            if (candidate := extend(base)) is None or _is_chance(candidate, simplest):
+            if (candidate := job()) is None or _is_chance(candidate, simplest):
                 continue
             if is_in_doubt(candidate, base):
                 candidate, closer = finished(candidate), finished(base)
-                waiting = [(closer if each is base else each, step) for each, step in waiting]
+                waiting = [started(closer, each.step) if each.base is base else each for each in waiting]
                 found.append(closer)
             # The same structure can be reached along two paths. Only its best fit is extended.
             if not any(is_alike(each, candidate) and each.bic < candidate.bic + 1 for each in found):
-                waiting = [each for each in waiting if not is_alike(each[0], candidate)]
-                waiting += [(candidate, step) for step in steps]
+                waiting = [each for each in waiting if not is_alike(each.base, candidate)]
+                if candidate.bic <= best_of(found).bic + slack:
+                    waiting += [started(candidate, step) for step in steps]
             found.append(candidate)
     return found[1:]
 

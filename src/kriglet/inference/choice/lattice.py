@@ -22,6 +22,7 @@ from kriglet.inference.model import Model
 from kriglet.inference.refinement import fit_model
 from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.inference.unbounded import is_unbounded
+from kriglet.runtime.workers import current_workers
 
 _NUGGET = NUGGET.of()
 
@@ -35,7 +36,8 @@ def lattice_candidates(model: Model, fitted: Estimate, nugget: float | None) -> 
     rivals: list[tuple[Covariance, float | None]] = [(CAR(), None)] * (is_open and model.specification.nugget == 0)
     # Beside known noise, a nugget would only repeat BYM2's unstructured part.
     rivals.append((BYM2(), 0.0 if is_open and has_noise and not areas_recur(model) else nugget))
-    found = [fit for covariance, own_nugget in rivals for fit in _fits(model, covariance, own_nugget)]
+    start = current_workers().start
+    found = [fit for job in [start(_fits, model, *each) for each in rivals] for fit in job()]
     # An autoregression that finds no noise at all may be hiding it, by being rougher than the field.
     finds_no_noise = not has_noise and any(_lacks_noise(each) for _, each in found[-1:])
     if are_too_smooth(model, fitted) or (finds_no_noise and is_cheap(model)):

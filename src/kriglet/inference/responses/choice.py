@@ -18,7 +18,7 @@ from kriglet.covariances.coregional.process import Coregionalised, own_kinds
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Given, Kind, Parameter, Values
 from kriglet.inference.ascent import rough_tolerance
-from kriglet.inference.choice.candidates import SINGULAR, is_cheap, winner_tolerance
+from kriglet.inference.choice.candidates import SINGULAR, is_cheap, winner_tolerance, workers_for_candidates
 from kriglet.inference.gls import Estimate, estimate, loglik_at
 from kriglet.inference.objective import objective_of
 from kriglet.inference.responses.marginal import processes
@@ -48,6 +48,9 @@ class Search:
         self.model, self._fixed, self._priors = model, fixed, priors
         self._rough, self._method = model.plan.rough or model.plan, model.specification.method
         self.price = math.log(model.regression.rows) / 2
+
+    def __reduce__(self) -> tuple:
+        return Search, (self.model, self._fixed, self._priors)
 
     def on(self, model: StackedModel) -> "Search":
         return Search(model, self._fixed, self._priors)
@@ -80,6 +83,13 @@ class Search:
         if self._rough is not model.plan:
             fitted = replace(fitted, loglik=loglik_at(model.plan, model.regression, fitted.setting, self._method))
         return Candidate(fitted.setting.values, 2 * (self.cost(fitted.setting.values) - fitted.penalised_loglik))
+
+    def rival(self, start: Values, base: Values | None) -> Candidate | None:
+        """None if it is singular, or unlikely to beat a `base`."""
+        with suppress(*SINGULAR):
+            if base is None or self.is_promising(base, start):
+                return self.roughly(start)
+        return None
 
     def finished(self, start: Values, resume: bool) -> Estimate:
         """A covariance that the user gives is searched to the end."""
@@ -149,10 +159,11 @@ class _Choice:
     def _try(self, extend: Callable[[Values], Iterator[Start]], is_gated: bool = True) -> bool:
         """Whether some extension of the best model was better still."""
         base = self._best
-        for start in extend(base.values):
-            with suppress(*SINGULAR):
-                if not is_gated or self._search.is_promising(base.values, start):
-                    self._best = min(self._best, self._noted(self._search.roughly(start)), key=lambda each: each.bic)
+        work = partial(Search.rival, base=base.values if is_gated else None)
+        for rival in filter(
+            None, workers_for_candidates(self._search.model).stream(work, self._search, extend(base.values))
+        ):
+            self._best = min(self._best, self._noted(rival), key=lambda each: each.bic)
         return self._best is not base
 
     def _noted(self, candidate: Candidate) -> Candidate:
