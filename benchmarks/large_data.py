@@ -44,7 +44,7 @@ def matern_side(data):
 def cluster_side(data, workers, kill_after=None):
     from distributed import Client
 
-    client = Client(n_workers=workers, threads_per_worker=1, dashboard_address=None, memory_limit=0)
+    client = Client(n_workers=workers, threads_per_worker=1, dashboard_address="127.0.0.1:0", memory_limit=0)
     table = pd.read_parquet(data)
     kg.fit(FORMULA, table[:20_000], coords=XY, client=client, **ONE_MATERN)  # the workers load their kernels
 

@@ -1,7 +1,7 @@
 """The numbers and tables that a fit found."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -17,9 +17,6 @@ from kriglet.prediction.fitted_model import parts_of
 from kriglet.prediction.term_effects import TermEffect
 from kriglet.report.ratios import ratios
 from kriglet.result.held import Held, computing
-
-if TYPE_CHECKING:
-    pass
 
 
 class Estimates(Held):
