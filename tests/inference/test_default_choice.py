@@ -6,6 +6,7 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import spatial
 
 import kriglet as kg
 
@@ -154,3 +155,21 @@ def test_the_smoothed_refit_keeps_a_given_nugget_and_ignores_the_unit_of_z():
     )
     assert other.parameters.loc["nugget", "estimate"] == 0.001
     np.testing.assert_allclose(other.design, metres.design, atol=1e-4)
+
+
+def test_a_choice_on_a_sample_finds_both_scales_and_ends_at_the_fit_of_all_rows():
+    rng = np.random.default_rng(0)
+    sites = rng.random((4200, 2))
+    distances = spatial.distance.cdist(sites, sites)
+    covariance = sum(size * (1 + distances / far) * np.exp(-distances / far) for size, far in ((1, 0.008), (2, 0.1)))
+    table = pd.DataFrame(sites, columns=XY).assign(z=naive.draw(covariance + 0.01 * np.eye(len(sites)), rng))
+    chosen, given = (
+        kg.fit("z ~ 1", table, coords=XY, covariance=each, check_scales=False)
+        for each in (None, kg.Matern() + kg.Matern())
+    )
+    assert list(chosen.parameters.index) == list(given.parameters.index)
+    # The priors and the search's tolerance together cost less than chance does: a half for each of seven parameters.
+    assert given.loglik - 3.5 < chosen.loglik < given.loglik + 0.1
+    new = pd.DataFrame(rng.random((200, 2)), columns=XY)
+    found, expected = chosen.predict(new), given.predict(new)
+    assert ((found["mean"] - expected["mean"]).abs() < 0.1 * expected["se"]).all()

@@ -19,7 +19,7 @@ from kriglet.solvers.interface import Detail
 MOST_STEPS = 100
 _SHORT_STEP = 0.2
 _POOR, _GOOD = 0.5, 0.75  # a step's gain, as a share of what it promised
-_DAMPING_RATIO, _MOST_TRIALS = 4, 12
+_DAMPING_RATIO, _NO_DAMPING, _MOST_TRIALS = 4, 0.01, 12
 # When no step helps, rounding error has taken over; the fit has converged if no more than this was promised.
 _GAIN_LOST_IN_ROUNDING = 0.01
 
@@ -91,11 +91,18 @@ def _advance(
     assert gradient is not None
     size = np.where(box.is_linear, point.position + unit_diagonal_scales(curvature), 1.0)
     weights = np.minimum(size, box.longest_step) ** -2.0
-    best, highest, promises = _Advance(None, 0.0, damping, False), 0.0, []
-    for _ in range(_MOST_TRIALS):
+
+    def proposal(damping: float) -> tuple[Floats, float]:
         step = _best_step(point.position, gradient, curvature + np.diag(damping * weights), box)
-        promises.append(promised := float(gradient @ step - step @ curvature @ step / 2))
-        if promised < (tolerance if len(promises) == 1 else max(tolerance, 1e-8)):
+        return step, float(gradient @ step - step @ curvature @ step / 2)
+
+    # Damping that is left from earlier steps must not end the search.
+    while (first := proposal(damping))[1] < _DAMPING_RATIO * tolerance and damping:
+        damping = damping / _DAMPING_RATIO if damping > _NO_DAMPING else 0.0
+    best, highest = _Advance(None, first[1], damping, False), 0.0
+    for turn in range(_MOST_TRIALS):
+        step, promised = proposal(damping) if turn else first
+        if promised < (max(tolerance, 1e-8) if turn else tolerance):
             break
         is_short = bool(np.abs(step / size).max() < _SHORT_STEP)
         detail = Detail.GRADIENT if is_short else Detail.VALUE if probes else Detail.INFORMATION
@@ -111,12 +118,14 @@ def _advance(
             damping = min(_DAMPING_RATIO * (damping + promised / length), max(2 * damping, missing))
         if trial and gained > 0:
             goes_on = detail is Detail.VALUE and damping > tried_with
-            best, highest = _Advance(trial, 0.0, tried_with if goes_on else damping, is_short), gained
+            best, highest = _Advance(trial, first[1], tried_with if goes_on else damping, is_short), gained
             if not goes_on:
                 break
     if best.point and probes and not best.is_short:
-        best = best._replace(point=evaluate(best.point.position, Detail.INFORMATION))
-    return best._replace(promised=promises[0])
+        if highest < tolerance:  # The promise was empty, and so slight a gain is not worth its derivatives.
+            return best._replace(point=None, promised=highest)
+        return best._replace(point=evaluate(best.point.position, Detail.INFORMATION))
+    return best
 
 
 def _best_step(position: Floats, gradient: Floats, curvature: Floats, box: Box) -> Floats:
