@@ -20,7 +20,7 @@ from .errors import InputError as InputError
 from .errors import KrigletWarning as KrigletWarning
 from .fitting import fit as fit
 from .fitting import load as load
-from .prediction.scores import score as score
+from .prediction.validation.scores import score as score
 from .rasters import fill as fill
 from .rasters import read_raster as read_raster
 from .rasters import sample_rasters as sample_rasters

@@ -14,7 +14,7 @@ def show_effects(
 
     from kriglet.confounding.smoothing.terms import smoothers
     from kriglet.maps.prediction_files import write_predictions
-    from kriglet.prediction.term_effects import part_of_term, term_number
+    from kriglet.prediction.terms.term_effects import part_of_term, term_number
 
     check_output(output, new, is_table=True)
     model, data = fit._model, fit._model.observations

@@ -10,7 +10,7 @@ import pandas as pd
 from kriglet.confounding.joint_analysis import JointAnalysis
 from kriglet.errors import InputError
 from kriglet.plots.drawing import BLUE, GREY, Picture, finished, shortened
-from kriglet.prediction.cross_variogram import cross_variogram
+from kriglet.prediction.variograms.cross_variogram import cross_variogram
 from kriglet.wording import distance_units
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from kriglet.plots.drawing import BLUE, GREY, ORANGE, Picture, draw_panels, fini
 from kriglet.plots.map_layers import error_layer, slope_layer
 from kriglet.plots.maps import dot_style, draw_layer
 from kriglet.prediction.outcomes.choice import counted_name
-from kriglet.prediction.term_effects import TermEffect, part_of_term, term_number
+from kriglet.prediction.terms.term_effects import TermEffect, part_of_term, term_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -24,9 +24,9 @@ from kriglet.plots.terms import term_pictures
 from kriglet.plots.validation import draw_held_out, draw_quantiles
 from kriglet.plots.variogram import draw_variogram
 from kriglet.plots.view import AS_FITTED, View
-from kriglet.prediction.folds import DEFAULT_FOLDS
-from kriglet.prediction.validation import CrossValidation, cross_validate
-from kriglet.prediction.variogram import Along, kinds_of_lag, variogram
+from kriglet.prediction.validation.cross_validation import CrossValidation, cross_validate
+from kriglet.prediction.validation.folds import DEFAULT_FOLDS
+from kriglet.prediction.variograms.variogram import Along, kinds_of_lag, variogram
 
 _SLOPES_IN_OVERVIEW, _EFFECTS_IN_OVERVIEW, _MOST_TERMS = 2, 4, 8
 _SEPARATIONS = {"space": "in space", "vertical": "in height", "hole": "down a hole", "time": "in time"}

@@ -30,11 +30,11 @@ from kriglet.plots.terms import plot_terms
 from kriglet.plots.validation import draw_held_out, draw_quantiles
 from kriglet.plots.view import View, with_units
 from kriglet.prediction.columns import check_threshold
-from kriglet.prediction.folds import HoldOut
 from kriglet.prediction.outcomes.choice import refuse_family
 from kriglet.prediction.outcomes.outcome import Target
-from kriglet.prediction.term_effects import TermEffect
-from kriglet.prediction.validation import cross_validate
+from kriglet.prediction.terms.term_effects import TermEffect
+from kriglet.prediction.validation.cross_validation import cross_validate
+from kriglet.prediction.validation.folds import HoldOut
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -25,9 +25,9 @@ from kriglet.plots.time_slices import slice_label, time_slice
 from kriglet.plots.view import AS_FITTED, View
 from kriglet.prediction.outcomes.choice import counted_name, is_normal, mean_name, original_name, original_values
 from kriglet.prediction.relatedness import warn_if_unrelated
-from kriglet.prediction.residuals import residuals as rows_residuals
 from kriglet.prediction.table import Predictor, Target
-from kriglet.prediction.term_effects import TermEffect
+from kriglet.prediction.terms.term_effects import TermEffect
+from kriglet.prediction.validation.residuals import residuals as rows_residuals
 
 Kind = Literal["values", "residuals", "errors", "chances"]
 _LEAST_SPAN_OF_ERRORS = 0.4  # of their median

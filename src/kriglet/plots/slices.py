@@ -15,7 +15,7 @@ from kriglet.io.axes import east_and_north, wrapped
 from kriglet.io.naming import listing
 from kriglet.plots.chart import Chart
 from kriglet.plots.domain_charts import chart_of
-from kriglet.prediction.pairing import is_solid
+from kriglet.prediction.variograms.pairing import is_solid
 
 _SHARE_IN_LEVEL, _SHARE_IN_SECTION = 0.05, 0.2  # of the rows, where they do not lie on a grid
 

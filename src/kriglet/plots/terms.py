@@ -28,7 +28,7 @@ from kriglet.plots.drawing import (
 from kriglet.plots.maps import dot_style
 from kriglet.prediction.outcomes.choice import counted_name, mean_name
 from kriglet.prediction.outcomes.outcome import with_limits
-from kriglet.prediction.partial_effects import PartialEffects, term_groups
+from kriglet.prediction.terms.partial_effects import PartialEffects, term_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ from kriglet.arrays import Floats
 from kriglet.plots.drawing import BLUE, GREY, ORANGE, finished
 from kriglet.plots.maps import dot_style
 from kriglet.prediction.outcomes.outcome import TAILS
-from kriglet.prediction.validation import CrossValidation
+from kriglet.prediction.validation.cross_validation import CrossValidation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,8 +7,8 @@ import pandas as pd
 
 from kriglet.confounding.analysis import Analysis
 from kriglet.plots.drawing import COLOURS, GREY, finished, new_axes
-from kriglet.prediction.pairing import is_solid
-from kriglet.prediction.variogram import Along, variogram
+from kriglet.prediction.variograms.pairing import is_solid
+from kriglet.prediction.variograms.variogram import Along, variogram
 from kriglet.wording import distance_units
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import special
 
 from kriglet.confounding.analysis import Analysis
-from kriglet.prediction.validation import CrossValidation
-from kriglet.prediction.zeros import describe_zeros
+from kriglet.prediction.validation.cross_validation import CrossValidation
+from kriglet.prediction.validation.zeros import describe_zeros
 from kriglet.report.random_terms import names_of
 from kriglet.wording import significant
 

@@ -10,14 +10,14 @@ from kriglet.confounding.analysis import Analysis
 from kriglet.covariances.autoregressions import MIXING
 from kriglet.covariances.parameters import NUGGET
 from kriglet.model.families.family import Family
-from kriglet.prediction.family_scores import is_binary
 from kriglet.prediction.fitted_model import parts_of
 from kriglet.prediction.held_out import leave_one_out
 from kriglet.prediction.outcomes.ceiling import Ceiling
 from kriglet.prediction.outcomes.choice import observation
 from kriglet.prediction.outcomes.observed import normal_scores
 from kriglet.prediction.outcomes.transforms import Logarithm
-from kriglet.prediction.zeros import can_miss_zeros, count_of_zeros, describe_zeros, zero_chances
+from kriglet.prediction.validation.family_scores import is_binary
+from kriglet.prediction.validation.zeros import can_miss_zeros, count_of_zeros, describe_zeros, zero_chances
 from kriglet.report.far_rows import MOST_HELD_OUT
 from kriglet.wording import significant
 

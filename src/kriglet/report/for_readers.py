@@ -23,7 +23,7 @@ from kriglet.prediction.outcomes.outcome import Normal
 from kriglet.prediction.polygons import Polygons
 from kriglet.prediction.sums import sums
 from kriglet.prediction.table import Predictor
-from kriglet.prediction.validation import CrossValidation
+from kriglet.prediction.validation.cross_validation import CrossValidation
 from kriglet.report.summary import Summary, Table
 from kriglet.wording import significant
 

@@ -11,7 +11,7 @@ from kriglet.plots.domain_charts import can_be_charted
 from kriglet.plots.gallery import Gallery
 from kriglet.plots.view import View
 from kriglet.prediction.outcomes.choice import counted_name, original_name
-from kriglet.prediction.variogram import kinds_of_lag
+from kriglet.prediction.variograms.variogram import kinds_of_lag
 from kriglet.report.accuracy import accuracy, holding_out, score_table
 from kriglet.report.families import delta_facts, link_findings, summaries
 from kriglet.report.findings import dependence_findings, term_findings

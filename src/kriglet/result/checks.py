@@ -12,12 +12,12 @@ from kriglet.confounding.infill import infill_path
 from kriglet.confounding.smoothing.refit import smoothed_formula
 from kriglet.errors import InputError
 from kriglet.pipeline import refit_smoothed
-from kriglet.prediction.folds import HoldOut
-from kriglet.prediction.moran import morans_i
 from kriglet.prediction.outcomes.choice import refuse_family
-from kriglet.prediction.residuals import Residual, fitted_values, residuals
-from kriglet.prediction.validation import CrossValidation, cross_validate
-from kriglet.prediction.variogram import Along, variogram
+from kriglet.prediction.validation.cross_validation import CrossValidation, cross_validate
+from kriglet.prediction.validation.folds import HoldOut
+from kriglet.prediction.validation.moran import morans_i
+from kriglet.prediction.validation.residuals import Residual, fitted_values, residuals
+from kriglet.prediction.variograms.variogram import Along, variogram
 from kriglet.result.held import Held, computing
 
 _FIT_APART = "fit the presences as binomial, and the positive rows by themselves"

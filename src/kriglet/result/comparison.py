@@ -18,8 +18,8 @@ from kriglet.inference.model import Model
 from kriglet.inference.procedure import fit_as_specified
 from kriglet.model.families.family import Family
 from kriglet.prediction.fitted_model import parts_of
-from kriglet.prediction.folds import HoldOut
-from kriglet.prediction.validation import CrossValidation
+from kriglet.prediction.validation.cross_validation import CrossValidation
+from kriglet.prediction.validation.folds import HoldOut
 from kriglet.result.fit import Fit
 from kriglet.result.held import computing
 

@@ -12,9 +12,9 @@ from kriglet.covariances.structure import covariance_of
 from kriglet.io.gridded import in_form_of
 from kriglet.io.naming import plain_index
 from kriglet.io.tables.reading import Missing
-from kriglet.prediction.contrasts import contrast_table, joint_estimate
 from kriglet.prediction.fitted_model import parts_of
-from kriglet.prediction.term_effects import TermEffect
+from kriglet.prediction.terms.contrasts import contrast_table, joint_estimate
+from kriglet.prediction.terms.term_effects import TermEffect
 from kriglet.report.ratios import ratios
 from kriglet.result.held import Held, computing
 

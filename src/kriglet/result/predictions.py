@@ -21,8 +21,8 @@ from kriglet.prediction.outcomes.choice import has_original_scale
 from kriglet.prediction.simulation import simulations
 from kriglet.prediction.sums import sums
 from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions, warn_if_on_other_scale
-from kriglet.prediction.term_effects import TermEffect
-from kriglet.prediction.varying_slopes import SlopePredictor
+from kriglet.prediction.terms.term_effects import TermEffect
+from kriglet.prediction.terms.varying_slopes import SlopePredictor
 from kriglet.result.held import Held, computing
 
 if TYPE_CHECKING:

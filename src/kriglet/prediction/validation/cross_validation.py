@@ -12,14 +12,14 @@ import pandas as pd
 from kriglet.errors import InputError, KrigletWarning, check_choice
 from kriglet.inference.far_rows import far_limit
 from kriglet.inference.model import Model
-from kriglet.prediction.family_scores import family_scores, row_losses, row_scores
 from kriglet.prediction.fitted_model import FittedModel, parts_of
-from kriglet.prediction.folding import Folding
-from kriglet.prediction.folds import DEFAULT_FOLDS, HoldOut, given_folds, random_folds
 from kriglet.prediction.outcomes.choice import counted_name
 from kriglet.prediction.outcomes.outcome import COLUMNS, Normal
-from kriglet.prediction.scores import score
-from kriglet.prediction.zeros import can_miss_zeros, count_of_zeros, describe_zeros
+from kriglet.prediction.validation.family_scores import family_scores, row_losses, row_scores
+from kriglet.prediction.validation.folds import DEFAULT_FOLDS, HoldOut, given_folds, random_folds
+from kriglet.prediction.validation.jobs import Folding
+from kriglet.prediction.validation.scores import score
+from kriglet.prediction.validation.zeros import can_miss_zeros, count_of_zeros, describe_zeros
 
 # Refitting is affordable up to these sizes. Beyond them, a held-out row has little say in the covariance anyway.
 _MOST_ROWS_TO_CHOOSE, _MOST_ROWS_TO_ESTIMATE, _MOST_NODES = 500, 1000, 2000

@@ -14,8 +14,8 @@ from kriglet.prediction.outcomes.ceiling import Ceiling
 from kriglet.prediction.outcomes.choice import observation
 from kriglet.prediction.outcomes.observed import Observed, scores_between
 from kriglet.prediction.outcomes.outcome import COLUMNS, TAILS, Normal
-from kriglet.prediction.scores import normal_crps
-from kriglet.prediction.zeros import can_miss_zeros, zero_chances
+from kriglet.prediction.validation.scores import normal_crps
+from kriglet.prediction.validation.zeros import can_miss_zeros, zero_chances
 
 _DRAWS, _FEWEST_EACH, _MOST_EACH = 1_000_000, 2, 2000  # for the CRPS, over all rows
 

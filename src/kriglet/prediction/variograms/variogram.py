@@ -22,7 +22,7 @@ from kriglet.io.tables.cells import is_flat
 from kriglet.model.distinct import Distinct
 from kriglet.prediction.joint import Joint
 from kriglet.prediction.outcomes.choice import refuse_family
-from kriglet.prediction.pairing import Along, Pairing, is_solid, time_steps
+from kriglet.prediction.variograms.pairing import Along, Pairing, is_solid, time_steps
 from kriglet.runtime.compilation import compiled
 
 __all__ = ["Along", "kinds_of_lag", "variogram"]

@@ -8,7 +8,7 @@ from kriglet.prediction.outcomes.outcome import Normal, Rows
 from kriglet.prediction.outcomes.transformed import Transformed
 from kriglet.prediction.outcomes.transforms import Identity
 from kriglet.prediction.table import Predictor, Scale, Target
-from kriglet.prediction.term_effects import TermEffect
+from kriglet.prediction.terms.term_effects import TermEffect
 
 
 class SlopePredictor(Predictor):

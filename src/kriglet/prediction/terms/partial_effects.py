@@ -12,8 +12,8 @@ from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.prediction.fitted_model import FittedModel
 from kriglet.prediction.outcomes.choice import is_normal
-from kriglet.prediction.residuals import residuals
-from kriglet.prediction.term_effects import TermEffect
+from kriglet.prediction.terms.term_effects import TermEffect
+from kriglet.prediction.validation.residuals import residuals
 
 _CURVE_POINTS = 200
 

@@ -1,0 +1,1 @@
+"""What single terms and combinations of coefficients contribute."""

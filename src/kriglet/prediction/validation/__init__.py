@@ -1,0 +1,1 @@
+"""Held-out predictions and residuals, and how good they are."""

@@ -1,0 +1,1 @@
+"""Empirical variograms of residuals, beside those of the model."""
