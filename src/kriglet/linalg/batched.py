@@ -21,10 +21,6 @@ def stride_of(size: int) -> int:
     return size + size % 2
 
 
-def whole_blocks(count: int) -> int:
-    return -(-count // BLOCK) * BLOCK
-
-
 @compiled_part
 def row_of(matrix: Pointer, i: int) -> Pointer:
     return advance(matrix, (i * (i + 1)) >> 1)
@@ -38,20 +34,31 @@ def _reciprocal_root(pivot: Lanes, floor: float) -> Lanes:
 @compiled_part
 def factorise(matrix: Pointer, size: int, floor: float) -> None:
     """Factorise in place. A row whose pivot is at most `floor` repeats earlier rows and gets weight zero."""
-    for j in range(0, size, 2):
-        left, right = row_of(matrix, j), row_of(matrix, j + 1)
-        first, between, second = left[j], right[j], right[j + 1]
-        for k in range(j):
-            first -= left[k] * left[k]
-            between -= left[k] * right[k]
-            second -= right[k] * right[k]
-        first = _reciprocal_root(first, floor)
-        between *= first
-        second = _reciprocal_root(second - between * between, floor)
-        left[j], right[j], right[j + 1] = first, between, second
-        for i in range(j + 2, size, BLOCK):
-            rows = row_of(matrix, i), row_of(matrix, i + 1), row_of(matrix, i + 2), row_of(matrix, i + 3)
-            _eliminate(left, right, j, rows)
+    for i in range(0, size, BLOCK):  # Row by row, so that the rows in hand stay in the fastest cache.
+        a, b, c, d = row_of(matrix, i), row_of(matrix, i + 1), row_of(matrix, i + 2), row_of(matrix, i + 3)
+        for j in range(0, i, 2):
+            _eliminate(row_of(matrix, j), row_of(matrix, j + 1), j, (a, b, c, d))
+        _factorise_corner(a, b, c, d, i, floor)
+
+
+@compiled_part
+def _factorise_corner(a: Pointer, b: Pointer, c: Pointer, d: Pointer, i: int, floor: float) -> None:
+    """The block on the diagonal of rows i to i + 3, whose earlier entries are done."""
+    aa, ba, ca, da = a[i], b[i], c[i], d[i]
+    bb, cb, db, cc, dc, dd = b[i + 1], c[i + 1], d[i + 1], c[i + 2], d[i + 2], d[i + 3]
+    for k in range(i):
+        aa, ba, ca, da = aa - a[k] * a[k], ba - b[k] * a[k], ca - c[k] * a[k], da - d[k] * a[k]
+        bb, cb, db = bb - b[k] * b[k], cb - c[k] * b[k], db - d[k] * b[k]
+        cc, dc, dd = cc - c[k] * c[k], dc - d[k] * c[k], dd - d[k] * d[k]
+    aa = _reciprocal_root(aa, floor)
+    ba, ca, da = ba * aa, ca * aa, da * aa
+    bb = _reciprocal_root(bb - ba * ba, floor)
+    cb, db = (cb - ca * ba) * bb, (db - da * ba) * bb
+    cc = _reciprocal_root(cc - ca * ca - cb * cb, floor)
+    dc = (dc - da * ca - db * cb) * cc
+    a[i], b[i], c[i], d[i] = aa, ba, ca, da
+    b[i + 1], c[i + 1], d[i + 1], c[i + 2], d[i + 2] = bb, cb, db, cc, dc
+    d[i + 3] = _reciprocal_root(dd - da * da - db * db - dc * dc, floor)
 
 
 @compiled_part

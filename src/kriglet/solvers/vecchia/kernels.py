@@ -190,13 +190,9 @@ def krige_sets(
     sites: Sites, sets: Integers, room: Room, targets: Floats, cross: Listing, means: Floats, explained: Floats
 ) -> None:
     """Krige each column at each target from its set, once for each function of `cross`."""
-    size, stride, batches = len(room.members), room.weights.shape[1], len(explained) // LANES
-    matrix, weights, places, width = (
-        lanes_of(room.matrix),
-        lanes_of(room.weights),
-        lanes_of(room.places),
-        targets.shape[1],
-    )
+    size, stride, batches, width = len(room.members), room.weights.shape[1], len(explained) // LANES, targets.shape[1]
+    matrix, weights, places = lanes_of(room.matrix), lanes_of(room.weights), lanes_of(room.places)
+    solves_columns = 0 < sites.columns.shape[1] < len(means)
 
     for batch in range(batches):
         _factorise_batch(sites, sets, batch * LANES, room)
@@ -208,5 +204,8 @@ def krige_sets(
             evaluate(cross, k, run, lanes_of(room.scratch), advance(weights, k * stride))
         solve_lower(matrix, weights, len(means), stride)
         lanes_of(explained)[batch] = dot(weights, weights, stride)
-        solve_upper(matrix, weights, len(means), stride)
-        _apply(len(means), sites.columns, room, False, advance(lanes_of(means), batch), batches)
+        if len(means) == 1:
+            solve_upper_one(matrix, weights, stride)
+        elif not solves_columns:
+            solve_upper(matrix, weights, len(means), stride)
+        _apply(len(means), sites.columns, room, solves_columns, advance(lanes_of(means), batch), batches)
