@@ -74,3 +74,18 @@ def store(_typing: Any, matrix: Any, _row: Any, _column: Any, _value: Any) -> An
         return context.get_dummy_value()
 
     return types.none(matrix, types.intp, types.intp, lanes_type), generate
+
+
+@intrinsic
+def prefetch(_typing: Any, matrix: Any, _row: Any, _column: Any) -> Any:
+    """Start to bring `matrix[row, column]` into the cache."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word, byte = ir.IntType(32), ir.IntType(8)
+        address = builder.bitcast(_address(context, builder, matrix, arguments), byte.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to be read, into every level, as data
+        return context.get_dummy_value()
+
+    return types.none(matrix, types.intp, types.intp), generate

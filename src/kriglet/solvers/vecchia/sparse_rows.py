@@ -8,10 +8,19 @@ import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.linalg.lanes import LANES, filled
-from kriglet.linalg.row_lanes import columns_in_lanes, load, store
+from kriglet.linalg.row_lanes import columns_in_lanes, load, prefetch, store
 from kriglet.runtime.compilation import compiled, compiled_part
 
 _ROWS_IN_TILE = 256
+_ROWS_AHEAD = 12  # A solve takes the rows in an order that the processor cannot foresee.
+_CACHE_LINE = 64  # bytes
+
+
+@compiled_part
+def _prefetch_row(matrix: Floats | Integers, row: int) -> None:
+    for column in range(0, matrix.shape[1], _CACHE_LINE // matrix.itemsize):
+        prefetch(matrix, row, column)
+    prefetch(matrix, row, matrix.shape[1] - 1)
 
 
 @compiled_part
@@ -64,7 +73,10 @@ def substitute(sets: Integers, weights: Floats, order: Integers, transposed: boo
     last, width = sets.shape[1] - 1, np.uint64(columns.shape[1])
     values = np.empty((1, columns.shape[1]))
     for turn in range(len(order)):
-        row = order[len(order) - 1 - turn if transposed else turn]
+        later = min(turn + _ROWS_AHEAD, len(order) - 1)
+        row, coming = (order[-1 - turn], order[-1 - later]) if transposed else (order[turn], order[later])
+        _prefetch_row(sets, coming)
+        _prefetch_row(weights, coming)
         reciprocal = 1 / weights[row, last]
         if transposed:
             for k in range(width):
