@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kriglet as kg
-from kriglet.confounding import bands, blurring
+from kriglet.confounding import blurred_covariates, blurring
 from kriglet.confounding.covariate_fields import CovariateField, fit_fields
 from kriglet.confounding.heat import Heat
 from kriglet.confounding.one_slope import OneSlopeTest
@@ -161,5 +161,5 @@ def test_only_covariates_that_vary_alike_share_a_covariance():
 def test_bands_in_single_precision_give_the_same_answer(mismatch, monkeypatch):
     columns = ["scale_p", "broad", "broad_lower", "broad_upper"]
     double = checked(mismatch, covariance=kg.Matern())[columns]
-    monkeypatch.setattr(bands, "_MOST_IN_DOUBLE_PRECISION", 0)
+    monkeypatch.setattr(blurred_covariates, "_MOST_HELD_WHOLE", 0)
     assert list(checked(mismatch, covariance=kg.Matern())[columns]) == pytest.approx(list(double), rel=1e-3)

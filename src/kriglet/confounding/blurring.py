@@ -1,14 +1,15 @@
 """Blurred copies of a covariate: krige it, then apply the heat kernel to the kriged field."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
+from kriglet.confounding.copies import Copies
+from kriglet.confounding.denoising import Denoising
 from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
 from kriglet.domains.continuous.globe_grid import GlobeGrid
@@ -18,7 +19,7 @@ from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import Held, current_workers
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.interface import SitePlan
-from kriglet.solvers.vecchia.solver import Vecchia
+from kriglet.solvers.vecchia.solver import Vecchia, VecchiaPlan
 
 MOST_EXACT_SITES = 1200
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
@@ -34,10 +35,9 @@ class Blurs:
 
     def __call__(self, process: Process, values: Floats) -> Floats:
         """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
-        return next(self.each(process, [values]))
+        return self.copies(process, values).held.transpose(1, 2, 0)
 
-    def each(self, process: Process, fields: Sequence[Floats]) -> Iterator[Floats]:
-        """The same for several sets of values, which are kriged together. Copies are made only when they are taken."""
+    def copies(self, process: Process, values: Floats, is_compact: bool = False) -> Copies:
         raise NotImplementedError
 
 
@@ -51,12 +51,24 @@ class Blurring(Blurs):
     FINEST_STEP = _FINEST_STEP
     blurred: Callable[..., PairFunctions] = staticmethod(Process.blurred)
 
-    def __init__(self, points: Floats, targets: Floats, times: Floats, dimension: int | None = None) -> None:
+    def __init__(
+        self,
+        points: Floats,
+        targets: Floats,
+        times: Floats,
+        known: SitePlan | None = None,
+        dimension: int | None = None,
+    ) -> None:
+        """A `known` plan lends its neighbours, if it is the one that would be made."""
         self._points, self._times, self._targets = points, times, targets
         self._direct, self._grid = len(times), None
         self._dimension = dimension or points.shape[1]
         dense = len(points) <= MOST_EXACT_SITES or not extent(points)
         self._plan = (Exact() if dense else Vecchia(_NEIGHBORS[self._dimension])).plan(points)
+        self._denoising = None
+        if isinstance(self._plan, VecchiaPlan):
+            self._plan = known if isinstance(known, VecchiaPlan) and _are_alike(known, self._plan) else self._plan
+            self._denoising = Denoising(self._plan)
         self._workers = current_workers(0 if dense else len(points))
         self._held_plan = self._workers.send([self._plan])
         self._located = self._locate(targets)
@@ -81,24 +93,24 @@ class Blurring(Blurs):
             grid = HeatGrid(points, grid.step * max(1.05, math.pow(grid.size / most, 1 / dimension)), reach)
         return grid
 
-    def each(self, process: Process, fields: Sequence[Floats]) -> Iterator[Floats]:
-        values, edges = np.hstack(fields), np.cumsum([0, *(each.shape[1] for each in fields)])
-        if (denoised := self._plan.at(process).denoised(values)) is not None:
+    def copies(self, process: Process, values: Floats, is_compact: bool = False) -> Copies:
+        if self._denoising and (denoised := self._denoising(process, values)) is not None:
             process, values = process.without_noise, denoised
         held_values, direct = self._workers.send([values]), self._direct
+        short = np.empty((len(self._targets), 0, values.shape[1]))
         if direct:
             short = self._krige(process, held_values, self._times[:direct], self._located)
-        if self._grid is not None:
-            grid, nodes = self._grid
-            head_start = _KRIGED_BLUR * grid.step**2
-            on_grid = self._krige(process, held_values, np.array([head_start]), nodes)
-        for start, stop in pairwise(edges):
-            copies = np.empty((len(self._targets), len(self._times), stop - start))
-            if direct:
-                copies[:, :direct] = short[..., start:stop]
-            for k, field in enumerate(on_grid[:, 0, start:stop].T) if self._grid is not None else ():
-                grid.blur(field, self._times[direct:] - head_start, self._targets, copies[:, direct:, k])
-            yield copies
+        if self._grid is None:
+            return Copies.of(short, is_compact)
+        (grid, nodes), targets = self._grid, self._targets
+        head_start = _KRIGED_BLUR * grid.step**2
+        on_grid = self._krige(process, held_values, np.array([head_start]), nodes)[:, 0]
+        rest = self._times[direct:] - head_start
+
+        def longer(field: int, times: Integers, out: Floats) -> None:
+            grid.blur(on_grid[:, field], rest[times], targets, out)
+
+        return Copies.of(short, is_compact, longer, len(rest))
 
     def _locate(self, targets: Floats) -> list[Held]:
         pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]
@@ -108,6 +120,11 @@ class Blurring(Blurs):
         work, count = partial(_krige, process=process, blurred=self.blurred, times=tuple(times)), len(located)
         parts = self._workers.run(work, self._held_plan * count, values * count, located)
         return parts[0] if count == 1 else np.concatenate(parts)
+
+
+def _are_alike(one: VecchiaPlan, other: VecchiaPlan) -> bool:
+    arrays = ((one.points, other.points), (one.metric, other.metric))
+    return one.count == other.count and not one.effects and all(np.array_equal(*pair) for pair in arrays)
 
 
 def _locate(plan: SitePlan, targets: Floats) -> Any:

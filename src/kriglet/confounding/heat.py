@@ -1,7 +1,6 @@
 """Each kind of domain's own heat kernel, behind what the scale check and the smoothers need of it."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.confounding.blurring import Blurring, Blurs
+from kriglet.confounding.copies import Copies
 from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.globe_blur import blurred_on_globe
 from kriglet.covariances.process import Process
@@ -18,6 +18,7 @@ from kriglet.domains.domain import Domain
 from kriglet.domains.layout import extent, local_spacings
 from kriglet.domains.nodal import Nodal
 from kriglet.linalg.resolvents import heat
+from kriglet.solvers.interface import SitePlan
 from kriglet.solvers.planning import plan_sites
 
 _GLOBE_DEGREES = (48, 320)
@@ -46,8 +47,9 @@ class Heat:
     def ladder(self, points: Floats) -> Ladder:
         return Ladder.between(float(np.median(local_spacings(points, self.dimension(points)))), extent(points))
 
-    def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
-        return Blurring(points, targets, times)
+    def blurring(self, points: Floats, targets: Floats, times: Floats, known: SitePlan | None = None) -> Blurs:
+        """`known` is any plan that has been made for these sites."""
+        return Blurring(points, targets, times, known)
 
 
 def heat_on(domain: Domain, sites: Floats) -> Heat:
@@ -68,8 +70,8 @@ class _GlobalHeat(Heat):
     def dimension(self, points: Floats) -> int:
         return 2
 
-    def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
-        return _GlobalBlurring(points, targets, times, dimension=2)
+    def blurring(self, points: Floats, targets: Floats, times: Floats, known: SitePlan | None = None) -> Blurs:
+        return _GlobalBlurring(points, targets, times, known, dimension=2)
 
 
 class _GlobalBlurring(Blurring):
@@ -98,7 +100,7 @@ class _NodalHeat(Heat):
     def ladder(self, points: Floats) -> Ladder:
         return Ladder.between(*self.nodes.scales(points))
 
-    def blurring(self, points: Floats, targets: Floats, times: Floats) -> Blurs:
+    def blurring(self, points: Floats, targets: Floats, times: Floats, known: SitePlan | None = None) -> Blurs:
         return _NodalBlurring(self.nodes, points, targets, times)
 
 
@@ -109,6 +111,6 @@ class _NodalBlurring(Blurs):
         self._plan = plan_sites(points, nodes).rough()
         self._laplacian, self._read, self._times = nodes.laplacian.matrix, nodes.laplacian.basis(targets), times
 
-    def each(self, process: Process, fields: Sequence[Floats]) -> Iterator[Floats]:
-        gaussian = self._plan.at(process)
-        return (heat(self._laplacian, gaussian.at_nodes(values), self._times, self._read) for values in fields)
+    def copies(self, process: Process, values: Floats, is_compact: bool = False) -> Copies:
+        at_nodes = self._plan.at(process).at_nodes(values)
+        return Copies.of(heat(self._laplacian, at_nodes, self._times, self._read), is_compact)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.bands import split_covariates
+from kriglet.confounding.bands import Bands
+from kriglet.confounding.blurred_covariates import blur_covariates
 from kriglet.confounding.covariate_terms import CovariateTerms
 from kriglet.confounding.eligibility import covariates_to_check
 from kriglet.confounding.finding import Examined, summarise
@@ -22,10 +23,11 @@ from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.model.effects import Setting
-from kriglet.runtime.threads import parallel_map
+from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import Gaussian, Plan
 
 _EVEN_ODDS = 0.05  # the p-value at which the ordinary model has as much prior weight as all other gains
+_COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,10 @@ def _check(
     heat = heat_on(model.specification.domain, model.sites)
     flat = scaled(heat.chart(model.sites), model.specification.axis_scales)
     ladder = heat.ladder(flat[slices.sampling.densest.rows[:, 0]])
-    split, first_accurate = split_covariates(model, slices, heat, flat, covariates, ladder)
-    if not (bands := dict(enumerate(split))):
+    blurred, first_accurate = blur_covariates(model, slices, heat, flat, covariates, ladder.times)
+    if not (bands := dict(enumerate(parallel_map(lambda each: Bands.of(model, each, ladder), blurred)))):
         return (), None
-    del split
+    del blurred
 
     def whitened(error: Gaussian) -> tuple[Span, Floats]:
         return Span.of(error.whiten(design)), error.whiten(response[:, None])[:, 0]
@@ -68,9 +70,11 @@ def _check(
     if suspects:
         # A mismatch inflates the fitted error, so estimate it again with the copies taken out.
         del error, terms
-        error = model.gaussian(_refitted(model, setting, [bands[k].copies for k in suspects]))
+        copies = np.hstack([bands[k].copies() for k in suspects])
+        error = model.gaussian(_refitted(model, setting, copies))
         terms, white_response = whitened(error)
-        terms = terms.joined(np.hstack([error.whiten(bands[k].copies) for k in suspects]))
+        terms = terms.joined(error.whiten(copies))
+        del copies
     owners = np.concatenate([np.full(design.shape[1], -1), *(np.full(len(shares[k]), k) for k in suspects)])
     test = OneSlopeTest(terms, white_response, error.inflation)
 
@@ -78,11 +82,15 @@ def _check(
         """Also a suspect's fitted effect, whitened."""
         own, is_other = bands.pop(k), owners != k
         is_other[own.in_design] = False
-        columns = own.whitened(error, white_response)
+        columns = own.columns()
+        plain_gram = own.plain_gram(model, columns)
+        for some in spans(columns.shape[1], _COLUMNS_AT_ONCE):
+            columns[:, some] = error.whiten(columns[:, some])
+        columns[:, -1] = white_response
         scale_p = (tests.get(k) or test(own.copies_among(columns), shares[k])).p
         cleared = Cleared(columns, terms, terms.within(is_other, design.shape[1]), own.inaccurate(first_accurate))
         evidence = GainEvidence(columns.T @ columns, len(columns) - cleared.taken - own.directions)
-        prior = GainPrior(ladder, own.plain_gram, scale_p / _EVEN_ODDS)
+        prior = GainPrior(ladder, plain_gram, scale_p / _EVEN_ODDS)
         evidence, posterior = _weigh_gains(evidence, prior, columns, error.inflation)
         effect = cleared.effect(np.r_[posterior.coefficients.ravel(), 0])[:, None] if k in suspects else None
         return summarise(own, gls[k], scale_p, evidence, posterior), effect
@@ -93,9 +101,9 @@ def _check(
     return examined, AdjustedFit.of(model, error, with_effects, white_response)
 
 
-def _refitted(model: Model, setting: Setting, copies: list[Floats]) -> Setting:
+def _refitted(model: Model, setting: Setting, copies: Floats) -> Setting:
     start = setting.values if len(setting.free) > len(Matern.KINDS) + 1 else None
-    regression = model.regression_on(extended(model.observations.design, copies))
+    regression = model.regression_on(extended(model.observations.design, [copies]))
     return estimate_roughly(model.plan, regression, model.parameters, start, priors=model.has_priors).setting
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.runtime.threads import parallel_map, spans
 
 _TIME_RATIO = 1.6
@@ -44,10 +44,14 @@ class Ladder:
         return 0.67 * math.sqrt(self.times[-1])
 
     @property
+    def few_rungs(self) -> Integers:
+        """Those of enough blurred copies to follow any gain roughly."""
+        return np.array([0, *range(len(_FIRST_TIMES), self.rungs - 3, 3)])
+
+    @property
     def few_copies(self) -> Floats:
-        """The weights, as (bands, copies), of enough blurred copies to follow any gain roughly."""
-        chosen = [0, *range(len(_FIRST_TIMES), self.rungs - 3, 3)]
-        return np.tri(self.rungs)[:, chosen]
+        """Those copies as weights on the bands, of shape (bands, copies)."""
+        return np.tri(self.rungs)[:, self.few_rungs]
 
     def band_gains(self, frequencies: Floats) -> Floats:
         """Each band's gain, as (frequencies, bands)."""

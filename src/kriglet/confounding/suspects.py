@@ -23,7 +23,7 @@ def find_suspects(
     """
 
     def whitened(each: Bands) -> Floats:
-        return error.whiten(each.copies).astype(each.columns.dtype, copy=False)
+        return error.whiten(each.copies()).astype(np.float32 if each.covariate.is_compact else float, copy=False)
 
     copies = dict(zip(bands, parallel_map(whitened, list(bands.values())), strict=True))
     terms, count, level = design, design.coordinates.shape[1], _SUSPECT / len(bands)
