@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -80,7 +80,10 @@ class Blurring(Blurs):
         if spacing and grid.step > _COARSEST_ACCURATE_STEP * spacing:
             self.first_accurate = self._direct
         if self._direct < len(times):
-            self._grid = grid, self._locate(grid.nodes())
+            head_start = _KRIGED_BLUR * grid.step**2
+            rest = times[self._direct :] - head_start
+            filter_for = cache(lambda which, is_reused: grid.filter(rest[list(which)], targets, is_reused))
+            self._grid = head_start, self._locate(grid.nodes()), filter_for
 
     def _grid_for(self, spacing: float | None) -> HeatGrid | GlobeGrid | None:
         """`spacing` is that of the denser sites, or None if they are few enough to krige exactly."""
@@ -97,20 +100,18 @@ class Blurring(Blurs):
         if self._denoising and (denoised := self._denoising(process, values)) is not None:
             process, values = process.without_noise, denoised
         held_values, direct = self._workers.send([values]), self._direct
-        short = np.empty((len(self._targets), 0, values.shape[1]))
+        short: Floats = np.empty((len(self._targets), 0, values.shape[1]))
         if direct:
             short = self._krige(process, held_values, self._times[:direct], self._located)
         if self._grid is None:
             return Copies.of(short, is_compact)
-        (grid, nodes), targets = self._grid, self._targets
-        head_start = _KRIGED_BLUR * grid.step**2
+        head_start, nodes, filter_for = self._grid
         on_grid = self._krige(process, held_values, np.array([head_start]), nodes)[:, 0]
-        rest = self._times[direct:] - head_start
 
         def longer(field: int, times: Integers, out: Floats) -> None:
-            grid.blur(on_grid[:, field], rest[times], targets, out)
+            filter_for(tuple(times), is_compact or on_grid.shape[1] > 1)(on_grid[:, field], out)
 
-        return Copies.of(short, is_compact, longer, len(rest))
+        return Copies.of(short, is_compact, longer, len(self._times) - direct)
 
     def _locate(self, targets: Floats) -> list[Held]:
         pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]

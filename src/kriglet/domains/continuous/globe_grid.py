@@ -1,6 +1,7 @@
 """The heat kernel on the whole globe, where it damps each spherical harmonic. It stands in for a `HeatGrid`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy import fft, ndimage, special
@@ -29,8 +30,11 @@ class GlobeGrid:
         directions = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), height], axis=-1)
         return EARTH_CENTRE + EARTH_RADIUS * directions.reshape(-1, 3)
 
-    def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
-        """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`."""
+    def filter(self, times: Floats, targets: Floats, is_reused: bool = False) -> Callable[[Floats, Floats], None]:
+        """As `HeatGrid.filter`."""
+        return partial(self._blur, times, targets)
+
+    def _blur(self, times: Floats, targets: Floats, values: Floats, out: Floats) -> None:
         degree, half = self._degree, _OVERSAMPLING * self._degree
         rings = fft.rfft(values.reshape(degree, -1), norm="forward").T * self._weights
         spectra = np.zeros((len(times), degree, half + 1), dtype=complex)

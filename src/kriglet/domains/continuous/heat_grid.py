@@ -6,8 +6,9 @@ quintic B-spline, which is itself nearly a Gaussian: it counts as a part of the 
 """
 
 import math
-from functools import cached_property, reduce
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -22,7 +23,8 @@ _NEAR_CELLS, _STRIDE_IN_GAPS = 4, 3
 _TAPS = 6
 _SPLINE_VARIANCE = _TAPS / 12  # in squared steps
 _LEAST_DEVIATION = 0.8  # in steps; a narrower Gaussian is not resolved by its samples
-_MOST_OUTPUT_NODES = 4_000_000
+_MOST_OUTPUT_NODES, _MOST_ELONGATED = 4_000_000, 8
+_TIME_SPAN = 200  # a blur so much longer than another is cheaper on a coarser lattice of its own
 
 
 class HeatGrid:
@@ -33,7 +35,7 @@ class HeatGrid:
 
     @property
     def least_time(self) -> float:
-        """The shortest blur that `blur` can apply."""
+        """The shortest blur that `filter` can apply."""
         return (_LEAST_DEVIATION**2 + _SPLINE_VARIANCE) * self.step**2 / 2
 
     def nodes(self) -> Floats:
@@ -67,44 +69,72 @@ class HeatGrid:
             field = (1 - share) * field.take(before, k) + share * field.take(before + 1, k)
         return np.where(self._is_given, given, field)
 
-    def blur(self, values: Floats, times: Floats, targets: Floats, out: Floats) -> None:
-        """Fill `out`, as (targets, times), with exp(time * Laplacian) of the values at `nodes()`.
+    def filter(self, times: Floats, targets: Floats, is_reused: bool = False) -> Callable[[Floats, Floats], None]:
+        """It fills an array (targets, times) with exp(time * Laplacian) of values at `nodes()`. Times must increase."""
+        # The weights of a long and narrow grid would take far more memory than the grid.
+        keep = is_reused and max(map(len, self._axes)) ** 2 <= _MOST_ELONGATED * self.size
+        kept = list(self._stages(times, targets, list)) if keep else None
 
-        Times must increase.
-        """
-        field = self._on_all_nodes(values)
-        origin = np.array([axis[0] for axis in self._axes])
-        for some in spans(len(times), LANES):
-            out[:, some] = self._blur_some(field, times[some], targets, origin)
+        def blur(values: Floats, out: Floats) -> None:
+            field = self._on_all_nodes(values)
+            for stage in kept or self._stages(times, targets, iter):
+                out[stage.targets, stage.times] = stage.blurred(field)
 
-    def _blur_some(self, field: Floats, times: Floats, targets: Floats, origin: Floats) -> Floats:
-        step = max(self.step, math.sqrt(2 * times[0]) / 2.5)
-        cells, fractions = np.divmod((targets - origin) / step, 1)
-        lattice = [np.unique(np.unique(axis)[:, None] + np.arange(-2, _TAPS - 2)) for axis in cells.T]
-        shape = [len(axis) for axis in lattice]
-        if math.prod(shape) > _MOST_OUTPUT_NODES:
-            result: Floats = np.empty((len(targets), len(times)))
-            for half in np.array_split(np.argsort(cells[:, np.argmax(shape)]), 2):
-                result[half] = self._blur_some(field, times, targets[half], origin)
-            return result
+        return blur
 
-        blurred = aligned_zeros(*shape, LANES)
+    def _stages(self, times: Floats, targets: Floats, hold: Callable) -> Iterator["_Stage"]:
+        origin, start = np.array([axis[0] for axis in self._axes]), 0
+        while start < len(times):
+            some = slice(start, min(start + LANES, int(np.searchsorted(times, _TIME_SPAN * times[start]))))
+            step, start = max(self.step, math.sqrt(2 * times[start]) / 2.5), some.stop
+            cells, fractions = np.divmod((targets - origin) / step, 1)
+            for which, lattice in _lattices(cells, slice(None)):
+                places = [np.searchsorted(axis, own - 2) for axis, own in zip(lattice, cells[which].T, strict=True)]
+                axes = [(nodes, nodes[0] + step * each) for nodes, each in zip(self._axes, lattice, strict=True)]
+                variances, shape = 2 * times[some] - _SPLINE_VARIANCE * step**2, tuple(map(len, lattice))
+                weights = [[hold(_gaussian_weights(*axis, variance)) for axis in axes] for variance in variances]
+                yield _Stage(some, which, shape, np.ravel_multi_index(places, shape), fractions[which], weights)
+
+
+class _Stage(NamedTuple):
+    """A few like times, whose blurs are computed on one lattice and read off together."""
+
+    times: slice
+    targets: slice | Integers
+    shape: tuple[int, ...]  # of the lattice
+    corners: Integers  # each target's first node on it
+    fractions: Floats  # and the target's place in its cell
+    weights: list[list[Iterable[tuple[slice, slice, Floats]]]]  # for each time and axis
+
+    def blurred(self, field: Floats) -> Floats:
+        blurred = aligned_zeros(*self.shape, LANES)
 
         def fill(lane: int) -> None:
-            variance, partial = 2 * times[lane] - _SPLINE_VARIANCE * step**2, field
-            for nodes, positions, start in zip(self._axes, lattice, origin, strict=True):
-                partial = _blur_first_axis(partial, nodes, start + step * positions, variance)
+            partial = field
+            for count, blocks in zip(self.shape, self.weights[lane], strict=True):
+                flat = partial.reshape(len(partial), -1)
+                moved = np.empty((flat.shape[1], count))  # the blurred axis moves to the end
+                for near, some, weights in blocks:
+                    moved[:, some] = flat[near].T @ weights
+                partial = moved.reshape(*partial.shape[1:], count)
             blurred[..., lane] = partial
 
-        parallel_map(fill, range(len(times)))
+        parallel_map(fill, range(len(self.weights)))
         strides = np.array(blurred.strides[:-1]) // blurred.strides[-2]
-        corners: Any = sum(
-            np.searchsorted(axis, cell - 2) * s for axis, cell, s in zip(lattice, cells.T, strides, strict=True)
-        )
         offsets = reduce(np.add.outer, [np.arange(_TAPS) * stride for stride in strides]).ravel()
-        result = aligned_zeros(len(targets), LANES)
-        _read_off(blurred.ravel(), corners, offsets, fractions, _spline_polynomials(), np.empty(len(offsets)), result)
-        return result[:, : len(times)]
+        result, scratch = aligned_zeros(len(self.corners), LANES), np.empty(len(offsets))
+        _read_off(blurred.ravel(), self.corners, offsets, self.fractions, _spline_polynomials(), scratch, result)
+        return result[:, : len(self.weights)]
+
+
+def _lattices(cells: Floats, which: slice | Integers) -> Iterator[tuple[slice | Integers, list[Floats]]]:
+    """The targets in parts, each with the cells along every axis that their splines reach."""
+    lattice = [np.unique(np.unique(axis)[:, None] + np.arange(-2, _TAPS - 2)) for axis in cells[which].T]
+    if math.prod(shape := [len(axis) for axis in lattice]) <= _MOST_OUTPUT_NODES:
+        yield which, lattice
+        return
+    for half in np.array_split(np.arange(len(cells))[which][np.argsort(cells[which, np.argmax(shape)])], 2):
+        yield from _lattices(cells, half)
 
 
 def _stretched_axis(coordinates: Floats, step: float, reach: float) -> Floats:
@@ -120,22 +150,21 @@ def _stretched_axis(coordinates: Floats, step: float, reach: float) -> Floats:
     return low + step * np.unique(np.concatenate(parts))
 
 
-def _blur_first_axis(field: Floats, nodes: Floats, positions: Floats, variance: float) -> Floats:
-    """Blur along the first axis, which moves to the end."""
-    widths, flat = np.gradient(nodes), field.reshape(len(nodes), -1)
+def _gaussian_weights(nodes: Floats, positions: Floats, variance: float) -> Iterator[tuple[slice, slice, Floats]]:
+    """The blur along one axis, in blocks: some nodes, some positions, and the weights between them."""
+    widths = np.gradient(nodes)
     inside = positions.clip(nodes[0], nodes[-1])
     # Where the grid has stretched, the field is an extrapolation and as smooth as the grid.
     deviations = np.maximum(math.sqrt(variance), _LEAST_DEVIATION * np.interp(inside, nodes, widths))
     first, last = np.searchsorted(nodes, [inside - 7 * deviations, inside + 7 * deviations])
-    result = np.empty((flat.shape[1], len(positions)))
     for some in spans(len(positions), 64):
         near = slice(first[some].min(), last[some].max())
         weights = np.exp(-0.5 * np.minimum(np.square((nodes[near, None] - inside[some]) / deviations[some]), 100))
         weights *= widths[near, None]
-        result[:, some] = flat[near].T @ (weights / weights.sum(axis=0))
-    return result.reshape(*field.shape[1:], len(positions))
+        yield near, some, weights / weights.sum(axis=0)
 
 
+@cache
 def _spline_polynomials() -> Floats:
     """For each tap, its weight as a polynomial in the position within the cell, highest power first."""
     degree, rows = _TAPS - 1, []
