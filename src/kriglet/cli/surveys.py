@@ -73,7 +73,6 @@ def blocks(model: str, centres: str | None, output: str, covariates: dict, crs: 
 @constant_option
 @raster_options
 @reading_options
-@scheduler_option
 @output_option("Write the chosen rows instead of printing them.", required=False)
 def suggest_sites(
     model: str, candidates: str, output: str | None, covariates: dict, constants: dict, crs: str | None, **options: Any
