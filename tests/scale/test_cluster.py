@@ -131,7 +131,7 @@ def small_fit(name):
     return family_fits.fitted(name)
 
 
-@pytest.mark.parametrize("name", ["gaussian", "responses", *family_fits.MODELS])
+@pytest.mark.parametrize("name", ["gaussian", "responses", "poisson", "trials", "student", "censored", "delta_gamma"])
 def test_folds_draws_and_totals_are_jobs(client, name, monkeypatch):
     monkeypatch.setattr(draws, "_MOST_VALUES", 0)  # batches of 16 draws
     fit, new = small_fit(name), family_fits.new_sites()
