@@ -16,10 +16,9 @@ from scipy import sparse
 
 from kriglet.arrays import Floats
 from kriglet.domains.operator import Operator
-from kriglet.linalg.sparse import SparseFactor, SparsePattern
-from kriglet.runtime.threads import parallel_map, spans
-
-_VALUES_AT_ONCE, _FEWEST_COLUMNS = 500_000, 8
+from kriglet.linalg.sparse import SparsePattern
+from kriglet.linalg.thin import Cholesky
+from kriglet.runtime.threads import parallel_map
 
 
 @dataclass(frozen=True)
@@ -101,22 +100,17 @@ class Precision:
 
     def times(self, columns: Floats, derivatives: Sequence[Block] | None = None) -> Floats:
         """Q columns, or the derivative of Q times the columns."""
-        result = np.empty(columns.shape)
-        pieces = spans(columns.shape[2], max(_FEWEST_COLUMNS, _VALUES_AT_ONCE // columns.shape[1]))
-        parallel_map(lambda some: self._multiply(columns[..., some], derivatives, result[..., some]), pieces)
-        return result
-
-    def _multiply(self, columns: Floats, derivatives: Sequence[Block] | None, result: Floats) -> None:
-        matrix = self.operator.matrix.matrix
-        for part, (block, value) in enumerate(zip(self.blocks, np.ascontiguousarray(columns), strict=True)):
-            change = None if derivatives is None else derivatives[part].level * value
-            for k, middle in enumerate(self._middles(block)):
-                (a, b), image = block.factors[k], matrix @ value
-                if derivatives is not None:
-                    da, db = derivatives[part].factors[k]
-                    change = middle * (a * change + b * (matrix @ change) + da * value + db * image)
-                value = middle * (a * value + b * image)
-            result[part] = np.exp(block.level) * (value if change is None else change)
+        shifted, products = self.operator.matrix, []
+        for part, (block, value) in enumerate(zip(self.blocks, columns, strict=True)):
+            # The last step of the product also brings the block's level.
+            scales = [*[self.operator.middle] * (len(block.factors) - 1), np.exp(block.level)]
+            steps = [shifted.combined(a, b, each) for (a, b), each in zip(block.factors, scales, strict=True)]
+            changes = None
+            if derivatives is not None:
+                pairs = derivatives[part].factors + derivatives[part].level * block.factors / len(steps)
+                changes = [shifted.combined(a, b, each) for (a, b), each in zip(pairs, scales, strict=True)]
+            products.append(_product(steps, changes, value))
+        return products[0][None] if len(products) == 1 else np.stack(products)
 
     def solve(self, columns: Floats) -> Floats:
         result = np.empty(columns.shape)
@@ -150,12 +144,12 @@ class Precision:
         yield 1.0
 
     @cached_property
-    def _factors(self) -> dict[tuple[float, float], SparseFactor]:
+    def _factors(self) -> dict[tuple[float, float], Cholesky]:
         pairs = list(dict.fromkeys((a, b) for block in self.blocks for a, b in block.factors))
         return dict(zip(pairs, parallel_map(lambda pair: self.operator.matrix.factor(*pair), pairs), strict=True))
 
     @cached_property
-    def _roots(self) -> list[tuple[list[tuple[float, float]], SparseFactor | None]]:
+    def _roots(self) -> list[tuple[list[tuple[float, float]], Cholesky | None]]:
         """A factor that occurs twice is its own root. The others, two at most, are factorised together."""
         shifted, roots, pattern = self.operator.matrix, [], None
         for block in self.blocks:
@@ -169,3 +163,14 @@ class Precision:
                 single = pattern.factorise(sparse.csr_array(first @ second)[rows, columns])
             roots.append(([pair for pair, count in counts.items() for _ in range(count // 2)], single))
         return roots
+
+
+def _product(steps: list[sparse.csr_array], changes: list[sparse.csr_array] | None, value: Floats) -> Floats:
+    """The steps applied to the columns in turn; or, given each step's change, the derivative of that."""
+    if changes is None:
+        return reduce(lambda product, step: step @ product, steps, value)
+    change = changes[0] @ value
+    for before, step, own in zip(steps, steps[1:], changes[1:], strict=False):
+        value, change = before @ value, step @ change
+        change += own @ value
+    return change

@@ -7,11 +7,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from kriglet.arrays import Floats
+from kriglet.arrays import Floats, Integers
 from kriglet.linalg import spectrum
-from kriglet.linalg.sparse import SparseFactor, SparsePattern
+from kriglet.linalg.sparse import SparsePattern
+from kriglet.linalg.thin import Cholesky, Pattern, ThinPattern
 
 _KEPT_BYTES, _FEWEST_KEPT, _MOST_KEPT = 2e8, 2, 100
+_PATH_ENTRIES = 4  # in a row, on average; a path has three, and a square grid five
 
 
 class Shifted:
@@ -23,8 +25,8 @@ class Shifted:
         self.structure = sparse.csr_array(structure if links is None else structure + links).astype(bool)
         self.rows, self.columns = sparse.tril(self.structure).coords
         self._values, self._identity = matrix[self.rows, self.columns], 1.0 * (self.rows == self.columns)
-        self._factors: dict[tuple[float, float], SparseFactor] = {}
-        self._traces: WeakKeyDictionary[SparseFactor, Floats] = WeakKeyDictionary()
+        self._factors: dict[tuple[float, float], Cholesky] = {}
+        self._traces: WeakKeyDictionary[Cholesky, Floats] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple:
@@ -35,7 +37,7 @@ class Shifted:
         """No eigenvalue is larger in size."""
         return float(abs(self.matrix).sum(axis=1).max())
 
-    def factor(self, a: float, b: float) -> SparseFactor:
+    def factor(self, a: float, b: float) -> Cholesky:
         """Raises `np.linalg.LinAlgError` unless it is positive definite. The latest factors are kept."""
         with self._lock:
             factor = self._factors.pop((a, b), None)
@@ -46,7 +48,7 @@ class Shifted:
                 del self._factors[next(iter(self._factors))]
         return factor
 
-    def traces(self, factor: SparseFactor) -> Floats:
+    def traces(self, factor: Cholesky) -> Floats:
         """The derivatives of the factor's log-determinant in a and in b."""
         if factor not in self._traces:
             inverse = self.both_sides * factor.selected_inverse()
@@ -71,9 +73,28 @@ class Shifted:
     def quadrature(self) -> tuple[Floats, Floats]:
         return spectrum.quadrature(self.matrix)
 
+    def pattern_on(self, size: int, rows: Integers, columns: Integers, points: Floats | None) -> Pattern:
+        """The analysis of a matrix that is built on this one's graph."""
+        is_mostly_paths = self.structure.nnz < _PATH_ENTRIES * self.size
+        return (ThinPattern.of if is_mostly_paths else SparsePattern)(size, rows, columns, points)
+
+    def combined(self, a: float, b: float, scales: Floats | float = 1.0) -> sparse.csr_array:
+        """a I + b S, with its rows multiplied by `scales`."""
+        identity, values = self._whole
+        entries = (a * identity + b * values) * np.repeat(
+            np.broadcast_to(scales, self.size), np.diff(self.structure.indptr)
+        )
+        return sparse.csr_array((entries, self.structure.indices, self.structure.indptr), self.structure.shape)
+
     @cached_property
-    def _pattern(self) -> SparsePattern:
-        return SparsePattern(self.size, self.rows, self.columns, self.points)
+    def _whole(self) -> tuple[Floats, Floats]:
+        """I and S on the structure."""
+        rows, columns = self.structure.tocoo().coords
+        return 1.0 * (rows == columns), self.matrix[rows, columns]
+
+    @cached_property
+    def _pattern(self) -> Pattern:
+        return self.pattern_on(self.size, self.rows, self.columns, self.points)
 
     @cached_property
     def _room(self) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
-from kriglet.linalg.sparse import SparseFactor
+from kriglet.linalg.thin import Cholesky
 from kriglet.runtime.threads import spans
 
 _VALUES_AT_ONCE = 1_000_000
@@ -27,7 +27,7 @@ class UpdatedFactor:
 
     def __init__(
         self,
-        factor: SparseFactor,
+        factor: Cholesky,
         update: sparse.csr_array,
         rows: Integers,
         columns: Integers,

@@ -15,7 +15,6 @@ from scipy import sparse
 from kriglet.arrays import Floats, Integers
 from kriglet.errors import TooLarge
 from kriglet.linalg.dissection import landmark_distances
-from kriglet.linalg.sparse import SparsePattern
 from kriglet.linalg.updated import pieces_of
 from kriglet.solvers.markov.latent import Latent
 from kriglet.solvers.markov.links import Links
@@ -42,7 +41,9 @@ class Layout:
         self.rows, self.columns = np.hstack([*places, of_links])
         self.both_sides = 2.0 - (self.rows == self.columns)
         """How often each entry occurs in the whole symmetric matrix."""
-        self.pattern = SparsePattern(latent.size, self.rows, self.columns, _positions(latent))
+        self.pattern = _field_of(latent).operator.matrix.pattern_on(
+            latent.size, self.rows, self.columns, _positions(latent)
+        )
         needed, self.pieces = self.pattern.factor_bytes + self.pattern.workspace_bytes, None
         if (update := sparse.csc_array(latent.update())).nnz:
             self.pieces = pieces_of(latent.size, self.rows, self.columns)
@@ -53,9 +54,10 @@ class Layout:
 
     @classmethod
     def of(cls, latent: Latent, links: Links) -> "Layout":
-        field = latent.terms[0].index
-        assert isinstance(field, NodeIndex)
-        kept, key = field.operator.kept.setdefault(cls, {}), (links, *(term.degrees for term in latent.terms))
+        kept, key = (
+            _field_of(latent).operator.kept.setdefault(cls, {}),
+            (links, *(term.degrees for term in latent.terms)),
+        )
         kept[key] = layout = kept.pop(key, None) or cls(latent, links)
         while len(kept) > _LAYOUTS_KEPT and sum(len(each.rows) for each in kept.values()) > _ENTRIES_KEPT:
             del kept[next(iter(kept))]
@@ -106,6 +108,12 @@ class _Stencil:
             if len(between):
                 entries += [np.outer(each, between).ravel() for each in (in_space, in_space[rows != columns])]
         return np.concatenate(entries)
+
+
+def _field_of(latent: Latent) -> NodeIndex:
+    field = latent.terms[0].index
+    assert isinstance(field, NodeIndex)
+    return field
 
 
 def _between_parts(latent: Latent, links: Links) -> tuple[Integers, Integers]:
@@ -160,8 +168,7 @@ def check_size(latent: Latent) -> None:
 
 
 def _too_large(latent: Latent, gigabytes: str) -> TooLarge:
-    field = latent.terms[0].index
-    assert isinstance(field, NodeIndex)
+    field = _field_of(latent)
     size, remedies = f"{field.operator.matrix.size:,} nodes", []
     if field.occasions.follows.any():
         size += f" at {len(field.occasions):,} distinct times"

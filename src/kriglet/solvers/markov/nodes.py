@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.linalg.sparse import SparseFactor
+from kriglet.linalg.thin import Cholesky
 from kriglet.linalg.updated import UpdatedFactor
 from kriglet.solvers.interface import SingularCovariance
 from kriglet.solvers.markov.latent import Direction, Latent
@@ -60,11 +60,12 @@ class NodesGivenData:
 
     def mean(self, columns: Floats) -> Floats:
         """P^-1 A' D^-1 columns: the expected x, given each column as the data."""
-        return self._factor.solve(self.latent.repeated(self.basis.T @ (columns / self.noise[:, None])))
+        return self._factor.solve(self.latent.repeated(self._weighted.T @ columns))
 
     def solved(self, columns: Floats, mean: Floats) -> Floats:
         """V^-1 columns, given their `mean`."""
-        return (columns - self.basis @ self.latent.summed(mean)) / self.noise[:, None]
+        left = self.basis @ self.latent.summed(mean)
+        return np.divide(np.subtract(columns, left, out=left), self.noise[:, None], out=left)
 
     def solve(self, columns: Floats) -> Floats:
         return self.solved(columns, self.mean(columns))
@@ -96,6 +97,13 @@ class NodesGivenData:
     def layout(self) -> Layout:
         return Layout.of(self.latent, self.observed.links)
 
+    @cached_property
+    def _weighted(self) -> sparse.csr_array:
+        """D^-1 Z."""
+        basis = self.basis
+        entries = basis.data / np.repeat(self.noise, np.diff(basis.indptr))
+        return sparse.csr_array((entries, basis.indices, basis.indptr), basis.shape)
+
     def _prior_entries(self) -> Floats:
         return np.concatenate([self.layout.entries(*each) for each in enumerate(self.latent.terms)])
 
@@ -110,7 +118,7 @@ class NodesGivenData:
         return self.latent.update(direction)
 
     @cached_property
-    def _sparse_factor(self) -> SparseFactor:
+    def _sparse_factor(self) -> Cholesky:
         of_data = self.observed.products.T @ (1 / self.noise)
         return self.layout.pattern.factorise(np.r_[self._prior_entries(), of_data[self.layout.links]])
 
@@ -200,7 +208,7 @@ class Pinned(NodesGivenData):
         return sparse.csr_array(sparse.diags_array(1.0 * self._is_free) @ self.latent.update(direction))
 
     @cached_property
-    def _sparse_factor(self) -> SparseFactor:
+    def _sparse_factor(self) -> Cholesky:
         layout = self.layout
         on_diagonal = (layout.rows == layout.columns)[layout.prior.stop :]
         return layout.pattern.factorise(

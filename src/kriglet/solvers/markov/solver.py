@@ -138,7 +138,11 @@ class MarkovGaussian(SiteGaussian):
         # form, errors in the mean count only to second order.
         mean = posterior.mean(flat)
         solved = posterior.solved(flat, mean)
-        squares = gram(mean, latent.times(mean)) + gram(solved, posterior.noise[:, None] * solved)
+        of_terms = [
+            gram(mean[own], term.times(mean[own])) for term, own in zip(latent.terms, latent.spans, strict=True)
+        ]
+        of_solved, noise = gram(solved, solved), posterior.noise
+        squares = sum(of_terms, noise[0] * of_solved if self._noise is None else gram(solved, noise[:, None] * solved))
         directions = [] if detail == Detail.VALUE else list(latent.directions.values())
         information: Floats | None
         if self._plan.is_rough and isinstance(posterior, Pinned) and _is_one_whole_map(posterior):
@@ -151,8 +155,13 @@ class MarkovGaussian(SiteGaussian):
 
         # The last derivative is in the noise.
         traces.append(float(posterior.inverse_diagonal().sum()) if posterior.noise.any() else 0.0)
-        grams = [gram(mean[latent.spans[each.term]], latent.derivative_times(each, mean)) for each in directions]
-        grams.append(-gram(solved, solved))
+        grams = [
+            -of_terms[each.term]
+            if each.change.is_scaling
+            else gram(mean[latent.spans[each.term]], latent.derivative_times(each, mean))
+            for each in directions
+        ]
+        grams.append(-of_solved)
         information = None if information is None else replicates * information
         sums = Sums(replicates * log_det, squares, replicates * np.array(traces), np.array(grams), information)
         return sums.along(self._chain(posterior))
