@@ -100,6 +100,7 @@ def estimate(
         tolerance = float(np.clip(1e-11 * (regression.rows / 200) ** 6, 1e-11, 1e-4))
         if len(space.free) > FEW_PARAMETERS:  # long flat ridges, along which nothing of interest changes
             tolerance = min(1e4 * tolerance, ROUGH_TOLERANCE)
+        tolerance = max(tolerance, regression.least_gain)
     with progress("fitting", "steps") as advance:
         search = Ascent(plan, regression, objective, space, prior, advance)
         # A nugget fixed by the user gets jitter only if the fit cannot do without.

@@ -84,6 +84,11 @@ class Regression:
         return False
 
     @property
+    def least_gain(self) -> float:
+        """In log-likelihood. A search need not take a step that promises less."""
+        return 0.0
+
+    @property
     def cause_of_failure(self) -> str:
         """Why no start gives a likelihood, if the covariance is not to blame."""
         return ""

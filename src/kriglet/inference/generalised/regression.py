@@ -15,6 +15,7 @@ from kriglet.formula.observations import Observations
 from kriglet.formula.outcomes import Outcomes
 from kriglet.inference.generalised.conditioning import Conditioner, PseudoData
 from kriglet.inference.generalised.expansion import Need
+from kriglet.inference.generalised.first_sample import SAMPLED_ROWS
 from kriglet.inference.generalised.mode import Newton, State
 from kriglet.inference.likelihood import Method, Regression
 from kriglet.model.dispersion import own_parameters
@@ -24,6 +25,7 @@ from kriglet.solvers.independent import INDEPENDENT
 
 _LEAST_CURVATURE = 1e-8  # of a row's log density, over the variance of the linear predictor
 _ROUGH, _ROUGH_SWEEP = 0.3, 0.05
+_LEAST_GAIN_PER_ROW = 1e-8  # On a million rows, that is a step of a seventh of a standard error.
 _CEILINGS = {VARIANCE: 400.0, NUGGET: 16.0}
 _WIDE_VARIANCE = 2.0  # of effects on a logarithmic scale
 
@@ -55,6 +57,11 @@ class FamilyRegression(Regression):
     @property
     def has_sampling_noise(self) -> bool:
         return not self.family.is_plain
+
+    @property
+    def least_gain(self) -> float:
+        """On many rows, the approximation of the likelihood moves the estimates far more than such a step would."""
+        return min(_LEAST_GAIN_PER_ROW * self.rows, self.tolerance(Need.VALUE)) if self.rows > SAMPLED_ROWS else 0.0
 
     @property
     def cause_of_failure(self) -> str:
