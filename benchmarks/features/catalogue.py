@@ -11,7 +11,7 @@ from features.fits import FITS, VARYING, model, model_file, timed_fit
 from kriglet.io.exports import write_table
 from kriglet.io.sources import as_table
 
-# A feature that only adds an option or a family to another one's code stops at 20,000 rows.
+# A feature stops at 20,000 rows if it adds little to the code of another, or would take minutes at 200,000.
 LARGE, MIDDLE, SMALL = (200, 20_000, 200_000), (200, 2000, 20_000), (200, 2000)
 
 # The layouts and numbers of covariates that can matter to a feature.
@@ -46,7 +46,9 @@ def _fit(name, *data, command=None, **more):
         fitting = FITS[name]
         return ["fit", case.file(fitting.rows), *fitting.formulas(case), "--coords", *XY, *command.split()]
 
-    return Feature(f"fit-{name}", partial(timed_fit, name), *data, command=command is not None and arguments, **more)
+    return Feature(
+        f"fit-{name}", partial(timed_fit, name), *data, command=None if command is None else arguments, **more
+    )
 
 
 def _method(name, *inputs, of="checked", **options):
@@ -98,7 +100,7 @@ _FITS = [
     _fit("checked"),
     _fit("anisotropic", LAYOUTS),
     _fit("two-components", LAYOUTS, MIDDLE),
-    _fit("non-stationary", LAYOUTS),
+    _fit("non-stationary", LAYOUTS, MIDDLE),
     _fit("wendland", LAYOUTS, MIDDLE),
     _fit("error-variance", ONE, MIDDLE),
     _fit("exact", WIDTHS, SMALL, peer="GPBoost exact_fit", growth=DENSE),
@@ -110,8 +112,8 @@ _FITS = [
     _fit("time", peer="GPBoost fit_in_time panel"),
     _fit("replicates"),
     _fit("persistent"),
-    _fit("groups", command=_ONE_MATERN),
-    _fit("random-slopes", ONE, MIDDLE),
+    _fit("groups"),
+    _fit("random-slopes", ONE, MIDDLE, command=_ONE_MATERN),
     _fit("varying", LAYOUTS, peer="GPBoost fit_varying varying"),
     _fit("smooth", WIDTHS),
     _fit("binary", LAYOUTS, peer="GPBoost fit_binary outcomes"),
@@ -128,9 +130,9 @@ _FITS = [
     _fit("negative-binomial", ONE, MIDDLE),
     _fit("gamma", ONE, MIDDLE, peer="GPBoost fit_amounts outcomes"),
     *(_fit(name, ONE, MIDDLE) for name in ("tweedie", "beta", "student", "delta-gamma", "delta-lognormal", "censored")),
-    _fit("joint", LAYOUTS, command=_ONE_MATERN),
+    _fit("joint", LAYOUTS),
     _fit("joint-default", LAYOUTS, MIDDLE),
-    _fit("joint-families", ONE, MIDDLE),
+    _fit("joint-families", ONE, MIDDLE, command=f"--family gaussian --family binomial {_ONE_MATERN}"),
     _fit("mesh", growth=SPARSE),
     *(_fit(name, ONE, MIDDLE, growth=SPARSE) for name in ("medium", "globe-mesh", "interval")),
     _fit("network", growth=SPARSE),
@@ -169,7 +171,7 @@ _CHECKS = [
     Feature("residuals", _method("residuals", kind="quantile"), command=_command("table", "residuals", output=".csv")),
     Feature("residuals-tweedie", _method("residuals", of="tweedie", kind="quantile"), ONE, MIDDLE),
     Feature("effects-groups", _method("effects", of="groups"), ONE),
-    Feature("effects-varying", lambda case: partial(model(case, "varying").effects, VARYING, case.new), ONE),
+    Feature("effects-varying", lambda case: partial(model(case, "varying").effects, VARYING, case.new), ONE, MIDDLE),
     Feature("effects-smooth", _method("effects", of="smooth"), ONE),
     Feature(
         "variogram", _method("variogram"), LAYOUTS, command=_command("table", "variogram"), peer="gstat variogram new"
@@ -199,7 +201,7 @@ _PREDICTIONS = [
     Feature("network-lines", calls.along_lines, ONE, growth=SPARSE),
     Feature("original-root", _method("predict", "new", of="square-root", scale="original"), ONE, MIDDLE),
     Feature("original-normal-score", _method("predict", "new", of="normal-score", scale="original"), ONE, MIDDLE),
-    Feature("exceedance", _method("exceedance", "new", threshold=0), ONE),
+    Feature("exceedance", _method("exceedance", "new", threshold=0), ONE, MIDDLE),
     Feature(
         "predict-raster",
         calls.raster,
@@ -207,7 +209,7 @@ _PREDICTIONS = [
     ),
     Feature("raster-options", partial(calls.raster, threshold=0, quantiles=[0.1, 0.9], mask=RANGE), ONE, MIDDLE),
     Feature("raster-dates", calls.raster_of_years, ONE),
-    Feature("table-to-raster", calls.table_to_raster, ONE),
+    Feature("table-to-raster", calls.table_to_raster, ONE, MIDDLE),
     Feature(
         "simulate",
         _method("simulate", "new", n=_DRAWS, seed=0),
@@ -226,7 +228,7 @@ _PREDICTIONS = [
         _command("total", "--by part --area 1", True),
     ),
     Feature("total-tweedie", _method("total", "new", of="tweedie", by="part", area=1.0), ONE, MIDDLE),
-    Feature("blocks", calls.blocks, LAYOUTS, command=_blocks_command),
+    Feature("blocks", calls.blocks, LAYOUTS, MIDDLE, _blocks_command),
     Feature(
         "suggest-sites",
         _method("suggest_sites", "new", n=50),
@@ -277,7 +279,7 @@ _FILES = [
         ONE,
         command=_sample_command,
     ),
-    Feature("lattice-from-polygons", calls.lattice_from_slivers, ONE),
+    Feature("lattice-from-polygons", calls.lattice_from_slivers, ONE, MIDDLE),
     Feature("lattice-from-gal", calls.lattice_from_gal, ONE),
 ]
 
