@@ -103,8 +103,8 @@ def test_an_estimate_is_the_maximum_of_the_dense_likelihood(wide, method):
     ids=["rank", "parsimonious", "own ranges"],
 )
 def test_the_gradient_matches_differences(wide, fixed, component):
-    from kriglet.inference.responses.choice import Search
     from kriglet.inference.responses.given import given_field, given_nugget
+    from kriglet.inference.responses.search import JointSearch
     from kriglet.inference.responses.starts import Starts
     from kriglet.inference.search_space import SearchSpace
 
@@ -112,7 +112,7 @@ def test_the_gradient_matches_differences(wide, fixed, component):
     starts = Starts(model, [each.estimate.setting for each in fixed._joint.responses.values()])
     [field, *_], held = given_field(starts, [component])
     start = field | given_nugget(starts, None)[0]
-    space = SearchSpace(Search(model, held, priors=False).given(start), model.plan, 1.0)
+    space = SearchSpace(JointSearch(model, held, priors=False).given(start), model.plan, 1.0)
     position = space.position(start) + 0.2 * np.random.default_rng(0).standard_normal(len(space.free))
 
     def at(position, detail=Detail.VALUE):

@@ -5,9 +5,7 @@ smoothness and range. Each candidate is fitted roughly, and only the winner is f
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -16,118 +14,25 @@ from kriglet.covariances.coregional.loadings import entries, entries_for, is_ent
 from kriglet.covariances.coregional.names import describe
 from kriglet.covariances.coregional.process import Coregionalised, own_kinds
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
-from kriglet.covariances.parameters import NUGGET, VARIANCE, Given, Kind, Parameter, Values
-from kriglet.inference.ascent import rough_tolerance
-from kriglet.inference.choice.candidates import SINGULAR, is_cheap, winner_tolerance, workers_for_candidates
-from kriglet.inference.gls import Estimate, estimate, loglik_at
-from kriglet.inference.objective import objective_of
+from kriglet.covariances.parameters import Kind, Values
+from kriglet.inference.choice.candidates import workers_for_candidates
 from kriglet.inference.responses.marginal import processes
-from kriglet.inference.responses.stacked import SHARED, StackedModel
+from kriglet.inference.responses.search import Candidate, JointSearch
 from kriglet.inference.responses.starts import Start, Starts, component, with_unit_variances
-from kriglet.linalg.equilibration import unit_diagonal_scales
-from kriglet.model.effects import FIELD, Setting
-from kriglet.solvers.interface import Detail
+from kriglet.model.effects import FIELD
 
 _MOST_COMPONENTS, _FEWEST_ROWS_EACH = 4, 30
 _FEW_RESPONSES = 4  # Beyond so many, shapes of their own cost too much, and a full matrix has too many parameters.
-_SAMPLED_ROWS, _LEAST_THINNING = 12_000, 6  # about what the sample of a rough plan is
-_PROMISING = 0.5  # of the gain that BIC demands
 _FIRST_SHARE, _RANGE_RATIO = 0.1, 5.0  # for a new component
 
 
-@dataclass(frozen=True)
-class Candidate:
-    values: Values
-    bic: float
-
-
-class Search:
-    """Fits of one stacked model. All parameters are estimated but the `fixed` ones."""
-
-    def __init__(self, model: StackedModel, fixed: Collection[Parameter], priors: bool) -> None:
-        self.model, self._fixed, self._priors = model, fixed, priors
-        self._rough, self._method = model.plan.rough or model.plan, model.specification.method
-        self.price = math.log(model.regression.rows) / 2
-
-    def __reduce__(self) -> tuple:
-        return Search, (self.model, self._fixed, self._priors)
-
-    def on(self, model: StackedModel) -> "Search":
-        return Search(model, self._fixed, self._priors)
-
-    def given(self, values: Values) -> Given:
-        def is_fixed(each: Parameter) -> bool:
-            return each in self._fixed or (each.effect in SHARED and each.kind in (VARIANCE, NUGGET))
-
-        return {each: value if is_fixed(each) else None for each, value in values.items()}
-
-    def free(self, values: Values) -> tuple[Parameter, ...]:
-        return tuple(each for each, value in self.given(values).items() if value is None)
-
-    def cost(self, values: Values) -> float:
-        """In log-likelihood. A response's own range or smoothness pays only Akaike's price: alone it has them free."""
-        is_own = [each.kind in (RANGE, SMOOTHNESS) and bool(each.column) for each in self.free(values)]
-        return sum(is_own) + self.price * (len(is_own) - sum(is_own))
-
-    def most_likely(self, starts: list[Start]) -> Start:
-        return max(starts, key=self.rough_loglik)
-
-    def rough_loglik(self, values: Values) -> float:
-        with suppress(*SINGULAR):
-            return loglik_at(self._rough, self.model.regression, Setting(values), self._method)
-        return -math.inf
-
-    def roughly(self, start: Values) -> Candidate:
-        model, tolerance = self.model, rough_tolerance(self.model.regression, len(self.free(start)))
-        fitted = self._estimate(self._rough, start, tolerance=tolerance)
-        if self._rough is not model.plan:
-            fitted = replace(fitted, loglik=loglik_at(model.plan, model.regression, fitted.setting, self._method))
-        return Candidate(fitted.setting.values, 2 * (self.cost(fitted.setting.values) - fitted.penalised_loglik))
-
-    def rival(self, start: Values, base: Values | None) -> Candidate | None:
-        """None if it is singular, or unlikely to beat a `base`."""
-        with suppress(*SINGULAR):
-            if base is None or self.is_promising(base, start):
-                return self.roughly(start)
-        return None
-
-    def finished(self, start: Values, resume: bool) -> Estimate:
-        """A covariance that the user gives is searched to the end."""
-        tolerance = winner_tolerance(self.model, len(self.free(start))) if self._priors else None
-        return self._estimate(self.model.plan, start, resume=resume, tolerance=tolerance)
-
-    def held(self, setting: Setting) -> Estimate:
-        """The estimate at these values, with no step from them."""
-        return self._estimate(self.model.plan, setting.values, resume=True, tolerance=math.inf)
-
-    def is_promising(self, base: Values, start: Values) -> bool:
-        """By one step of Fisher scoring from the start. A sample of the rows gains so much more by chance."""
-        regression, free = self.model.regression, self.free(start)
-        if is_cheap(self.model):
-            return True
-        found = objective_of(regression, self._method).at(self._rough, Setting(start, free), Detail.INFORMATION)
-        assert found.gradient is not None and found.information is not None
-        unit = unit_diagonal_scales(found.information)
-        scores, information = found.gradient * unit, found.information * np.outer(unit, unit)
-        gain = found.value - self.rough_loglik(base) + scores @ np.linalg.pinv(information, rcond=1e-6) @ scores / 2
-        is_sample = self._rough is not self.model.plan and self.model.plan.solver.neighbors_kept(regression.rows)
-        chance = max(regression.rows / _SAMPLED_ROWS, _LEAST_THINNING) if is_sample else 0.0
-        return bool(
-            gain > _PROMISING * (self.cost(start) - self.cost(base)) + chance * (len(free) - len(self.free(base)))
-        )
-
-    def _estimate(self, plan: object, start: Values, **options: object) -> Estimate:
-        regression, given = self.model.regression, self.given(start)
-        return estimate(plan, regression, given, self._method, start=start, priors=self._priors, **options)  # type: ignore[arg-type]
-
-
-def choose(search: Search, starts: Starts, rest: Start) -> tuple[Values, dict[str, float]]:
+def choose(search: JointSearch, starts: Starts, rest: Start) -> tuple[Values, dict[str, float]]:
     """The best values, and the BIC of each model that was fitted. `rest` is all but the field's components."""
     return _Choice(search, starts, rest).run()
 
 
 class _Choice:
-    def __init__(self, search: Search, starts: Starts, rest: Start) -> None:
+    def __init__(self, search: JointSearch, starts: Starts, rest: Start) -> None:
         self._search, self._starts, self._count = search, starts, len(starts.alone)
         self._tried: dict[str, float] = {}
         # What every response has alone, such as the ratio of a third axis, is there from the first.
@@ -159,7 +64,7 @@ class _Choice:
     def _try(self, extend: Callable[[Values], Iterator[Start]], is_gated: bool = True) -> bool:
         """Whether some extension of the best model was better still."""
         base = self._best
-        work = partial(Search.rival, base=base.values if is_gated else None)
+        work = partial(JointSearch.rival, base=base.values if is_gated else None)
         for rival in filter(
             None, workers_for_candidates(self._search.model).stream(work, self._search, extend(base.values))
         ):
@@ -233,14 +138,3 @@ class _Choice:
             found = max([found, *lower], key=lambda each: search.rough_loglik(each) - 2 * search.price * len(each))
         if len(found) < len(values):
             yield found
-
-
-def in_order_of_range(fitted: Estimate, field: Coregionalised) -> Estimate:
-    order = np.argsort([part[RANGE] for part in field.components], kind="stable").tolist()
-
-    def moved(each: Parameter) -> Parameter:
-        return each if each.effect or each.component is None else each._replace(component=order.index(each.component))
-
-    values, free = {moved(a): b for a, b in fitted.setting.values.items()}, tuple(map(moved, fitted.setting.free))
-    at_bounds = {moved(each): side for each, side in fitted.at_bounds.items()}
-    return replace(fitted, setting=replace(fitted.setting, values=values, free=free), at_bounds=at_bounds)

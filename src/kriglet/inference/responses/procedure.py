@@ -11,10 +11,11 @@ from kriglet.covariances.coregional.component import Coregional
 from kriglet.errors import InputError
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
-from kriglet.inference.responses.choice import Search, choose, in_order_of_range
+from kriglet.inference.responses.choice import choose
 from kriglet.inference.responses.families import Renewal, pseudo_rows
 from kriglet.inference.responses.given import given_field, given_nugget
 from kriglet.inference.responses.marginal import processes
+from kriglet.inference.responses.search import JointSearch, in_order_of_range
 from kriglet.inference.responses.stacked import Stack, StackedModel, in_one_frame
 from kriglet.inference.responses.starts import Starts
 from kriglet.inference.sandwich import with_sandwich
@@ -52,11 +53,11 @@ def fit_together(
     rest, fixed = rest | starts.further_effects(), fixed | starts.fixed_in_further_effects()
     tried: Mapping[str, float] = {}
     if components is None:
-        search = Search(model, fixed, priors=True)
+        search = JointSearch(model, fixed, priors=True)
         start, tried = choose(search, starts, rest)
     else:
         fields, of_field = given_field(starts, components)
-        search = Search(model, fixed | of_field, priors=False)
+        search = JointSearch(model, fixed | of_field, priors=False)
         start = search.most_likely([each | rest for each in fields])
     fitted, renewal = search.finished(start, resume=components is None), Renewal(model, [each for _, each in alone])
     if any(renewal.workings):
@@ -67,7 +68,7 @@ def fit_together(
     return FittedTogether(model, _in_own_units(model, fitted), tried, renewal.workings)
 
 
-def _in_turns(search: Search, renewal: Renewal, fitted: Estimate) -> tuple[StackedModel, Estimate]:
+def _in_turns(search: JointSearch, renewal: Renewal, fitted: Estimate) -> tuple[StackedModel, Estimate]:
     """Renew the pseudo-data and search again, until the search has nothing left to gain."""
     own = [(a.family, a.observations) for a in search.model.stack.models if isinstance(a.family, Family)]
     has_ridge = not all(shows_scale(family, rows.outcomes, rows.design.shape[1]) for family, rows in own)

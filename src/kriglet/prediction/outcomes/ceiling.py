@@ -17,7 +17,7 @@ from kriglet.model.families.family import Family
 from kriglet.model.families.links import LOG
 from kriglet.prediction.outcomes.outcome import Normal, Rows
 
-_BEYOND_DATA = 100
+_BEYOND_DATA = 100  # times the greatest rate in the data
 _OUT_OF_REACH = 7  # standard deviations
 
 
