@@ -13,7 +13,6 @@ from kriglet.confounding.covariate_terms import CovariateTerms, Curve, Curves
 from kriglet.confounding.heat import Heat
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.model import Model
-from kriglet.linalg.lanes import LANES
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import Plan
@@ -101,7 +100,7 @@ def blur_covariates(
             rows, sites = layout.rows, flat[layout.rows[:, 0]]
             blurring = heat.blurring(sites, sites, times, known)
             first_accurate = max(first_accurate, blurring.first_accurate)
-            for batch in _batches(spatial):
+            for batch in _batches(spatial, blurring.together):
                 centred = np.hstack([each.centred(rows) for each in batch])
                 copies, start = blurring.copies(batch[0].fitted.process, centred, is_compact), 0
                 for each in batch:
@@ -110,9 +109,9 @@ def blur_covariates(
     return spatial, first_accurate
 
 
-def _batches(covariates: list[BlurredCovariate]) -> Iterator[list[BlurredCovariate]]:
+def _batches(covariates: list[BlurredCovariate], size: int) -> Iterator[list[BlurredCovariate]]:
     """Those that are kriged together."""
     alike: dict[int, list[BlurredCovariate]] = {}
     for each in covariates:
         alike.setdefault(id(each.fitted.process), []).append(each)
-    return (group[some] for group in alike.values() for some in spans(len(group), LANES))
+    return (group[some] for group in alike.values() for some in spans(len(group), size))

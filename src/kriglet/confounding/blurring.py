@@ -1,7 +1,7 @@
 """Blurred copies of a covariate: krige it, then apply the heat kernel to the kriged field."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from kriglet.covariances.process import Process
 from kriglet.domains.continuous.globe_grid import GlobeGrid
 from kriglet.domains.continuous.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings
+from kriglet.linalg.lanes import LANES
 from kriglet.runtime.threads import spans
 from kriglet.runtime.workers import Held, current_workers
 from kriglet.solvers.exact import Exact
@@ -24,6 +25,7 @@ from kriglet.solvers.vecchia.solver import Vecchia, VecchiaPlan
 MOST_EXACT_SITES = 1200
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
 _FINEST_STEP, _COARSEST_ACCURATE_STEP = 0.48, 1.3  # of the grid, in site spacings
+_MOST_ROUNDS, _TARGETS_IN_ROUND = 16, 25_000
 _KRIGED_BLUR = 0.25  # time in squared grid steps; what goes onto the grid has no detail that the grid would alias
 
 
@@ -32,6 +34,8 @@ class Blurs:
 
     first_accurate = 0
     """Where the sites crowd more than any affordable grid, copies before this one are approximate."""
+    together = 4 * LANES
+    """How many covariates are best blurred at once."""
 
     def __call__(self, process: Process, values: Floats) -> Floats:
         """From centred values as (points, replicates) to copies as (targets, times, replicates)."""
@@ -99,28 +103,31 @@ class Blurring(Blurs):
     def copies(self, process: Process, values: Floats, is_compact: bool = False) -> Copies:
         if self._denoising and (denoised := self._denoising(process, values)) is not None:
             process, values = process.without_noise, denoised
-        held_values, direct = self._workers.send([values]), self._direct
-        short: Floats = np.empty((len(self._targets), 0, values.shape[1]))
+        held_values, direct, targets = self._workers.send([values]), self._direct, len(self._targets)
+        short: Iterable[Floats] = [np.empty((targets, 0, values.shape[1]))]
         if direct:
             short = self._krige(process, held_values, self._times[:direct], self._located)
         if self._grid is None:
-            return Copies.of(short, is_compact)
+            return Copies.of(short, targets, is_compact)
         head_start, nodes, filter_for = self._grid
-        on_grid = self._krige(process, held_values, np.array([head_start]), nodes)[:, 0]
+        on_grid = np.concatenate([*self._krige(process, held_values, np.array([head_start]), nodes)])[:, 0]
 
         def longer(field: int, times: Integers, out: Floats) -> None:
             filter_for(tuple(times), is_compact or on_grid.shape[1] > 1)(on_grid[:, field], out)
 
-        return Copies.of(short, is_compact, longer, len(self._times) - direct)
+        return Copies.of(short, targets, is_compact, longer, len(self._times) - direct)
 
     def _locate(self, targets: Floats) -> list[Held]:
-        pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // self._workers.tasks))]
+        count = self._workers.tasks * min(_MOST_ROUNDS, 1 + len(targets) // _TARGETS_IN_ROUND)
+        pieces = [targets[some] for some in spans(len(targets), -(-len(targets) // count))]
         return self._workers.keep(_locate, self._held_plan * len(pieces), pieces)
 
-    def _krige(self, process: Process, values: list[Held], times: Floats, located: list[Held]) -> Floats:
-        work, count = partial(_krige, process=process, blurred=self.blurred, times=tuple(times)), len(located)
-        parts = self._workers.run(work, self._held_plan * count, values * count, located)
-        return parts[0] if count == 1 else np.concatenate(parts)
+    def _krige(self, process: Process, values: list[Held], times: Floats, located: list[Held]) -> Iterator[Floats]:
+        """For successive targets, in rounds, so that the results need never be held all at once."""
+        work = partial(_krige, process=process, blurred=self.blurred, times=tuple(times))
+        for some in spans(len(located), self._workers.tasks):
+            count = some.stop - some.start
+            yield from self._workers.run(work, self._held_plan * count, values * count, located[some])
 
 
 def _are_alike(one: VecchiaPlan, other: VecchiaPlan) -> bool:

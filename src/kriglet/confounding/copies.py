@@ -1,7 +1,9 @@
 """The blurred copies of some fields at some targets, held whole or in little memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -24,17 +26,24 @@ class Copies:
     longer: Longer | None = None
 
     @classmethod
-    def of(cls, short: Floats, is_compact: bool, longer: Longer | None = None, further: int = 0) -> "Copies":
-        """From `short` blurs as (targets, times, fields), and any `further` ones that `longer` makes."""
-        targets, times, fields = short.shape
-        first = short[:, :1].transpose(2, 0, 1).copy() if is_compact else None
+    def of(
+        cls, parts: Iterable[Floats], targets: int, is_compact: bool, longer: Longer | None = None, further: int = 0
+    ) -> "Copies":
+        """From the short blurs of successive targets, as (targets, times, fields), and `further` longer ones."""
+        parts, start = iter(parts), 0
+        _, times, fields = (head := next(parts)).shape
+        first = np.empty((fields, targets, min(times, 1))) if is_compact else None
         held = np.empty((fields, targets, times + further * (not is_compact)), np.float32 if is_compact else float)
 
-        def fill(some: slice) -> None:
-            part = short[some] - short[some, :1] if is_compact else short[some]
-            held[:, some, :times] = part.transpose(2, 0, 1)
+        def fill(part: Floats, start: int, some: slice) -> None:
+            own, place = part[some].transpose(2, 0, 1), slice(start + some.start, start + some.stop)
+            if first is not None:
+                first[:, place], own = own[..., :1], own - own[..., :1]
+            held[:, place, :times] = own
 
-        parallel_map(fill, spans(targets, 1 + _VALUES_AT_ONCE // max(times * fields, 1)))
+        for part in chain([head], parts):
+            parallel_map(partial(fill, part, start), spans(len(part), 1 + _VALUES_AT_ONCE // max(times * fields, 1)))
+            start += len(part)
         if is_compact or longer is None:
             return cls(held, first, longer)
         for field, own in enumerate(held):

@@ -107,10 +107,12 @@ class _NodalHeat(Heat):
 class _NodalBlurring(Blurs):
     """Krige onto the nodes, and let heat flow between them."""
 
+    together = 4  # all their copies are made at once, in double precision
+
     def __init__(self, nodes: Nodal, points: Floats, targets: Floats, times: Floats) -> None:
         self._plan = plan_sites(points, nodes).rough()
         self._laplacian, self._read, self._times = nodes.laplacian.matrix, nodes.laplacian.basis(targets), times
 
     def copies(self, process: Process, values: Floats, is_compact: bool = False) -> Copies:
         at_nodes = self._plan.at(process).at_nodes(values)
-        return Copies.of(heat(self._laplacian, at_nodes, self._times, self._read), is_compact)
+        return Copies.of([heat(self._laplacian, at_nodes, self._times, self._read)], self._read.shape[0], is_compact)

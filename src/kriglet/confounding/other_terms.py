@@ -6,10 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from kriglet.arrays import Floats, Mask
-from kriglet.runtime.threads import spans
 
 NEGLIGIBLE = 1e-6  # of a column's length: what is left of a copy that only repeats the design
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -61,33 +59,34 @@ def _stand_out(left: Floats, columns: Floats) -> Mask:
 
 
 class Cleared:
-    """A covariate's whitened columns, cleared in place of the other terms and of their own inaccurate combinations.
+    """A covariate's whitened columns, cleared of the other terms and of their own inaccurate combinations.
 
-    `others` is an orthonormal basis in the coordinates of `terms`. `inaccurate` has a row for each column.
+    That is `columns @ kept - terms.basis @ on_others @ kept`, which is never formed. The last column is the response.
+    `others` is an orthonormal basis in the coordinates of `terms`, and `inaccurate` has a row for each column.
     """
 
     def __init__(self, columns: Floats, terms: Span, others: Floats, inaccurate: Floats) -> None:
-        self.columns, self._basis = columns, terms.basis
-        self._on_basis = others @ (others.T @ (terms.basis.T @ columns))
-        whole = columns @ inaccurate
-        self._subtract(terms.basis, self._on_basis)
-        self._own, self._inaccurate = Span(whole[:, :0], np.empty((0, 0))), inaccurate[:, :0]
-        if inaccurate.size:
-            left = columns @ inaccurate
-            adds = _stand_out(linalg.qr(left, mode="raw", check_finite=False)[1].diagonal(), whole)
-            self._own, self._inaccurate = Span.of(left[:, adds]), inaccurate[:, adds]
-        self._on_own = self._own.basis.T @ columns
-        self._subtract(self._own.basis, self._on_own)
-        self.taken = others.shape[1] + len(self._on_own)
+        self._columns, self._basis = columns, terms.basis
+        self.on_terms = terms.basis.T @ columns
+        # The other terms may explain nearly all of the response, and a Gram matrix would lose the rest.
+        explained = others @ (others.T @ self.on_terms[:, -1])
+        columns[:, -1] -= terms.basis @ explained
+        self.on_terms[:, -1] -= explained
+        self._on_others, whole = others @ (others.T @ self.on_terms), columns.T @ columns
+        self.gram, self._kept = whole - self._on_others.T @ self._on_others, np.eye(len(whole))
+        self.taken = others.shape[1]
         """The degrees of freedom that this has cost."""
+        for each in inaccurate.T:
+            products = self.gram @ each
+            if (square := products @ each) > NEGLIGIBLE**2 * (each @ whole @ each):
+                self._kept -= np.outer(self._kept @ each, products / square)
+                self.gram -= np.outer(products, products / square)
+                self.taken += 1
+
+    def times(self, weights: Floats) -> Floats:
+        weights = self._kept @ weights
+        return self._columns @ weights - self._basis @ (self._on_others @ weights)
 
     def effect(self, coefficients: Floats) -> Floats:
-        """Of the columns as they were. The last is the response, which decides the inaccurate part's coefficients."""
-        residual = self._on_own[:, -1] - self._on_own @ coefficients
-        whole = coefficients + self._inaccurate @ np.linalg.solve(self._own.coordinates, residual)
-        taken = self._own.basis @ self._on_own[:, -1] + self._basis @ (self._on_basis @ whole)
-        return self.columns @ coefficients + taken
-
-    def _subtract(self, basis: Floats, coefficients: Floats) -> None:
-        for some in spans(len(basis), _ROWS_AT_ONCE) if coefficients.size else ():
-            self.columns[some] -= basis[some] @ coefficients
+        """Of the columns as they were, with the inaccurate combinations fitted to what these coefficients leave."""
+        return self._columns[:, :-1] @ (self._kept @ np.r_[coefficients, -1.0])[:-1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.bands import Bands
+from kriglet.confounding.bands import Bands, map_within_memory
 from kriglet.confounding.blurred_covariates import blur_covariates
 from kriglet.confounding.covariate_terms import CovariateTerms
 from kriglet.confounding.eligibility import covariates_to_check
@@ -23,11 +23,10 @@ from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.model.effects import Setting
-from kriglet.runtime.threads import parallel_map, spans
+from kriglet.runtime.threads import parallel_map
 from kriglet.solvers.interface import Gaussian, Plan
 
 _EVEN_ODDS = 0.05  # the p-value at which the ordinary model has as much prior weight as all other gains
-_COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -82,20 +81,19 @@ def _check(
         """Also a suspect's fitted effect, whitened."""
         own, is_other = bands.pop(k), owners != k
         is_other[own.in_design] = False
-        columns = own.columns()
-        plain_gram = own.plain_gram(model, columns)
-        for some in spans(columns.shape[1], _COLUMNS_AT_ONCE):
-            columns[:, some] = error.whiten(columns[:, some])
+        plain_gram = own.plain_gram(model, columns := own.columns())
+        columns = error.whiten(columns)
         columns[:, -1] = white_response
-        scale_p = (tests.get(k) or test(own.copies_among(columns), shares[k])).p
         cleared = Cleared(columns, terms, terms.within(is_other, design.shape[1]), own.inaccurate(first_accurate))
-        evidence = GainEvidence(columns.T @ columns, len(columns) - cleared.taken - own.directions)
+        scale_p = (tests.get(k) or test(columns @ own.to_copies, shares[k], cleared.on_terms @ own.to_copies)).p
+        evidence = GainEvidence(cleared.gram, len(columns) - cleared.taken - own.directions)
         prior = GainPrior(ladder, plain_gram, scale_p / _EVEN_ODDS)
-        evidence, posterior = _weigh_gains(evidence, prior, columns, error.inflation)
-        effect = cleared.effect(np.r_[posterior.coefficients.ravel(), 0])[:, None] if k in suspects else None
+        evidence, posterior = _weigh_gains(evidence, prior, cleared, error.inflation)
+        effect = cleared.effect(posterior.coefficients.ravel())[:, None] if k in suspects else None
         return summarise(own, gls[k], scale_p, evidence, posterior), effect
 
-    examined, effects = zip(*parallel_map(examine, list(bands)), strict=True)
+    largest = len(design) * ladder.rungs * max(each.directions for each in bands.values())
+    examined, effects = zip(*map_within_memory(examine, list(bands), largest), strict=True)
     white_design = terms.basis @ terms.coordinates[:, : design.shape[1]]
     with_effects = extended(white_design, [each for each in effects if each is not None])
     return examined, AdjustedFit.of(model, error, with_effects, white_response)
@@ -108,9 +106,9 @@ def _refitted(model: Model, setting: Setting, copies: Floats) -> Setting:
 
 
 def _weigh_gains(
-    evidence: GainEvidence, prior: GainPrior, columns: Floats, inflation: Callable[[Floats], Floats]
+    evidence: GainEvidence, prior: GainPrior, cleared: Cleared, inflation: Callable[[Floats], Floats]
 ) -> tuple[GainEvidence, GainPosterior]:
-    """`columns` are those of the evidence."""
+    """The evidence is that of the `cleared` columns."""
     posterior = fit_gain(evidence, prior)
 
     # Noise may be larger than average just where a slope is decided. An observation's pull on the slope is
@@ -118,8 +116,11 @@ def _weigh_gains(
     offsets = posterior.probabilities * (posterior.slopes - posterior.probabilities @ posterior.slopes).T
     moments = posterior.probabilities[:, None, None] * posterior.covariances
     moments += posterior.slopes[:, :, None] * offsets.T[:, None]
-    pulls = columns[:, :-1] @ np.einsum("gij,gb->ibj", moments, posterior.weights).reshape(-1, len(offsets))
-    noise = np.square(columns[:, -1] - columns[:, :-1] @ posterior.coefficients.ravel())
+    to_pulls = np.einsum("gij,gb->ibj", moments, posterior.weights).reshape(-1, len(offsets))
+    both = cleared.times(
+        np.column_stack([np.pad(to_pulls, ((0, 1), (0, 0))), np.r_[-posterior.coefficients.ravel(), 1]])
+    )
+    pulls, noise = both[:, :-1], np.square(both[:, -1])
     excess = np.mean(noise @ pulls**2 / (np.square(pulls).sum(axis=0) * noise.mean()) * inflation(pulls))
     if excess > 1:
         evidence = replace(evidence, df=evidence.df / excess)

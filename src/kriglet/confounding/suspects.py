@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.bands import Bands
+from kriglet.confounding.bands import Bands, map_within_memory
 from kriglet.confounding.one_slope import OneSlopeTest, SlopeTest
 from kriglet.confounding.other_terms import Span
-from kriglet.runtime.threads import parallel_map
 from kriglet.solvers.interface import Gaussian
 
 _SUSPECT = 0.1  # for all covariates together: the p-value below which a covariate's copies join the model
@@ -22,10 +21,12 @@ def find_suspects(
     The worst mismatch is taken first: a covariate that is merely correlated with it then passes.
     """
 
+    values = len(response) * max(map(len, shares.values()))
+
     def whitened(each: Bands) -> Floats:
         return error.whiten(each.copies()).astype(np.float32 if each.covariate.is_compact else float, copy=False)
 
-    copies = dict(zip(bands, parallel_map(whitened, list(bands.values())), strict=True))
+    copies = dict(zip(bands, map_within_memory(whitened, list(bands.values()), values), strict=True))
     terms, count, level = design, design.coordinates.shape[1], _SUSPECT / len(bands)
     suspects: dict[int, SlopeTest] = {}
     while rest := {k: (copies[k], shares[k]) for k in bands if k not in suspects}:
@@ -55,7 +56,8 @@ def _clearest(
     """The tests of some candidates. If any p-value is within `level`, the clearest result is among them."""
     if len(candidates) == 1:
         return {k: test(*each) for k, each in candidates.items()}
-    bounds = parallel_map(lambda each: test.at_strongest(*each), list(candidates.values()))
+    size = max(copies.size for copies, _ in candidates.values())
+    bounds = map_within_memory(lambda each: test.at_strongest(*each), list(candidates.values()), size)
     tests: dict[int, SlopeTest] = {}
     for bound, k in sorted(zip(bounds, candidates, strict=True), key=lambda pair: pair[0].rank):
         if bound.p > level or any(each.rank <= bound.rank for each in tests.values()):
