@@ -103,12 +103,16 @@ class Bands:
     def _combined(self, rungs: Integers, weights: Floats, spare: int = 0) -> Floats:
         """For each direction, combinations of its copies at these rungs and of itself."""
 
+        padding = (0, 0), (0, spare)
+        single = np.pad(self.mixing[0, 0] * weights, padding)
+
         def combine(block: Floats, rows: Integers) -> Floats:
             for k, remainder in self.remainders.items():
                 block[:, k] += remainder[rows, None]
             if self.directions == 1:
-                return block[:, 0] @ (self.mixing * weights)
-            return ((self.mixing.T @ block).reshape(-1, len(weights)) @ weights).reshape(len(block), -1)
+                return block[:, 0] @ single
+            combined = (self.mixing.T @ block).reshape(-1, len(weights)) @ weights
+            return np.pad(combined.reshape(len(block), -1), padding)
 
         return self.covariate.columns(rungs, self.directions * weights.shape[1] + spare, combine)
 

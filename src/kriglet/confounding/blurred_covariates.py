@@ -13,6 +13,7 @@ from kriglet.confounding.covariate_terms import CovariateTerms, Curve, Curves
 from kriglet.confounding.heat import Heat
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.model import Model
+from kriglet.linalg.rows import put_rows
 from kriglet.runtime.progress import progress
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import Plan
@@ -54,9 +55,9 @@ class BlurredCovariate:
         """What `combine` makes of some rows' copies, for all rows.
 
         It gets an array (rows, curves, times + 1), and those rows. That has each curve's copies and then the curve
-        itself, less its sample mean and times any multiplier. Columns that it leaves out of the `width` are zero.
+        itself, less its sample mean and times any multiplier. It returns `width` columns.
         """
-        result = np.zeros((len(self.values), width))
+        result = np.empty((len(self.values), width))
 
         def fill(rows: Integers, read: Callable[[slice], Floats], some: slice) -> None:
             copies = dict(zip(self.distinct, np.split(read(some), len(self.distinct)), strict=True))
@@ -69,8 +70,7 @@ class BlurredCovariate:
                 each += mean - curve.sample_mean  # kriging's own mean may lie far outside the data
                 if curve.multiplier is not None:
                     each *= curve.multiplier[own, None]
-            combined = combine(block, own)
-            result[own, : combined.shape[1]] = combined
+            put_rows(result, own, combine(block, own))
 
         for rows, copies, fields in self.parts:
             at_once = 1 + _VALUES_AT_ONCE // (rows.shape[1] * (len(times) + 1))

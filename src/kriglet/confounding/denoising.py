@@ -13,6 +13,7 @@ from kriglet.arrays import Floats, Integers
 from kriglet.covariances.process import Process
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.linalg.lanes import LANES
+from kriglet.linalg.rows import take_rows
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.latent import incomplete
 from kriglet.solvers.vecchia.conditionals import shard_weights
@@ -55,7 +56,7 @@ class Denoising:
             return solved
 
         def solve(some: slice) -> bool:
-            data = np.ascontiguousarray(columns[order, some])
+            data = take_rows(np.ascontiguousarray(columns[:, some]), order)
             search = ConjugateGradients(precision_times, precondition, data / process.nugget)
             whole = dots(data, data) / process.nugget
             is_solved = search.run(lambda: bool((search.left <= _LEFT * (whole - search.found)).all()), _MOST_STEPS)

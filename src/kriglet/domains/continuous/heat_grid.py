@@ -24,6 +24,7 @@ _TAPS = 6
 _SPLINE_VARIANCE = _TAPS / 12  # in squared steps
 _LEAST_DEVIATION = 0.8  # in steps; a narrower Gaussian is not resolved by its samples
 _MOST_OUTPUT_NODES, _MOST_ELONGATED = 4_000_000, 8
+_NODES_AT_ONCE = 4096
 _TIME_SPAN = 200  # a blur so much longer than another is cheaper on a coarser lattice of its own
 
 
@@ -107,19 +108,19 @@ class _Stage(NamedTuple):
     weights: list[list[Iterable[tuple[slice, slice, Floats]]]]  # for each time and axis
 
     def blurred(self, field: Floats) -> Floats:
-        blurred = aligned_zeros(*self.shape, LANES)
-
-        def fill(lane: int) -> None:
+        def blur(lane: int) -> Floats:
             partial = field
             for count, blocks in zip(self.shape, self.weights[lane], strict=True):
                 flat = partial.reshape(len(partial), -1)
                 moved = np.empty((flat.shape[1], count))  # the blurred axis moves to the end
                 for near, some, weights in blocks:
-                    moved[:, some] = flat[near].T @ weights
+                    np.matmul(flat[near].T, weights, out=moved[:, some])
                 partial = moved.reshape(*partial.shape[1:], count)
-            blurred[..., lane] = partial
+            return partial.ravel()
 
-        parallel_map(fill, range(len(self.weights)))
+        blurred, each = aligned_zeros(*self.shape, LANES), parallel_map(blur, range(len(self.weights)))
+        for some in spans(len(each[0]), _NODES_AT_ONCE):
+            blurred.reshape(-1, LANES)[some, : len(each)] = np.transpose([lane[some] for lane in each])
         strides = np.array(blurred.strides[:-1]) // blurred.strides[-2]
         offsets = reduce(np.add.outer, [np.arange(_TAPS) * stride for stride in strides]).ravel()
         result, scratch = aligned_zeros(len(self.corners), LANES), np.empty(len(offsets))
