@@ -1,7 +1,5 @@
 """Each site, or each target, given its neighbours: the kernels applied to many sets, in pieces."""
 
-from functools import reduce
-from operator import add
 
 import numpy as np
 
@@ -14,6 +12,8 @@ from kriglet.solvers.interface import SMALLEST_PIVOT, Detail, SingularCovariance
 from kriglet.solvers.vecchia import kernels
 from kriglet.solvers.vecchia.shards import Shard
 from kriglet.solvers.vecchia.sparse_rows import multiply
+
+_SMALL_RESULT = 2**14  # numbers
 
 
 def shard_sums(
@@ -30,20 +30,29 @@ def shard_sums(
     directions = directions_for(process, detail)
     inputs = kernel_sites(process, points, noise, columns.reshape(sites, -1))
 
-    def add_up(some: slice) -> Sums:
-        sets = shard.sets[some]
-        own_weight, whitened, moments = whiten(inputs, sets, directions, kept_weights=(1, 1))
-        whitened = whitened.reshape(1 + directions, replicates, count, len(sets))
-        products, times = weight * (whitened @ whitened[0].transpose(0, 2, 1)).sum(axis=1), weight * replicates
-        log_det = -2 * times * np.log(own_weight).sum()
-        if not directions:
-            return Sums(log_det, products[0])
-        lower = moments[:, :-1]
-        information = lower + lower.T - np.diag(lower.diagonal())
-        gram_derivatives = -products[1:] - products[1:].transpose(0, 2, 1)
-        return Sums(log_det, products[0], times * moments[:, -1], gram_derivatives, times * information)
+    def add_up(some: list[slice]) -> tuple[Floats, Floats, Floats]:
+        logarithms, products = np.zeros(()), np.zeros((1 + directions, count, count))
+        moments = np.zeros((directions, directions + 1))
+        for sets in (shard.sets[each] for each in some):
+            own_weight, whitened, own_moments = whiten(inputs, sets, directions, kept_weights=(1, 1))
+            whitened = whitened.reshape(1 + directions, replicates, count, len(sets))
+            found = whitened @ whitened[0].transpose(0, 2, 1)
+            products += found[:, 0] if replicates == 1 else found.sum(axis=1)
+            logarithms += np.log(own_weight).sum()
+            moments += own_moments
+            del whitened, found  # so that the next piece gets the same memory
+        return logarithms, products, moments
 
-    return reduce(add, parallel_map(add_up, pieces(shard.sets, (1 + directions) * replicates * count)))
+    # A task's result is kept until the last task ends. Where it is large, a task takes several pieces.
+    every = pieces(shard.sets, (1 + directions) * replicates * count)
+    tasks = [every[some] for some in spans(len(every), 1 + (1 + directions) * count**2 // _SMALL_RESULT)]
+    logarithms, products, moments = (weight * sum(parts) for parts in zip(*parallel_map(add_up, tasks), strict=True))
+    log_det = -2 * replicates * float(logarithms)
+    if not directions:
+        return Sums(log_det, products[0])
+    lower, traces = replicates * moments[:, :-1], replicates * moments[:, -1]
+    gram_derivatives = -products[1:] - products[1:].transpose(0, 2, 1)
+    return Sums(log_det, products[0], traces, gram_derivatives, lower + np.tril(lower, -1).T)
 
 
 def shard_weights(shard: Shard, points: Floats, noise: Floats | None, process: Covariance) -> Floats:
