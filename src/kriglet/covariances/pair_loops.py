@@ -7,9 +7,9 @@ place against many. Each stage is a short loop of its own over the run, which ke
 from typing import Any, NamedTuple
 
 from kriglet.arrays import Floats
-from kriglet.covariances.program import Bundled, Listing
-from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of, locate, look_up, look_up_four, look_up_two
-from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_empty, filled, if_above, root
+from kriglet.covariances.program import Listing
+from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of, locate, look_up
+from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, if_above, root
 from kriglet.runtime.compilation import compiled_part
 
 
@@ -29,8 +29,8 @@ def row_among(places: Pointer, width: int, i: int) -> Run:
 
 
 def make_scratch(longest_run: int) -> Floats:
-    """Room for a run's places in the tables, a term's values, and a bundle's."""
-    return aligned_empty(3 + WIDEST_BUNDLE, longest_run, LANES)
+    """Two rows for where a run lies in the tables, two for terms' values, and one for each table of a bundle."""
+    return aligned_zeros(4 + WIDEST_BUNDLE, longest_run, LANES)
 
 
 @compiled_part
@@ -43,71 +43,16 @@ def evaluate(listing: Listing, which: int, run: Run, scratch: Pointer, out: Poin
             break
         if term.function == which:
             values, table = out if is_first else advance(scratch, 2 * run.pairs), term.table
-            _locate(term, run, scratch)
+            locate_run(term, run, scratch)
             for e in range(run.apart):
                 look_up(listing.tables, table, advance(scratch, 2 * e), advance(values, e), 0)
             if run.apart < run.pairs:
                 values[run.apart] = filled(term.at_zero)
-            _with_factors(term, run, values, values)
+            with_factors(term, run, values, values)
             if not is_first:
                 for e in range(run.pairs):
                     out[e] += values[e]
             is_first = False
-
-
-@compiled_part
-def add_derivatives_times(
-    bundled: Bundled,
-    places: Pointer,
-    width: int,
-    size: int,
-    vector: Pointer,
-    scratch: Pointer,
-    out: Pointer,
-    stride: int,
-) -> None:
-    """Add the matrix of function k + 1 among `size` places, times `vector`, to `out + k * stride`, for every k.
-
-    No matrix is stored. They are taken bundle by bundle, so that the pieces in use stay in the fastest cache.
-    The `additions` are left to the caller.
-    """
-    tables, terms = bundled.tables, bundled.terms
-    located, scaled, values, first = scratch, advance(scratch, 2 * size), advance(scratch, 3 * size), 0
-    while first < len(terms):
-        table, bundle_width, end = terms[first].table, terms[first].bundle_width, terms[first].bundle_end
-        for i in range(size):
-            run = row_among(places, width, i)
-            _locate(terms[first], run, located)
-            if bundle_width == 1:
-                for e in range(run.apart):
-                    look_up(tables, table, advance(located, 2 * e), advance(values, e), size)
-            elif bundle_width == 2:
-                for e in range(run.apart):
-                    look_up_two(tables, table, advance(located, 2 * e), advance(values, e), size)
-            else:
-                for e in range(run.apart):
-                    look_up_four(tables, table, advance(located, 2 * e), advance(values, e), size)
-            for t in range(first, end):
-                row = advance(values, terms[t].slot * size)
-                row[i] = filled(terms[t].at_zero)
-                row = _with_factors(terms[t], run, row, scaled)
-                _add_row_and_column(row, i, vector, advance(out, (terms[t].function - 1) * stride))
-        first = end
-
-
-@compiled_part
-def _add_row_and_column(row: Pointer, i: int, vector: Pointer, out: Pointer) -> None:
-    """What row i of a symmetric matrix's lower triangle, and its mirror image, add to the product with `vector`."""
-    own = vector[i]
-    even, odd = out[i] + row[i] * own, filled(0.0)
-    for j in range(0, i - 1, 2):
-        first, second = row[j], row[j + 1]
-        even, odd = even + first * vector[j], odd + second * vector[j + 1]
-        out[j], out[j + 1] = out[j] + first * own, out[j + 1] + second * own
-    if i & 1:
-        odd += row[i - 1] * vector[i - 1]
-        out[i - 1] += row[i - 1] * own
-    out[i] = even + odd
 
 
 @compiled_part
@@ -117,7 +62,7 @@ def _places(term: Any, run: Run) -> tuple[Pointer, Pointer]:
 
 
 @compiled_part
-def _varies(term: Any, run: Run) -> bool:
+def is_non_stationary(term: Any, run: Run) -> bool:
     """Whether the places have deviations and ranges of their own."""
     return (term.columns or run.width) > term.axes
 
@@ -135,8 +80,8 @@ def _squared(weights: tuple, axes: int, a: Pointer, b: Pointer) -> Lanes:
 
 
 @compiled_part
-def _locate(term: Any, run: Run, located: Pointer) -> None:
-    (a, b), axes, varies = _places(term, run), term.axes, _varies(term, run)
+def locate_run(term: Any, run: Run, located: Pointer) -> None:
+    (a, b), axes, varies = _places(term, run), term.axes, is_non_stationary(term, run)
     weights = term.weights[0], term.weights[1], term.weights[2], term.weights[3]
     # One place against many, in the plane and then on the globe or in space and time, takes the fewest operations.
     is_plain = not run.step and not varies and not term.is_folded and weights[0] == weights[1]
@@ -159,12 +104,12 @@ def _locate(term: Any, run: Run, located: Pointer) -> None:
 
 
 @compiled_part
-def _with_factors(term: Any, run: Run, values: Pointer, out: Pointer) -> Pointer:
+def with_factors(term: Any, run: Run, values: Pointer, out: Pointer) -> Pointer:
     """Where the values are to be found once they are multiplied by the term's factors: in `out`, if it has any."""
     if term.has_form:
         _times_form(term, run, values, out)
         values = out
-    if _varies(term, run):
+    if is_non_stationary(term, run):
         _times_overlap(term, run, values, out)
         values = out
     if term.multiplier >= 0 or term.label >= 0:

@@ -55,6 +55,9 @@ _RECORD = np.dtype(
         ("bundle_width", np.int64),
         ("bundle_end", np.int64),  # the first term of the next bundle
         ("slot", np.int64),  # of the term's table in its bundle
+        # For each slot of the bundle, the function of one term that reads it and has no factor, or 0.
+        ("plain_readers", np.int64, table.WIDEST_BUNDLE),
+        ("is_plain_reader", np.int64),  # whether this is that term
     ]
 )
 
@@ -88,7 +91,7 @@ def listing_of(tables: Floats, functions: Sequence[Sequence[Term]]) -> Listing:
         if term.form is not None:
             form[:axes, :axes] = (term.form + term.form.T) * _UPPER[:axes, :axes]
         derived = which, axes, tables[term.table, 0, 0], term.form is not None, own_weights, form
-        records.append((*scalars(term), *derived, 1, 0, 0))
+        records.append((*scalars(term), *derived, 1, 0, 0, 0, 0))
     return Listing(tables, np.array(records, _RECORD))
 
 
@@ -106,6 +109,9 @@ def bundled(tables: Floats, functions: Sequence[Sequence[Term]], totals: Sequenc
         table.interleave([tables[each] for each in members], joined[start : start + width])
         own["slot"] = [members.index(each) for each in own["table"].tolist()]
         own["table"], own["bundle_width"], own["bundle_end"] = start, width, first + len(readers)
+        plain = np.flatnonzero((own["has_form"] == 0) & (own["multiplier"] < 0) & (own["label"] < 0))
+        for slot, k in dict(zip(own["slot"][plain].tolist(), plain.tolist(), strict=True)).items():
+            own["plain_readers"][:, slot], own["is_plain_reader"][k] = own["function"][k], 1
         start, first = start + width, first + len(readers)
     return Bundled(joined, terms, np.array(additions, dtype=np.int64).reshape(-1, 3))
 

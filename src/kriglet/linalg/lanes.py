@@ -170,6 +170,12 @@ def lanes_of(_typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def in_registers(_typing: Any) -> Any:
+    """A pointer to LANES unset Lanes, which stay in registers as long as the compiler can tell every index."""
+    return _pointer_type(), lambda _c, builder, _s, _a: cgutils.alloca_once(builder, VECTOR, size=LANES)
+
+
+@intrinsic
 def advance(_typing: Any, _pointer: Any, _count: Any) -> Any:
     """The pointer `count` Lanes further on."""
     return _pointer_type(_pointer_type, types.intp), lambda _c, builder, _s, pair: builder.gep(pair[0], [pair[1]])

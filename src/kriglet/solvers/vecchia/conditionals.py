@@ -1,6 +1,5 @@
 """Each site, or each target, given its neighbours: the kernels applied to many sets, in pieces."""
 
-
 import numpy as np
 
 from kriglet.arrays import Floats, Integers

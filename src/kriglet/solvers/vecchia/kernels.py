@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.pair_loops import Run, add_derivatives_times, evaluate, make_scratch, row_among
+from kriglet.covariances.derivative_products import add_derivatives_times
+from kriglet.covariances.pair_loops import Run, evaluate, make_scratch, row_among
 from kriglet.covariances.program import Bundled, Listing
 from kriglet.linalg import batched
 from kriglet.linalg.batched import BLOCK, dot, dots, factorise, row_of, solve_lower, solve_upper, solve_upper_one
