@@ -135,6 +135,12 @@ def filled(_builder: Any, number: Any) -> Any:
 
 
 @_lanewise
+def square(builder: Any, value: Any) -> Any:
+    """Rounded on its own, so that a sum of two squares does not depend on their order."""
+    return builder.fmul(value, value)
+
+
+@_lanewise
 def root(builder: Any, value: Any) -> Any:
     function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(VECTOR, [VECTOR]), "llvm.sqrt.v8f64")
     return builder.call(function, [value])

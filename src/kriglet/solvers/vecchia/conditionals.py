@@ -69,7 +69,7 @@ def shard_weights(shard: Shard, points: Floats, noise: Floats | None, process: C
 def shard_weight_derivatives(
     shard: Shard, points: Floats, noise: Floats | None, columns: Floats, process: Covariance
 ) -> Floats:
-    """The shard's part of d(W'W) columns along each direction, as (members, directions, count)."""
+    """The shard's part of d(W'W) columns along each direction, as (members, count, directions)."""
     directions, sets = directions_for(process, Detail.GRADIENT), shard.sets
     inputs = kernel_sites(process, points, noise, columns)
     total = np.zeros((directions, len(points), columns.shape[1]))
@@ -79,7 +79,7 @@ def shard_weight_derivatives(
         for k in range(directions):  # the kernel gives the derivatives negated
             multiply(sets[some], weights[0], True, -whitened[1 + k], total[k])
             multiply(sets[some], weights[1 + k], True, -whitened[0], total[k])
-    return total.transpose(1, 0, 2)
+    return total.transpose(1, 2, 0)
 
 
 def krige(inputs: kernels.Sites, cross: PairFunctions, located: tuple[Floats, Integers]) -> tuple[Floats, Floats]:

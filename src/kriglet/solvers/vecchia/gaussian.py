@@ -198,7 +198,7 @@ class VecchiaGaussian(SiteGaussian):
         data += np.sqrt(self.noise)[:, None] * random.standard_normal(data.shape)
         work = partial(conditionals.shard_weight_derivatives, process=self.covariance)
         parts = shards.workers.run(work, shards.held, *self._handed_out, Parts(data, shards.members))
-        weighed = shards.joined(parts, shards.members).transpose(0, 2, 1)
+        weighed = shards.joined(parts, shards.members)
         del parts
         roots = self._roots(weighed.reshape(shards.sites, -1), weighed.shape[2])
         by_probe = (each.reshape(-1, *weighed.shape[1:]).transpose(1, 0, 2) for each in roots)

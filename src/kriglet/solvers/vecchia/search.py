@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.linalg.lanes import LANES, aligned_zeros, filled, if_above, lanes_of, whole_lanes
+from kriglet.linalg.lanes import LANES, aligned_zeros, filled, if_above, lanes_of, square, whole_lanes
+from kriglet.linalg.row_lanes import load
 from kriglet.runtime.compilation import compiled, compiled_part
 
-LEAF_SIZE = 24
+LEAF_SIZE = 3 * LANES
 _DEEPEST = 64
 _LEVELS_PER_OCTAVE = 4  # of rank; within a level, sites have their neighbours about equally far away
 _MARGIN, _GROWTH, _GUESSES = 1.3, 2.0, 2  # on squared distances
@@ -22,16 +23,21 @@ _MARGIN, _GROWTH, _GUESSES = 1.3, 2.0, 2  # on squared distances
 class Tree(NamedTuple):
     """It is complete and implicit: node k has children 2k and 2k + 1, and the leaves share the sites evenly."""
 
-    points: Floats  # each node's are consecutive
+    coordinates: Floats  # as (axes, sites + LEAF_SIZE), so that any leaf fills whole lanes; a node's are consecutive
     edges: Integers  # of the leaves
     boxes: Floats
     ranks: Integers
     lowest: Integers  # of the ranks in each node
 
+    @property
+    def points(self) -> Floats:
+        return self.coordinates.T[: len(self.ranks)]
+
 
 class _Room(NamedTuple):
     distances: Floats  # the candidates' squared distances; their places in the order; the distances sorted
     sites: Integers  # the candidates; how many have taken each place; the candidates sorted
+    in_leaf: Floats
     stack: Integers
     bounds: Floats
     guesses: Floats
@@ -43,6 +49,7 @@ def nearest(tree: Tree, targets: Floats, limits: Integers, count: int) -> Intege
     room = _Room(
         aligned_zeros(3, size),
         np.empty((3, size), dtype=np.int32),
+        aligned_zeros(LEAF_SIZE),
         np.empty(_DEEPEST, dtype=np.int64),
         np.empty(_DEEPEST),
         np.full(32 * _LEVELS_PER_OCTAVE, np.inf),
@@ -52,26 +59,26 @@ def nearest(tree: Tree, targets: Floats, limits: Integers, count: int) -> Intege
 
 
 @compiled_part
-def to_box(boxes: Floats, node: int, targets: Floats, target: int) -> float:
-    squared = 0.0
-    for axis in range(np.uint64(targets.shape[1])):
-        at = targets[np.uint64(target), axis]
-        outside = max(boxes[np.uint64(node), axis, 0] - at, at - boxes[np.uint64(node), axis, 1], 0.0)
-        squared += outside * outside
-    return squared
+def to_boxes(boxes: Floats, parent: int, target: Floats) -> tuple[float, float]:
+    """The squared distances to a node's two children."""
+    left, right, first, second = 0.0, 0.0, np.uint64(2 * parent), np.uint64(2 * parent + 1)
+    for axis in range(np.uint64(len(target))):
+        at = target[axis]
+        left += max(boxes[first, axis, 0] - at, at - boxes[first, axis, 1], 0.0) ** 2
+        right += max(boxes[second, axis, 0] - at, at - boxes[second, axis, 1], 0.0) ** 2
+    return left, right
 
 
 @compiled_part
-def to_site(points: Floats, site: int, targets: Floats, target: int) -> float:
-    a, b, axes = np.uint64(site), np.uint64(target), targets.shape[1]
-    squared = (points[a, 0] - targets[b, 0]) ** 2  # written out: a loop this short costs more than its body
-    if axes > 1:
-        squared += (points[a, 1] - targets[b, 1]) ** 2
-    if axes > 2:
-        squared += (points[a, 2] - targets[b, 2]) ** 2
-    if axes > 3:
-        squared += (points[a, 3] - targets[b, 3]) ** 2
-    return squared
+def to_leaf(coordinates: Floats, first: int, target: Floats, out: Floats) -> None:
+    """The squared distances to LEAF_SIZE sites, from the `first` on."""
+    a = b = c = filled(0.0)
+    for axis in range(len(target)):
+        at = filled(target[axis])
+        da, db = load(coordinates, axis, first) - at, load(coordinates, axis, first + LANES) - at
+        dc = load(coordinates, axis, first + 2 * LANES) - at
+        a, b, c = a + square(da), b + square(db), c + square(dc)
+    lanes_of(out)[0], lanes_of(out)[1], lanes_of(out)[2] = a, b, c
 
 
 @compiled_part
@@ -97,11 +104,11 @@ def _keep_nearest(room: _Room, count: int, wanted: int) -> None:
 @compiled
 def _search(tree: Tree, targets: Floats, limits: Integers, room: _Room, found: Integers) -> None:
     """Depth first, nearer child first, skipping nodes that are too far or hold no site of low enough rank."""
-    points, edges, boxes, ranks, lowest = tree
-    distances, sites, stack, bounds, guesses = room
+    coordinates, edges, boxes, ranks, lowest = tree
+    distances, sites, in_leaf, stack, bounds, guesses = room
     leaves, wanted = len(edges) - 1, found.shape[1]
     for target in range(len(targets)):
-        limit = limits[target]
+        limit, place = limits[target], targets[target]
         level = int(_LEVELS_PER_OCTAVE * math.log2(limit + 1))
         for attempt in range(_GUESSES + 1):
             radius = guesses[level] * _GROWTH**attempt if attempt < _GUESSES else np.inf
@@ -110,15 +117,20 @@ def _search(tree: Tree, targets: Floats, limits: Integers, room: _Room, found: I
                 depth -= 1
                 node = stack[np.uint64(depth)]
                 is_wanted = bounds[np.uint64(depth)] < radius and lowest[np.uint64(node)] < limit
-                if is_wanted and node < leaves:
-                    left, right = to_box(boxes, 2 * node, targets, target), to_box(boxes, 2 * node + 1, targets, target)
-                    stack[depth], bounds[depth] = 2 * node + (left <= right), max(left, right)
-                    depth += max(left, right) < radius
-                    stack[depth], bounds[depth] = 2 * node + (left > right), min(left, right)
-                    depth += 1
-                elif is_wanted:
-                    for site in range(np.uint64(edges[node - leaves]), np.uint64(edges[node - leaves + 1])):
-                        squared = to_site(points, site, targets, target)
+                while is_wanted and node < leaves:
+                    left, right = to_boxes(boxes, node, place)
+                    if left <= right:
+                        node, stack[np.uint64(depth)], near, far = 2 * node, 2 * node + 1, left, right
+                    else:
+                        node, stack[np.uint64(depth)], near, far = 2 * node + 1, 2 * node, right, left
+                    bounds[np.uint64(depth)] = far
+                    depth += far < radius
+                    is_wanted = near < radius and lowest[np.uint64(node)] < limit
+                if is_wanted:
+                    first = np.uint64(edges[node - leaves])
+                    to_leaf(coordinates, np.int64(first), place, in_leaf)
+                    for site in range(first, np.uint64(edges[node - leaves + 1])):
+                        squared = in_leaf[site - first]
                         distances[0, np.uint64(count)], sites[0, np.uint64(count)] = squared, site
                         count += (squared < radius) & (ranks[site] < limit)
                 if not depth or count >= 2 * wanted + LEAF_SIZE:

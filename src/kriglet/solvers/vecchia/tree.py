@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
+from kriglet.linalg.lanes import aligned_zeros
 from kriglet.runtime.compilation import compiled, compiled_part
 from kriglet.runtime.threads import parallel_map, spans
-from kriglet.solvers.vecchia.search import LEAF_SIZE, Tree, nearest, to_box, to_site
+from kriglet.solvers.vecchia.search import LEAF_SIZE, Tree, nearest, to_boxes, to_leaf
 
 QUERIES_AT_ONCE = 2048
 
@@ -16,23 +17,26 @@ class SiteTree:
     def __init__(self, points: Floats, leaf_size: int = LEAF_SIZE) -> None:
         count, dimension = points.shape
         leaves = 1 << max(0, int(np.ceil(np.log2(count / leaf_size))))
-        self._points = np.array(points, order="C")
+        points = np.array(points, dtype=float, order="C")
         self.rows = np.arange(count, dtype=np.int32)
         """The site at each of the tree's positions."""
         self.edges = np.arange(leaves + 1) * count // leaves
         """The position at which each leaf starts."""
         self._boxes = np.empty((2 * leaves, dimension, 2))
-        _build(self._points, self.rows, self.edges, self._boxes)
+        _build(points, self.rows, self.edges, self._boxes)
+        self._coordinates = np.zeros((dimension, count + LEAF_SIZE))
+        self._coordinates[:, :count] = points.T
 
     @cached_property
     def max_min(self) -> Tree:
         """With each site's place in the order that always takes the site farthest from those already taken."""
-        first = int(np.square(self._points - self._boxes[1].mean(axis=1)).sum(axis=1).argmin())
+        first = int(np.square(self._unranked.points - self._boxes[1].mean(axis=1)).sum(axis=1).argmin())
         gaps, widest = np.full(len(self.rows), np.inf), np.full(len(self._boxes), np.inf)
         ranks, stack = np.empty_like(self.rows), np.empty(len(self._boxes) + 1, dtype=np.int64)
+        room = np.empty(len(self._coordinates)), aligned_zeros(LEAF_SIZE), stack
         for some in spans(len(ranks), 100_000):  # returns to Python now and then, to notice Ctrl-C
             first = _take_farthest(
-                self._points, self.edges, self._boxes, gaps, widest, stack, first, some.start, some.stop, ranks
+                self._coordinates, self.edges, self._boxes, gaps, widest, room, first, some.start, some.stop, ranks
             )
         return self.ranked(ranks)
 
@@ -41,12 +45,12 @@ class SiteTree:
         levels = [np.minimum.reduceat(ranks, self.edges[:-1])]
         while len(levels[0]) > 1:
             levels.insert(0, levels[0].reshape(-1, 2).min(axis=1))
-        return Tree(self._points, self.edges, self._boxes, ranks, np.concatenate([levels[0], *levels]))
+        return Tree(self._coordinates, self.edges, self._boxes, ranks, np.concatenate([levels[0], *levels]))
 
     @cached_property
     def _unranked(self) -> Tree:
         return Tree(
-            self._points, self.edges, self._boxes, *(np.zeros(len(a), np.int32) for a in (self.rows, self._boxes))
+            self._coordinates, self.edges, self._boxes, *(np.zeros(len(a), np.int32) for a in (self.rows, self._boxes))
         )
 
     def nearest(self, targets: Floats, count: int) -> Integers:
@@ -109,39 +113,43 @@ def _tie_breaker(site: int) -> float:
 
 @compiled
 def _take_farthest(
-    points: Floats,
+    coordinates: Floats,
     edges: Integers,
     boxes: Floats,
     gaps: Floats,
     widest: Floats,
-    visited: Integers,
+    room: tuple[Floats, Floats, Integers],
     site: int,
     first_rank: int,
     end_rank: int,
     ranks: Integers,
 ) -> int:
     """`gaps` is each site's squared distance to those taken (-1 once taken); `widest` is each node's largest."""
-    leaves = len(edges) - 1
+    leaves, (place, in_leaf, visited) = len(edges) - 1, room
     for rank in range(first_rank, end_rank):
         ranks[site], gaps[site] = rank, -1.0
+        for axis in range(len(place)):
+            place[axis] = coordinates[axis, site]
         # The taken site's own leaf must be refreshed even when nothing else can come closer.
-        own_leaf = leaves + ((site + 1) * leaves - 1) // len(points)
+        own_leaf = leaves + ((site + 1) * leaves - 1) // len(gaps)
         visited[0], count, position = 1, 1, 0
         while position < count:
             node = visited[position]
             position += 1
             if node < leaves:
-                for child in (2 * node, 2 * node + 1):
-                    if to_box(boxes, child, points, site) < widest[child]:
-                        visited[count] = child
-                        count += 1
+                left, right = to_boxes(boxes, node, place)
+                visited[count] = 2 * node
+                count += left < widest[2 * node]
+                visited[count] = 2 * node + 1
+                count += right < widest[2 * node + 1]
         visited[count] = own_leaf
         for position in range(count, -1, -1):
             node = visited[position]
             if node >= leaves:
-                largest = -1.0
-                for i in range(edges[node - leaves], edges[node - leaves + 1]):
-                    gaps[i] = min(gaps[i], to_site(points, i, points, site) * _tie_breaker(i))
+                largest, first = -1.0, np.uint64(edges[node - leaves])
+                to_leaf(coordinates, np.int64(first), place, in_leaf)
+                for i in range(first, np.uint64(edges[node - leaves + 1])):
+                    gaps[i] = min(gaps[i], in_leaf[i - first] * _tie_breaker(i))
                     largest = max(largest, gaps[i])
                 while node and widest[node] != largest:
                     widest[node] = largest
