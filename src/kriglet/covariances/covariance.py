@@ -112,8 +112,6 @@ class Family(Covariance):
     TITLE: ClassVar[str]
     KINDS: ClassVar[dict[str, Kind]]
     """The kind of parameter that each of the family's own attributes is."""
-    LENGTH: ClassVar[Kind | None] = None
-    """The parameter that sets how far the dependence reaches."""
 
     _: KW_ONLY
     time_range: float | None = None

@@ -77,7 +77,7 @@ class Matern(Family):
     0.7358
     """
 
-    TITLE, LENGTH = "Matérn", RANGE
+    TITLE = "Matérn"
     KINDS: ClassVar = {"variance": VARIANCE, "range": RANGE, "smoothness": SMOOTHNESS}
 
     variance: float | None = None

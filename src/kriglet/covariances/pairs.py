@@ -16,8 +16,8 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.pair_loops import Run, evaluate, make_scratch
-from kriglet.covariances.program import NO_DERIVATIVES, Bundled, Listing, Term, Total, bundled, listing_of
+from kriglet.covariances.evaluation.runs import Run, evaluate, make_scratch
+from kriglet.covariances.evaluation.terms import NO_DERIVATIVES, Bundled, Listing, Term, Total, bundled, listing_of
 from kriglet.linalg.lanes import LANES, advance, aligned_empty, filled, lanes_of, whole_lanes
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans

@@ -7,6 +7,7 @@ from typing import Any
 from kriglet.covariances import anisotropy
 from kriglet.covariances.autoregressions import BYM2, CAR, SAR
 from kriglet.covariances.covariance import Anisotropy, Covariance, Family, Sum
+from kriglet.covariances.evaluation.terms import MOST_AXES
 from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import (
     NUGGET,
@@ -20,7 +21,6 @@ from kriglet.covariances.parameters import (
     of_effect,
     split_components,
 )
-from kriglet.covariances.program import MOST_AXES
 from kriglet.covariances.wendland import Wendland
 from kriglet.errors import InputError
 from kriglet.io.naming import listing

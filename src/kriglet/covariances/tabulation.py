@@ -7,10 +7,10 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy, mixture
+from kriglet.covariances.evaluation.terms import Total
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.pairs import PairFunctions, Term
 from kriglet.covariances.parameters import TIME_RANGE, VARIANCE, VARIANCE_BY, Parameter
-from kriglet.covariances.program import Total
 from kriglet.covariances.wendland import SUPPORT, Wendland
 
 if TYPE_CHECKING:
@@ -24,14 +24,16 @@ def tabulated(process: "Process") -> PairFunctions:
 
 
 def _totals(process: "Process", tables: "_Tables") -> list[Total]:
-    """The components' derivatives in log variance add up to the covariance. Those in log range add up to a table that
-    anisotropy needs too. The largest component comes first, since a difference gives it with the least loss."""
-    parts = process.components
+    """The components' derivatives in log variance add up to the covariance, and those in log range to a table that
+    anisotropy needs too. The largest component comes first, since a difference gives it with the least loss.
+    """
+    if len(parts := process.components) < 2:
+        return []
     numbers = {each: 1 + k for k, each in enumerate(process.shape_parameters)}
     order = sorted(range(len(parts)), key=lambda k: -parts[k][VARIANCE])
     variances, ranges = ([numbers.get(kind.of(k), 0) for k in order] for kind in (VARIANCE, RANGE))
     totals = [Total(variances)] * all(variances)
-    if len(parts) > 1 and all(ranges) and tables.has_one_for_all("range"):
+    if all(ranges) and tables.has_one_for_all("range"):
         totals.append(Total(ranges, tables.terms("range")))
     return totals
 

@@ -54,7 +54,7 @@ class Wendland(Family):
     0.1875
     """
 
-    TITLE, LENGTH = "Wendland", SUPPORT
+    TITLE = "Wendland"
     KINDS: ClassVar = {"variance": VARIANCE, "support": SUPPORT, "smoothness": SMOOTHNESS, "mu": MU}
 
     variance: float | None = None

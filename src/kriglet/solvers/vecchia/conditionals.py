@@ -1,5 +1,8 @@
 """Each site, or each target, given its neighbours: the kernels applied to many sets, in pieces."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
@@ -45,7 +48,9 @@ def shard_sums(
     # A task's result is kept until the last task ends. Where it is large, a task takes several pieces.
     every = pieces(shard.sets, (1 + directions) * replicates * count)
     tasks = [every[some] for some in spans(len(every), 1 + (1 + directions) * count**2 // _SMALL_RESULT)]
-    logarithms, products, moments = (weight * sum(parts) for parts in zip(*parallel_map(add_up, tasks), strict=True))
+    logarithms, products, moments = (
+        weight * reduce(add, parts) for parts in zip(*parallel_map(add_up, tasks), strict=True)
+    )
     log_det = -2 * replicates * float(logarithms)
     if not directions:
         return Sums(log_det, products[0])

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.derivative_products import add_derivatives_times
-from kriglet.covariances.pair_loops import Run, evaluate, make_scratch, row_among
-from kriglet.covariances.program import Bundled, Listing
+from kriglet.covariances.evaluation.derivative_products import add_derivatives_times
+from kriglet.covariances.evaluation.runs import Run, evaluate, make_scratch, row_among
+from kriglet.covariances.evaluation.terms import Bundled, Listing
 from kriglet.linalg import batched
 from kriglet.linalg.batched import BLOCK, dot, dots, factorise, row_of, solve_lower, solve_upper, solve_upper_one
 from kriglet.linalg.lanes import LANES, Pointer, advance, filled, gather, gather_block, lanes_of, several_zeros

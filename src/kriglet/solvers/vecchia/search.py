@@ -70,7 +70,7 @@ def to_boxes(boxes: Floats, parent: int, target: Floats) -> tuple[float, float]:
 
 
 @compiled_part
-def to_leaf(coordinates: Floats, first: int, target: Floats, out: Floats) -> None:
+def to_leaf(coordinates: Floats, first: np.int64, target: Floats, out: Floats) -> None:
     """The squared distances to LEAF_SIZE sites, from the `first` on."""
     a = b = c = filled(0.0)
     for axis in range(len(target)):

@@ -7,8 +7,9 @@ place against many. Each stage is a short loop of its own over the run, which ke
 from typing import Any, NamedTuple
 
 from kriglet.arrays import Floats
-from kriglet.covariances.program import Listing
-from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of, locate, look_up
+from kriglet.covariances.evaluation.look_up import locate, look_up
+from kriglet.covariances.evaluation.terms import Listing
+from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of
 from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, if_above, root
 from kriglet.runtime.compilation import compiled_part
 
@@ -81,6 +82,7 @@ def _squared(weights: tuple, axes: int, a: Pointer, b: Pointer) -> Lanes:
 
 @compiled_part
 def locate_run(term: Any, run: Run, located: Pointer) -> None:
+    """Where each pair lies in the term's table, as two Lanes for each."""
     (a, b), axes, varies = _places(term, run), term.axes, is_non_stationary(term, run)
     weights = term.weights[0], term.weights[1], term.weights[2], term.weights[3]
     # One place against many, in the plane and then on the globe or in space and time, takes the fewest operations.
