@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
+from kriglet.linalg.rows import put_rows, take_rows
 from kriglet.model.effect_sum import Covariance, EffectSum
 from kriglet.model.effects import Effect, Setting
 from kriglet.model.sampling import Sampling
@@ -282,14 +283,14 @@ class ReplicateGaussian:
 
     def in_row_order(self, columns: Floats) -> Floats:
         reordered = np.empty(columns.shape)
-        reordered[self._order] = columns
+        put_rows(reordered, self._order, columns)
         return reordered
 
     def _by_share(self, columns: Floats, apply: Callable[[SiteGaussian, Floats], Floats]) -> Floats:
         """Replicates in which the columns are zero need no factor."""
         parts = []
         for share, gaussian in zip(self._shares, self._gaussians, strict=True):
-            some = columns[share.rows].reshape(len(share.rows), -1)
+            some = take_rows(columns, share.rows).reshape(len(share.rows), -1)
             parts.append((apply(gaussian, some) if some.any() else some).reshape(share.rows.size, -1))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
+from kriglet.linalg.rows import put_rows, take_rows
 from kriglet.runtime.workers import Held
 from kriglet.solvers.vecchia.shards import Parts, Shard, Shards
 from kriglet.solvers.vecchia.sparse_rows import local_order, mark_ancestors, multiply, substitute
@@ -35,9 +36,9 @@ class ShardedMatrix:
         solved = np.array(columns, dtype=float, order="C")
 
         def solve_border() -> None:
-            part = solved[border.rows]
+            part = take_rows(solved, border.rows)
             substitute(border.sets, self._border_weights, border.order, transposed, part)
-            solved[border.rows] = part
+            put_rows(solved, border.rows, part)
 
         if not transposed:
             solve_border()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
+from kriglet.linalg.rows import put_rows, take_rows
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.runtime.workers import Held, Workers
 from kriglet.solvers.vecchia.neighbors import Neighbors
@@ -64,7 +65,7 @@ class Parts(Sequence):
         return len(self.rows)
 
     def __getitem__(self, k: Any) -> Any:
-        return np.ascontiguousarray(self.values[self.rows[k]])
+        return take_rows(self.values, self.rows[k])
 
 
 class Shards:
@@ -85,7 +86,8 @@ class Shards:
         """The shards' results for their `rows`, as one array. What they return for others' sites is added."""
         out = np.empty((self.sites, *parts[0].shape[1:]), parts[0].dtype) if out is None else out
         for part, own in zip(parts, self.own, strict=True):
-            out[own] = part[: len(own)]
+            put_rows(out, own, part[: len(own)])
         for part, own, some in zip(parts, self.own, rows, strict=True):
-            out[some[len(own) :]] += part[len(own) :]
+            others = some[len(own) :]
+            put_rows(out, others, take_rows(out, others) + part[len(own) :])
         return out
