@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import kriglet as kg
 from kriglet.confounding import blurred_covariates, blurring
 from kriglet.confounding.covariate_fields import CovariateField, fit_fields
+from kriglet.confounding.denoising import Denoising
 from kriglet.confounding.heat import Heat
 from kriglet.confounding.one_slope import OneSlopeTest
 from kriglet.confounding.other_terms import Span
@@ -158,8 +159,36 @@ def test_only_covariates_that_vary_alike_share_a_covariance():
     assert plain.evidence < LEAST_SPATIAL_GAIN
 
 
-def test_bands_in_single_precision_give_the_same_answer(mismatch, monkeypatch):
+def test_compact_copies_give_the_same_answer(mismatch, monkeypatch):
     columns = ["scale_p", "broad", "broad_lower", "broad_upper"]
     double = checked(mismatch, covariance=kg.Matern())[columns]
     monkeypatch.setattr(blurred_covariates, "_MOST_HELD_WHOLE", 0)
     assert list(checked(mismatch, covariance=kg.Matern())[columns]) == pytest.approx(list(double), rel=1e-3)
+
+
+def clustered_sites(count, rng):
+    widths = np.geomspace(0.001, 0.1, 10)[cluster := rng.integers(10, size=count)]
+    return rng.random((10, 2))[cluster] + widths[:, None] * rng.normal(size=(count, 2))
+
+
+@pytest.mark.parametrize("smoothness", [0.5, 2])
+def test_denoising_gives_the_dense_posterior_mean(smoothness):
+    rng = np.random.default_rng(0)
+    points = clustered_sites(900, rng)
+    points = points[spatial_order(points)]
+    field = naive.matern(points, points, 1, 0.2, smoothness)
+    values = naive.draw(field + 2 * np.eye(900), rng, 2)
+    means = Denoising(kg.Vecchia().plan(points))(Process(parameters_of(kg.Matern(1, 0.2, smoothness), 2), 2), values)
+    np.testing.assert_allclose(means, field @ np.linalg.solve(field + 2 * np.eye(900), values), atol=0.03)
+
+
+def test_on_crowded_sites_a_mismatch_leaves_the_other_slopes_alone():
+    rng = np.random.default_rng(0)
+    sites = clustered_sites(3000, rng)
+    *fields, error = kg.RandomField(sites, kg.Matern(1, 0.03, 1.5)).draw(rng, 4).T
+    a, b, c = fields + 0.5 * rng.normal(size=(3, 3000))
+    response = 5 * fields[0] + b + c + error + 0.1 * rng.normal(size=3000)
+    table = pd.DataFrame(sites, columns=XY).assign(a=a, b=b, c=c, response=response)
+    found = kg.fit("response ~ a + b + c", table, coords=XY, covariance=kg.Matern(smoothness=1.5)).coefficients
+    assert found.loc["a", "verdict"] == "depends on scale"
+    assert list(found.loc[["b", "c"], "estimate"]) == pytest.approx([1, 1], abs=0.03)

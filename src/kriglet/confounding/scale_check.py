@@ -23,10 +23,11 @@ from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.model.effects import Setting
-from kriglet.runtime.threads import parallel_map
+from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.interface import Gaussian, Plan
 
 _EVEN_ODDS = 0.05  # the p-value at which the ordinary model has as much prior weight as all other gains
+_COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def _check(
         own, is_other = bands.pop(k), owners != k
         is_other[own.in_design] = False
         plain_gram = own.plain_gram(model, columns := own.columns())
-        columns = error.whiten(columns)
+        for some in spans(columns.shape[1], _COLUMNS_AT_ONCE):
+            columns[:, some] = error.whiten(columns[:, some])
         columns[:, -1] = white_response
         cleared = Cleared(columns, terms, terms.within(is_other, design.shape[1]), own.inaccurate(first_accurate))
         scale_p = (tests.get(k) or test(columns @ own.to_copies, shares[k], cleared.on_terms @ own.to_copies)).p
