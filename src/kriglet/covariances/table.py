@@ -11,7 +11,7 @@ octaves hold q up to 1/2, and the upper ones hold 1 - q, so that the pieces shri
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.linalg.lanes import LANES, Lanes, aligned_empty, at_most, clamp, if_above
+from kriglet.linalg.lanes import LANES, Lanes, aligned_empty, clamp, if_above
 from kriglet.runtime.compilation import compiled_part
 
 TERMS = LANES
@@ -81,14 +81,14 @@ def interleave(tables: list[Floats], bundle: Floats) -> None:
 
 
 @compiled_part
-def key_of(scale: Lanes, squared: Lanes) -> Lanes:
-    """A squared distance, times `scale`, in the form that `locate` reads."""
-    return at_most(scale * squared + _SMALLEST_KEY, _LARGEST_KEY)
+def key_of(squared: Lanes) -> Lanes:
+    """A squared distance in the form that `locate` reads."""
+    return clamp(squared, _SMALLEST_KEY, _LARGEST_KEY)
 
 
 @compiled_part
 def folded(key: Lanes) -> Lanes:
     """A result of `key_of`, as the key to a folded table."""
-    from_start = clamp(key * _KEY_PER_SQUARED, _SMALLEST_KEY, _LARGEST_KEY)
+    from_start = key_of(key * _KEY_PER_SQUARED)
     from_end = clamp(1.0 - key, _BEYOND_THE_END, _BELOW_HALF) * _KEY_PER_COMPLEMENT
     return if_above(0.5, key, from_start) + if_above(key, _BELOW_HALF, from_end)

@@ -153,12 +153,6 @@ def if_above(builder: Any, value: Any, floor: Any, result: Any) -> Any:
 
 
 @_lanewise
-def at_most(builder: Any, value: Any, high: Any) -> Any:
-    """A NaN becomes `high`."""
-    return builder.select(builder.fcmp_ordered("<", value, high), value, high)
-
-
-@_lanewise
 def clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
     """Limit to [low, high]; a NaN becomes `low`."""
     value = builder.select(builder.fcmp_ordered(">", value, low), value, low)

@@ -91,16 +91,16 @@ def locate_run(term: Any, run: Run, located: Pointer) -> None:
         x, y = a[0], a[1]
         for e in range(run.apart):
             d0, d1, b = x - b[0], y - b[1], advance(b, run.width)
-            locate(key_of(weights[0], d0 * d0 + d1 * d1), advance(located, 2 * e))
+            locate(key_of(weights[0] * (d0 * d0 + d1 * d1)), advance(located, 2 * e))
     elif is_plain and axes == 3:
         x, y, z, ratio = a[0], a[1], a[2], weights[2] / weights[0]
         for e in range(run.apart):
             d0, d1, d2, b = x - b[0], y - b[1], z - b[2], advance(b, run.width)
-            locate(key_of(weights[0], d0 * d0 + d1 * d1 + ratio * d2 * d2), advance(located, 2 * e))
+            locate(key_of(weights[0] * (d0 * d0 + d1 * d1 + ratio * d2 * d2)), advance(located, 2 * e))
     else:
         for e in range(run.apart):
             scale = 2.0 / (a[axes + 1] + b[axes + 1]) if varies else filled(1.0)
-            key = key_of(scale, _squared(weights, axes, a, b))
+            key = key_of(scale * _squared(weights, axes, a, b))
             locate(folded(key) if term.is_folded else key, advance(located, 2 * e))
             a, b = advance(a, run.step), advance(b, run.width)
 
