@@ -1,7 +1,8 @@
-"""The work that growth.py times. It uses only calls that version 0.1.0 has too."""
+"""The work that growth.py times. Each is first done at a small size, so that loading the kernels does not count."""
 
 import os
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,9 +42,10 @@ def polygons(count: int, overlapping: bool) -> list:
     return list(shapely.intersection(cells, square))
 
 
-def averages(rows: int, count: int, overlapping: bool, given: bool):
+def averages(rows: int, count: int, overlapping: bool, given: bool = False):
     fit = kg.fit("z ~ 1", survey(rows, np.random.default_rng(0)), coords=XY, **_options(given))
     shapes = polygons(count, overlapping)
+    fit.average(over=shapes[:20])
     return lambda: fit.average(over=shapes)["se"].mean()
 
 
@@ -56,9 +58,17 @@ def stations_with_gaps(replicates: int, stations: int = 50, missing: float = 0.1
     return table[random.uniform(size=len(table)) > missing]
 
 
-def replicates(count: int, given: bool, stations: int = 50, missing: float = 0.1):
-    table = stations_with_gaps(count, stations, missing)
-    return lambda: kg.fit("z ~ a", table, coords=XY, replicate="day", **_options(given)).coefficients.loc["a", "se"]
+def warm_up():
+    kg.fit("z ~ a + C(level)", with_levels(1200, 50), coords=XY)
+    return lambda: None
+
+
+def replicates(count: int, given: bool = False):
+    def fit(table: pd.DataFrame) -> float:
+        return kg.fit("z ~ a", table, coords=XY, replicate="day", **_options(given)).loglik
+
+    fit(stations_with_gaps(10))
+    return partial(fit, stations_with_gaps(count))
 
 
 def with_levels(rows: int, levels: int) -> pd.DataFrame:
@@ -67,9 +77,12 @@ def with_levels(rows: int, levels: int) -> pd.DataFrame:
     return table.assign(z=table["z"] + table["a"] + random.normal(size=levels)[table["level"]])
 
 
-def factor(rows: int, levels: int, given: bool):
-    table = with_levels(rows, levels)
-    return lambda: kg.fit("z ~ a + C(level)", table, coords=XY, **_options(given)).coefficients.loc["a", "se"]
+def factor(rows: int, levels: int, given: bool = False):
+    def fit(table: pd.DataFrame) -> float:
+        return kg.fit("z ~ a + C(level)", table, coords=XY, **_options(given)).loglik
+
+    fit(with_levels(1200, 50))
+    return partial(fit, with_levels(rows, levels))
 
 
 def sound(on_mesh: bool, given: bool):
@@ -82,14 +95,16 @@ def sound(on_mesh: bool, given: bool):
         domain = {"domain": kg.Mesh.polygon(outline)} if on_mesh else {}
         return kg.fit("log(density + 1) ~ log(depth)", tows, coords=XY, **domain, **_options(given)).loglik
 
+    work()
     return work
 
 
-def totals(rows: int, side: int, count: int):
-    """Of counts over a grid, within polygons or, without any, as a whole."""
-    random = np.random.default_rng(0)
+def totals(rows: int, count: int):
+    """Of counts, over a grid that has 25 cells for each polygon."""
+    random, side = np.random.default_rng(0), round((25 * count) ** 0.5)
     table = survey(rows, random)
     fit = kg.fit("n ~ 1", table.assign(n=random.poisson(np.exp(table["z"]))), coords=XY, family="poisson")
-    ticks, shapes = (np.arange(side) + 0.5) / side, polygons(count, overlapping=False) if count else None
+    ticks, shapes = (np.arange(side) + 0.5) / side, polygons(count, overlapping=False)
     grid = pd.MultiIndex.from_product([ticks, ticks], names=XY).to_frame(index=False)
+    fit.total(grid[:4000], area=1, n=10)
     return lambda: fit.total(grid, area=side**-2.0, over=shapes)["se"].mean()

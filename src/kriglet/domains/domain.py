@@ -86,6 +86,10 @@ class Domain(ABC):
         """The same domain, without what only the error obeys."""
         return self
 
+    def for_scales(self, sites: int, spacing: float) -> Self:
+        """Fine enough to blur a covariate over more than the sites' spacing. A short range may have asked for more."""
+        return self
+
     def for_count(self, sites: int) -> Self:
         """At the resolution on which a fit to so many sites begins."""
         return self

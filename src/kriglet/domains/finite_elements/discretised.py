@@ -44,6 +44,7 @@ class Discretised(Nodal):
         if self._is_held.all():
             raise InputError("Every node lies on the boundary, where the field is held at 0. Set a finer resolution.")
         self._kappa, self._diffusion = medium.on_cells(self.elements)
+        self._unrefined: Self | None = None  # It is kept only so that it need not be made again.
 
     def __reduce__(self) -> tuple:
         return self.from_state, (self.to_state(),)
@@ -112,13 +113,20 @@ class Discretised(Nodal):
 
     @classmethod
     def first(cls, medium: Medium, sites: int) -> Self:
-        nodes = min(max(_FIRST_NODES, _FIRST_NODES_PER_SITE * sites), max(MOST_DEFAULT_NODES, sites))
-        first = cls(medium, edge := _edge_for(medium, nodes))
+        first = cls(medium, edge := _first_edge(medium, sites))
         medium.keep(edge, first.elements)  # smoothers stay on these nodes when the fit goes on to finer ones
         return first
 
     def for_count(self, sites: int) -> Self:
+        if self._unrefined is not None and self._unrefined._asked == _first_edge(self._medium, sites):
+            return self._unrefined
         return self.first(self._medium, sites)
+
+    def for_scales(self, sites: int, spacing: float) -> Self:
+        if self._geometry.resolution or (self._asked or math.inf) > _first_edge(self._medium, sites) / _COARSENING:
+            return self
+        coarser = self.for_count(sites).for_spacing(spacing)
+        return coarser if coarser.size < self.size else self
 
     def for_field(self, range_: float, smoothness: float) -> Self:
         # A rougher field converges so slowly that no affordable mesh would do.
@@ -163,6 +171,7 @@ class Discretised(Nodal):
         if self._geometry.resolution or (self._asked is not None and asked > 0.9 * self._asked):
             return self
         finer = type(self)(self._medium, asked)
+        finer._unrefined = self._unrefined or self
         return finer if finer.size > self.size else self
 
     def _crowding(self, located: Located) -> Iterator[str]:
@@ -190,6 +199,10 @@ class Discretised(Nodal):
         """How much longer the medium makes each cell, at most."""
         diffusion = self._diffusion
         return self._kappa / np.sqrt(diffusion if diffusion.ndim == 1 else np.linalg.eigvalsh(diffusion)[:, 0])
+
+
+def _first_edge(medium: Medium, sites: int) -> float:
+    return _edge_for(medium, min(max(_FIRST_NODES, _FIRST_NODES_PER_SITE * sites), max(MOST_DEFAULT_NODES, sites)))
 
 
 def _edge_for(medium: Medium, nodes: int) -> float:

@@ -12,8 +12,6 @@ from kriglet.domains.finite_elements.cell_tree import CellTree, in_three_dimensi
 from kriglet.domains.geometry.topology import distinct_edges, sides
 from kriglet.errors import InputError
 
-"""From positions in an array to words such as 'rows 3 and 17'."""
-
 
 @dataclass(frozen=True, eq=False)
 class Located:
