@@ -19,6 +19,7 @@ from kriglet.confounding.suspects import find_suspects
 from kriglet.confounding.time_slices import time_slices
 from kriglet.confounding.wide_equation import AdjustedFit
 from kriglet.covariances.matern import Matern
+from kriglet.domains.domain import Domain
 from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.model import Model
@@ -39,19 +40,20 @@ class ScaleCheck:
 
 def check_scales(model: Model, setting: Setting) -> ScaleCheck:
     """`setting` is the ordinary fit."""
-    slices = time_slices(model, model.field(setting))
+    domain = model.specification.domain.for_scales(len(model.sites), model.sampling.spacing)
+    slices = time_slices(model, model.field(setting), domain)
     covariates, reasons = covariates_to_check(model, slices.sampling)
-    examined, adjusted = _check(model, setting, slices, covariates) if covariates else ((), None)
+    examined, adjusted = _check(model, setting, domain, slices, covariates) if covariates else ((), None)
     unstructured = {j for each in covariates for j in each.columns} - {j for each in examined for j in each.columns}
     return ScaleCheck(reasons | dict.fromkeys(unstructured, "no spatial structure"), examined, adjusted)
 
 
 def _check(
-    model: Model, setting: Setting, slices: Plan, covariates: list[CovariateTerms]
+    model: Model, setting: Setting, domain: Domain, slices: Plan, covariates: list[CovariateTerms]
 ) -> tuple[tuple[Examined, ...], AdjustedFit | None]:
     """Check those covariates that have spatial structure."""
     design, response = model.observations.design, model.observations.adjusted
-    heat = heat_on(model.specification.domain, model.sites)
+    heat = heat_on(domain, model.sites)
     flat = scaled(heat.chart(model.sites), model.specification.axis_scales)
     ladder = heat.ladder(flat[slices.sampling.densest.rows[:, 0]])
     blurred, first_accurate = blur_covariates(model, slices, heat, flat, covariates, ladder.times)

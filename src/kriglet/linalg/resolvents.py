@@ -12,10 +12,14 @@ from numpy.polynomial import chebyshev
 from scipy import linalg, sparse
 
 from kriglet.arrays import Floats
+from kriglet.linalg.lanes import LANES
+from kriglet.linalg.schur import InverseProducts
 from kriglet.linalg.shifted import Shifted
 from kriglet.runtime.progress import progress
+from kriglet.runtime.threads import parallel_map, spans
 
 _STEP = 0.4  # between the shifts' logarithms; the error is of the order exp(-pi^2 / step)
+_FEW_VECTORS = 500  # up to these, memory allows several sets of lanes to share the calls
 _SAMPLES_PER_SHIFT, _RIDGE = 4, 1e-13
 # A polynomial of this degree in one resolvent gives the heat kernel to 1e-9, for these products of time and shift.
 _HEAT_DEGREE, _HEAT_PRODUCTS = 48, (2.0, 100.0)
@@ -45,13 +49,16 @@ class Resolvents:
 
     def among(self, vectors: sparse.csr_array) -> Floats:
         """For each resolvent R, the lower triangle of `vectors R vectors'`, row by row."""
-        columns, lower = vectors.T.toarray(), np.tri(vectors.shape[0], dtype=bool)
-        result = np.empty((len(self._shifts), lower.sum()))
+        matrix, count = self.matrix, vectors.shape[0]
+        result = np.empty((len(self._shifts), count * (count + 1) // 2))
+        products = InverseProducts(matrix.rows, matrix.columns, matrix.points, vectors)
         with progress("preparing the mesh", "solves", total=len(result)) as advance:
-            for row, shift in zip(result, self._shifts, strict=True):
-                whitened = self.matrix.factor(1.0, 1 / shift).whiten(columns)
-                row[:] = (whitened.T @ whitened)[lower]
-                advance(1)
+
+            def fill(some: slice) -> None:
+                result[some] = products(*matrix.entries, 1 / self._shifts[some])
+                advance(some.stop - some.start)
+
+            parallel_map(fill, spans(len(result), 4 * LANES if count <= _FEW_VECTORS else LANES))
         return result
 
     def quadratic_forms(self, weights: Floats, vectors: sparse.csr_array) -> Floats:

@@ -13,6 +13,7 @@ from kriglet.linalg.sparse import SparsePattern
 from kriglet.linalg.thin import Cholesky, Pattern, ThinPattern
 
 _KEPT_BYTES, _FEWEST_KEPT, _MOST_KEPT = 2e8, 2, 100
+_FEW_ROWS = 5000  # up to these, even a mesh's factor may be thin, and the calls for dense blocks cost the most
 _PATH_ENTRIES = 4  # in a row, on average; a path has three, and a square grid five
 
 
@@ -56,6 +57,11 @@ class Shifted:
         return self._traces[factor]
 
     @property
+    def entries(self) -> tuple[Floats, Floats]:
+        """Of I and of S, at `rows` and `columns`."""
+        return self._identity, self._values
+
+    @property
     def both_sides(self) -> Floats:
         """How often each entry of the lower triangle occurs in the whole matrix."""
         return 2 - self._identity
@@ -94,7 +100,8 @@ class Shifted:
 
     @cached_property
     def _pattern(self) -> Pattern:
-        return self.pattern_on(self.size, self.rows, self.columns, self.points)
+        analyse = ThinPattern.of if self.size <= _FEW_ROWS else self.pattern_on
+        return analyse(self.size, self.rows, self.columns, self.points)
 
     @cached_property
     def _room(self) -> int:
