@@ -217,3 +217,18 @@ def test_an_unknown_response_is_refused(fixed):
         fixed.predict(new_sites(), response="d")
     with pytest.raises(kg.InputError, match="several responses"):
         fixed.design  # noqa: B018
+
+
+def test_a_rival_that_wins_only_on_the_sample_is_fitted_on_all_rows(fixed):
+    from kriglet.inference.ascent import ROUGH_TOLERANCE
+    from kriglet.inference.responses.search import Candidate, JointSearch
+
+    model, given = fixed._joint.model, fixed._joint.estimate.setting.values
+    search = JointSearch(model, [each for each in given if each.kind.name == "smoothness"], priors=False)
+    best = search.finished(given, resume=False)
+    values, bic = best.setting.values, 2 * (search.cost(given) - best.loglik)
+    worse = {each: 3 * value if each.kind.name == "range" else value for each, value in values.items()}
+    leader = Candidate(values, bic + 5, bic + 5, has_all_rows=True)
+    winner, _ = search.ranked(leader, Candidate(worse, bic + 50, bic))
+    assert winner.bic == pytest.approx(bic, abs=2 * ROUGH_TOLERANCE)  # what a search of many parameters may leave
+    assert search.ranked(leader, Candidate(worse, bic + 50, bic + 50))[0] is leader

@@ -36,7 +36,7 @@ SINGULAR = (SingularFit, np.linalg.LinAlgError)  # a candidate that raises one o
 _CHEAP_ROWS, _MOST_ROWS_IN_JOB = 2000, 200_000
 # What the winner's search may leave of the log-likelihood, for each parameter. Chance alone moves it by 0.5 for each.
 _LEFT_EACH = 0.2
-_SLIGHT_GAIN = 1e-3  # in log-likelihood for each row; it shortens the errors of predictions by a thousandth
+SLIGHT_GAIN = 1e-3  # in log-likelihood for each row; it shortens the errors of predictions by a thousandth
 
 Start = Values | None  # None stands for the starts of a model that the user gives
 
@@ -107,8 +107,7 @@ def finished(candidate: Candidate) -> Candidate:
     if candidate.is_finished:
         return candidate
     model, setting = candidate.model, candidate.estimate.setting
-    has_dear_ridges = len(setting.free) > FEW_PARAMETERS and not is_cheap(model)
-    tolerance = _LEFT_EACH * len(setting.free) if has_dear_ridges else None
+    tolerance = winner_tolerance(model, len(setting.free))
     try:
         model, fitted = in_order_of_range(model, model.estimate(setting.values, resume=True, tolerance=tolerance))
     except SINGULAR:
@@ -128,7 +127,7 @@ def is_in_doubt(rival: Candidate, base: Candidate) -> bool:
         return loses
     price = base.penalty * (len(rival.estimate.setting.free) - len(base.estimate.setting.free))
     lead = rival.on_sample - base.on_sample - price
-    return lead > _SLIGHT_GAIN * base.model.regression.rows if loses else lead < 0
+    return lead > SLIGHT_GAIN * base.model.regression.rows if loses else lead < 0
 
 
 def rival_of(base: Candidate, model: Model, starts: Sequence[Start], is_promising: bool = False) -> Candidate | None:

@@ -1,7 +1,7 @@
 """The default covariance of several responses: one component, and then whatever improves BIC.
 
 The fits of each response alone suggest what to try: their anisotropy, their components, and that they may differ in
-smoothness and range. Each candidate is fitted roughly, and only the winner is finished.
+smoothness and range. Each candidate is fitted roughly, and only the winner and those in doubt on all rows.
 """
 
 import math
@@ -63,13 +63,11 @@ class _Choice:
 
     def _try(self, extend: Callable[[Values], Iterator[Start]], is_gated: bool = True) -> bool:
         """Whether some extension of the best model was better still."""
-        base = self._best
+        base, search = self._best, self._search
         work = partial(JointSearch.rival, base=base.values if is_gated else None)
-        for rival in filter(
-            None, workers_for_candidates(self._search.model).stream(work, self._search, extend(base.values))
-        ):
-            self._best = min(self._best, self._noted(rival), key=lambda each: each.bic)
-        return self._best is not base
+        for rival in filter(None, workers_for_candidates(search.model).stream(work, search, extend(base.values))):
+            self._best, _ = map(self._noted, search.ranked(self._best, rival))
+        return self._best.values.keys() != base.values.keys()
 
     def _noted(self, candidate: Candidate) -> Candidate:
         name = describe(candidate.values, self._count)

@@ -11,7 +11,7 @@ from kriglet.covariances.coregional.process import Coregionalised
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Given, Parameter, Values
 from kriglet.inference.ascent import rough_tolerance
-from kriglet.inference.choice.candidates import SINGULAR, is_cheap, winner_tolerance
+from kriglet.inference.choice.candidates import SINGULAR, SLIGHT_GAIN, is_cheap, winner_tolerance
 from kriglet.inference.gls import Estimate, estimate, loglik_at
 from kriglet.inference.objective import objective_of
 from kriglet.inference.responses.stacked import SHARED, StackedModel
@@ -21,13 +21,18 @@ from kriglet.model.effects import Setting
 from kriglet.solvers.interface import Detail
 
 _SAMPLED_ROWS, _LEAST_THINNING = 12_000, 6  # about what the sample of a rough plan is
+# Loadings make curved ridges, along which a step promises far less than is left, and what is left shows in gaps. So the
+# winner is searched this many times more closely than that of one response.
+_CLOSER = 4
 _PROMISING = 0.5  # of the gain that BIC demands
 
 
 @dataclass(frozen=True)
 class Candidate:
     values: Values
-    bic: float
+    bic: float  # by the likelihood of all rows
+    bic_on_sample: float  # by that of the rough plan, at its own maximum
+    has_all_rows: bool = False
 
 
 class JointSearch:
@@ -68,10 +73,22 @@ class JointSearch:
 
     def roughly(self, start: Values) -> Candidate:
         model, tolerance = self.model, rough_tolerance(self.model.regression, len(self.free(start)))
-        fitted = self._estimate(self._rough, start, tolerance=tolerance)
+        fitted = sampled = self._estimate(self._rough, start, tolerance=tolerance)
         if self._rough is not model.plan:
             fitted = replace(fitted, loglik=loglik_at(model.plan, model.regression, fitted.setting, self._method))
-        return Candidate(fitted.setting.values, 2 * (self.cost(fitted.setting.values) - fitted.penalised_loglik))
+        return Candidate(fitted.setting.values, self._bic(fitted), self._bic(sampled))
+
+    def ranked(self, best: Candidate, rival: Candidate) -> list[Candidate]:
+        """The two, with the better one first.
+
+        A sample's estimates fit all rows the worse, the more parameters they have. So a rival that loses there, but
+        wins on the sample by enough to matter, is fitted on all rows. If it then wins, so is the other.
+        """
+        lead = (best.bic_on_sample - rival.bic_on_sample) / 2
+        if rival.bic >= best.bic and lead > SLIGHT_GAIN * self.model.regression.rows:
+            rival = self._on_all_rows(rival)
+            best = self._on_all_rows(best) if rival.bic < best.bic else best
+        return sorted([best, rival], key=lambda each: each.bic)
 
     def rival(self, start: Values, base: Values | None) -> Candidate | None:
         """None if it is singular, or unlikely to beat a `base`."""
@@ -83,14 +100,14 @@ class JointSearch:
     def finished(self, start: Values, resume: bool) -> Estimate:
         """A covariance that the user gives is searched to the end."""
         tolerance = winner_tolerance(self.model, len(self.free(start))) if self._priors else None
-        return self._estimate(self.model.plan, start, resume=resume, tolerance=tolerance)
+        return self._estimate(self.model.plan, start, resume=resume, tolerance=tolerance and tolerance / _CLOSER)
 
     def held(self, setting: Setting) -> Estimate:
         """The estimate at these values, with no step from them."""
         return self._estimate(self.model.plan, setting.values, resume=True, tolerance=math.inf)
 
     def is_promising(self, base: Values, start: Values) -> bool:
-        """By one step of Fisher scoring from the start. A sample of the rows gains so much more by chance."""
+        """By one step of Fisher scoring from the start."""
         regression, free = self.model.regression, self.free(start)
         if is_cheap(self.model):
             return True
@@ -99,11 +116,26 @@ class JointSearch:
         unit = unit_diagonal_scales(found.information)
         scores, information = found.gradient * unit, found.information * np.outer(unit, unit)
         gain = found.value - self.rough_loglik(base) + scores @ np.linalg.pinv(information, rcond=1e-6) @ scores / 2
-        is_sample = self._rough is not self.model.plan and self.model.plan.solver.neighbors_kept(regression.rows)
-        chance = max(regression.rows / _SAMPLED_ROWS, _LEAST_THINNING) if is_sample else 0.0
-        return bool(
-            gain > _PROMISING * (self.cost(start) - self.cost(base)) + chance * (len(free) - len(self.free(base)))
-        )
+        added = len(free) - len(self.free(base))
+        return bool(gain > _PROMISING * (self.cost(start) - self.cost(base)) + self._chance * added)
+
+    @property
+    def _chance(self) -> float:
+        """The most that a needless parameter usually gains on the rough plan, because that sees only a sample."""
+        plan, rows = self.model.plan, self.model.regression.rows
+        is_sample = self._rough is not plan and plan.solver.neighbors_kept(rows)
+        return max(rows / _SAMPLED_ROWS, _LEAST_THINNING) if is_sample else 0.0
+
+    def _on_all_rows(self, candidate: Candidate) -> Candidate:
+        if not candidate.has_all_rows:
+            with suppress(*SINGULAR):
+                tolerance = winner_tolerance(self.model, len(self.free(candidate.values)))
+                fitted = self._estimate(self.model.plan, candidate.values, resume=True, tolerance=tolerance)
+                return replace(candidate, values=fitted.setting.values, bic=self._bic(fitted), has_all_rows=True)
+        return candidate
+
+    def _bic(self, fitted: Estimate) -> float:
+        return 2 * (self.cost(fitted.setting.values) - fitted.penalised_loglik)
 
     def _estimate(self, plan: object, start: Values, **options: object) -> Estimate:
         regression, given = self.model.regression, self.given(start)
