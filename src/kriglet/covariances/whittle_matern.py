@@ -5,7 +5,7 @@ from any boundary. For a fractional alpha its precision is that of Bolin, Simas 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,7 +47,7 @@ class WhittleMatern(NodalProcess):
         if known is None or (down := known.positions(rows)) is None or (across := known.positions(columns)) is None:
             return None
         if known not in self._combined:
-            self._combined[known] = self._weights @ known.resolvents
+            self._combined[known] = known.weighted(self._weights)
         return self._combined[known][which][known.places[down][:, across]]
 
     @cached_property
@@ -59,7 +59,7 @@ class WhittleMatern(NodalProcess):
         """On the resolvents, for each of `functions`."""
         resolvents, dimension = self.domain.resolvents, self.domain.dimension
         total, tolerated = np.zeros((2, len(resolvents.samples)))
-        derivatives = {}
+        derivatives, least = {}, math.inf
         for k, part in enumerate(self.components):
             smoothness, scaled = part[SMOOTHNESS], part[RANGE] ** 2 * resolvents.samples
             alpha, peak = smoothness + dimension / 2, math.exp(self._log_peak(part))
@@ -69,9 +69,11 @@ class WhittleMatern(NodalProcess):
             derivatives[RANGE.of(k)] = density * (dimension - 2 * alpha * scaled / (1 + scaled))
             derivatives[SMOOTHNESS.of(k)] = density * smoothness * (digammas - np.log1p(scaled))
             total += density
+            least = min(least, 1 / (2 * alpha * part[RANGE] ** 2))
             # GLS leans on the finest scales, so the tail must be right in relative terms, as far as rounding allows.
             tolerated += density + peak * (1e-2 * (1 + scaled) ** -2.5 + 1e-10)
-        return resolvents.weights(np.array([total, *(derivatives[each] for each in self.shape_parameters)]), tolerated)
+        functions = np.array([total, *(derivatives[each] for each in self.shape_parameters)])
+        return resolvents.weights(functions, tolerated, least)
 
     @cached_property
     def _usable_values(self) -> Values:
@@ -108,8 +110,8 @@ class WhittleMatern(NodalProcess):
 class _Expected:
     """The resolvents among some sites."""
 
-    def __init__(self, points: Floats, resolvents: Floats) -> None:
-        self.resolvents, self._numbers = resolvents, {point: k for k, point in enumerate(map(tuple, points.tolist()))}
+    def __init__(self, points: Floats, weighted: Callable[[Floats], Floats]) -> None:
+        self.weighted, self._numbers = weighted, {point: k for k, point in enumerate(map(tuple, points.tolist()))}
         index = np.arange(len(points), dtype=np.int32)
         later, earlier = np.maximum.outer(index, index), np.minimum.outer(index, index)
         self.places = later * (later + 1) // 2 + earlier
