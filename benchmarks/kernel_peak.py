@@ -37,16 +37,17 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi
 
 
 def operations_for_a_site(neighbors, components, columns, derivatives):
-    """In the plane. Each function of a pair takes a polynomial, and each bundle of four a distance and a position."""
-    size, functions = neighbors + 1, 2 if components == 1 else 3 * components
-    pairs, solve, dot, polynomial = size * (size + 1) / 2, size**2, 2 * size, 2 * (TERMS - 1)
+    """In the plane. Each table takes a polynomial for a pair, and each bundle of four a distance and a position."""
+    size, tables = neighbors + 1, 3 * components - 1  # one derivative in a variance follows from the others
+    pairs, solve, dot, polynomial = size * neighbors / 2, size**2, 2 * size, 2 * (TERMS - 1)
     weigh = columns * (dot + 2 * columns)
-    count = pairs * (8 + polynomial) + size * (size + 1) * (2 * size + 1) / 6 + solve + weigh
+    count = pairs * (7 + polynomial) + size * (size + 1) * (2 * size + 1) / 6 + solve + weigh
     if not derivatives:
         return count
-    directions = functions + 2
-    count += pairs * (8 * -(-functions // 4) + functions * polynomial) + functions * 2 * size**2
-    return count + directions * (2 * solve + weigh) + directions * (directions + 1) / 2 * dot
+    directions = 4 if components == 1 else 3 * components + 2
+    count += pairs * (7 * -(-tables // 4) + tables * polynomial) + tables * 2 * size**2
+    count += (directions + min(directions, columns)) * solve + directions * weigh
+    return count + directions * (directions + 1) / 2 * dot
 
 
 @compiled

@@ -4,10 +4,13 @@ A matrix is its lower triangle, packed row by row, followed by `SPARE_ROWS` rows
 factorisation work in whole blocks. The factor overwrites it, with the reciprocal of each diagonal entry.
 
 Work goes in blocks of four rows, or four vectors, by two columns: eight independent sums keep the multipliers busy.
-So vectors come in fours, `stride_of(size)` apart, and end in a zero if the size is odd.
+Where registers are few, a block is taken in halves. Vectors come in fours, `stride_of(size)` apart,
+and end in a zero if the size is odd.
 """
 
-from kriglet.linalg.lanes import Lanes, Pointer, advance, filled, if_above, root
+from collections.abc import Callable
+
+from kriglet.linalg.lanes import Lanes, Pointer, advance, filled, has_many_registers, if_above, in_registers, root
 from kriglet.runtime.compilation import compiled_part
 
 SPARE_ROWS = BLOCK = 4
@@ -37,7 +40,7 @@ def factorise(matrix: Pointer, size: int, floor: float) -> None:
     for i in range(0, size, BLOCK):  # Row by row, so that the rows in hand stay in the fastest cache.
         a, b, c, d = row_of(matrix, i), row_of(matrix, i + 1), row_of(matrix, i + 2), row_of(matrix, i + 3)
         for j in range(0, i, 2):
-            _eliminate(row_of(matrix, j), row_of(matrix, j + 1), j, (a, b, c, d))
+            _forward(matrix, j, j, (a, b, c, d))
         _factorise_corner(a, b, c, d, i, floor)
 
 
@@ -61,22 +64,50 @@ def _factorise_corner(a: Pointer, b: Pointer, c: Pointer, d: Pointer, i: int, fl
     d[i + 3] = _reciprocal_root(dd - da * da - db * db - dc * dc, floor)
 
 
+def _in_halves_if_need_be(step: Callable[[Pointer, int, int, tuple], None]) -> Callable[..., None]:
+    @compiled_part
+    def on_block(factor: Pointer, j: int, end: int, rows: tuple) -> None:
+        if has_many_registers():
+            step(factor, j, end, rows)
+        else:
+            step(factor, j, end, (rows[0], rows[1]))
+            step(factor, j, end, (rows[2], rows[3]))
+
+    return on_block
+
+
+@_in_halves_if_need_be
 @compiled_part
-def _eliminate(left: Pointer, right: Pointer, j: int, rows: tuple) -> None:
-    """Forward substitution in entries j and j + 1 of four rows, by the factor's rows of those numbers."""
-    a, b, c, d = rows
-    a0, b0, c0, d0 = a[j], b[j], c[j], d[j]
-    a1, b1, c1, d1 = a[j + 1], b[j + 1], c[j + 1], d[j + 1]
-    for k in range(j):
+def _forward(factor: Pointer, j: int, end: int, rows: tuple) -> None:
+    """Forward substitution in entries j and j + 1 of some rows, which reads their entries up to `end`."""
+    left, right, firsts, seconds = row_of(factor, j), row_of(factor, j + 1), in_registers(), in_registers()
+    for r in range(len(rows)):
+        firsts[r], seconds[r] = rows[r][j], rows[r][j + 1]
+    for k in range(end):
         u, v = left[k], right[k]
-        a0, b0, c0, d0 = a0 - a[k] * u, b0 - b[k] * u, c0 - c[k] * u, d0 - d[k] * u
-        a1, b1, c1, d1 = a1 - a[k] * v, b1 - b[k] * v, c1 - c[k] * v, d1 - d[k] * v
+        for r in range(len(rows)):
+            firsts[r], seconds[r] = firsts[r] - rows[r][k] * u, seconds[r] - rows[r][k] * v
     first, between, second = left[j], right[j], right[j + 1]
-    a0, b0, c0, d0 = a0 * first, b0 * first, c0 * first, d0 * first
-    a[j], a[j + 1] = a0, (a1 - a0 * between) * second
-    b[j], b[j + 1] = b0, (b1 - b0 * between) * second
-    c[j], c[j + 1] = c0, (c1 - c0 * between) * second
-    d[j], d[j + 1] = d0, (d1 - d0 * between) * second
+    for r in range(len(rows)):
+        solved = firsts[r] * first
+        rows[r][j], rows[r][j + 1] = solved, (seconds[r] - solved * between) * second
+
+
+@_in_halves_if_need_be
+@compiled_part
+def _backward(factor: Pointer, j: int, end: int, rows: tuple) -> None:
+    """Back substitution in entries j + 1 and j of some rows, which reads their later entries up to `end`."""
+    entries, firsts, seconds = advance(row_of(factor, end - 1), j), in_registers(), in_registers()
+    for r in range(len(rows)):
+        firsts[r], seconds[r] = rows[r][j], rows[r][j + 1]
+    for k in range(end - 1, j + 1, -1):
+        u, v, entries = entries[0], entries[1], advance(entries, -k)
+        for r in range(len(rows)):
+            firsts[r], seconds[r] = firsts[r] - rows[r][k] * u, seconds[r] - rows[r][k] * v
+    first, between, second = row_of(factor, j)[j], row_of(factor, j + 1)[j], row_of(factor, j + 1)[j + 1]
+    for r in range(len(rows)):
+        solved = seconds[r] * second
+        rows[r][j], rows[r][j + 1] = (firsts[r] - solved * between) * first, solved
 
 
 @compiled_part
@@ -89,28 +120,15 @@ def solve_lower(factor: Pointer, vectors: Pointer, count: int, stride: int) -> N
     """Overwrite each vector with L^-1 vector."""
     for j in range(0, stride, 2):
         for start in range(0, count, BLOCK):
-            _eliminate(row_of(factor, j), row_of(factor, j + 1), j, _four(advance(vectors, start * stride), stride))
+            _forward(factor, j, j, _four(advance(vectors, start * stride), stride))
 
 
 @compiled_part
 def solve_upper(factor: Pointer, vectors: Pointer, count: int, stride: int) -> None:
     """Overwrite each vector with L^-T vector."""
     for j in range(stride - 2, -1, -2):
-        first, between, second = row_of(factor, j)[j], row_of(factor, j + 1)[j], row_of(factor, j + 1)[j + 1]
         for start in range(0, count, BLOCK):
-            a, b, c, d = _four(advance(vectors, start * stride), stride)
-            a0, b0, c0, d0 = a[j], b[j], c[j], d[j]
-            a1, b1, c1, d1 = a[j + 1], b[j + 1], c[j + 1], d[j + 1]
-            entries = advance(row_of(factor, stride - 1), j)
-            for k in range(stride - 1, j + 1, -1):
-                u, v, entries = entries[0], entries[1], advance(entries, -k)
-                a0, b0, c0, d0 = a0 - a[k] * u, b0 - b[k] * u, c0 - c[k] * u, d0 - d[k] * u
-                a1, b1, c1, d1 = a1 - a[k] * v, b1 - b[k] * v, c1 - c[k] * v, d1 - d[k] * v
-            a1, b1, c1, d1 = a1 * second, b1 * second, c1 * second, d1 * second
-            a[j], a[j + 1] = (a0 - a1 * between) * first, a1
-            b[j], b[j + 1] = (b0 - b1 * between) * first, b1
-            c[j], c[j + 1] = (c0 - c1 * between) * first, c1
-            d[j], d[j + 1] = (d0 - d1 * between) * first, d1
+            _backward(factor, j, stride, _four(advance(vectors, start * stride), stride))
 
 
 @compiled_part

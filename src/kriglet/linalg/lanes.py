@@ -68,6 +68,16 @@ def whole_lanes(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+def has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[-1].split(",")
+
+
+@intrinsic
+def has_many_registers(_typing: Any) -> Any:
+    """AVX-512's registers hold 32 Lanes. Those of AVX2 and of ARM hold eight."""
+    return types.boolean(), lambda context, _b, _s, _a: context.get_constant(types.boolean, has_avx512(context))
+
+
 def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks))
 

@@ -9,15 +9,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from kriglet.linalg.lanes import LANES, VECTOR, lanes_type, shuffle
+from kriglet.linalg.lanes import LANES, VECTOR, has_avx512, lanes_type, shuffle
 from kriglet.runtime.compilation import intrinsic
 
 _FEWEST_MASKED = 3  # One or two columns are quicker on their own.
 _INDICES, _ALIGNMENT = ir.VectorType(ir.IntType(64), LANES), ir.IntType(32)(8)
-
-
-def _has_masks(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[-1].split(",")
 
 
 def _address(context: Any, builder: Any, matrix: Any, arguments: Any) -> Any:
@@ -44,7 +40,7 @@ def columns_in_lanes(_typing: Any, _width: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         [width] = arguments
         rest = builder.urem(width, width.type(LANES))
-        is_masked = builder.icmp_unsigned(">=", rest, width.type(_FEWEST_MASKED if _has_masks(context) else LANES))
+        is_masked = builder.icmp_unsigned(">=", rest, width.type(_FEWEST_MASKED if has_avx512(context) else LANES))
         return builder.select(is_masked, width, builder.sub(width, rest))
 
     return types.intp(types.intp), generate
@@ -55,7 +51,7 @@ def load(_typing: Any, matrix: Any, _row: Any, _column: Any) -> Any:
     """`matrix[row, column : column + LANES]` of a C-ordered array, from a column that `columns_in_lanes` counts."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        if _has_masks(context):
+        if has_avx512(context):
             return _masked(context, builder, "load", matrix, arguments)
         return builder.load(_address(context, builder, matrix, arguments), align=8)
 
@@ -67,7 +63,7 @@ def store(_typing: Any, matrix: Any, _row: Any, _column: Any, _value: Any) -> An
     """The reverse of `load`."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        if _has_masks(context):
+        if has_avx512(context):
             _masked(context, builder, "store", matrix, arguments)
         else:
             builder.store(arguments[3], _address(context, builder, matrix, arguments), align=8)

@@ -183,7 +183,8 @@ def whiten_sets(
 @compiled_part
 def _last_unit_vector(vector: Pointer, size: int, stride: int) -> None:
     for i in range(stride):
-        vector[i] = filled(i == size - 1)
+        vector[i] = filled(0.0)
+    vector[size - 1] = filled(1.0)
 
 
 @compiled
