@@ -5,11 +5,15 @@ have the shape (rows of A, subsets, count).
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
+from kriglet.linalg.batched import BLOCK, factorise, packed_size, solve_lower, solve_upper, stride_of
+from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of, whole_lanes
+from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans
 
 _VALUES_AT_ONCE = 100_000
@@ -22,7 +26,11 @@ class Stack(NamedTuple):
     members: Integers  # as (subsets, size), in rising order
 
     def of(self, matrix: Floats) -> Floats:
-        return matrix[self.members[:, :, None], self.members[:, None]]
+        return matrix.take(self.places(len(matrix)))
+
+    def places(self, width: int) -> Integers:
+        """In a flattened matrix."""
+        return self.members[:, :, None] * width + self.members[:, None]
 
     @property
     def in_columns(self) -> tuple[Integers, Integers]:
@@ -35,7 +43,7 @@ def stacks_of(is_member: Mask) -> list[Stack]:
     sizes, stacks = is_member.sum(axis=1), []
     for size in np.unique(sizes[sizes > 0]).tolist():
         alike = np.flatnonzero(sizes == size)
-        for some in spans(len(alike), 1 + _VALUES_AT_ONCE // size**2):
+        for some in spans(len(alike), whole_lanes(1 + _VALUES_AT_ONCE // size**2)):
             stacks.append(Stack(alike[some, None], np.nonzero(is_member[alike[some]])[1].reshape(-1, size)))
     return stacks
 
@@ -43,12 +51,10 @@ def stacks_of(is_member: Mask) -> list[Stack]:
 class Submatrices:
     def __init__(self, matrix: Floats, stacks: Sequence[Stack]) -> None:
         self._matrix, self._stacks = matrix, stacks
-        self._inverses = parallel_map(lambda stack: np.linalg.inv(stack.of(matrix)), stacks)
-
-    @property
-    def log_det(self) -> float:
+        found = parallel_map(partial(_inverted, np.ascontiguousarray(matrix)), stacks)
+        self._inverses = [inverses for inverses, _ in found]
+        self.log_det = sum(log_det for _, log_det in found)
         """Summed over the subsets."""
-        return float(sum(2 * np.log(root.diagonal(axis1=1, axis2=2)).sum() for _, root in self.roots()))
 
     def roots(self) -> Iterator[tuple[Stack, Floats]]:
         """For each submatrix, the lower triangular T with T'T equal to it."""
@@ -69,9 +75,8 @@ class Submatrices:
         """The sum of S_r, or of S_r `between` S_r."""
         total = np.zeros(self._matrix.size)
         for stack, inverse in self.inverses():
-            places = stack.members[:, :, None] * len(self._matrix) + stack.members[:, None]
             terms = inverse if between is None else inverse @ stack.of(between) @ inverse
-            np.add.at(total, places.ravel(), terms.ravel())
+            np.add.at(total, stack.places(len(self._matrix)).ravel(), terms.ravel())
         return total.reshape(self._matrix.shape)
 
     def traces_of_products(self, matrices: Sequence[Floats]) -> Floats:
@@ -82,3 +87,44 @@ class Submatrices:
             return np.tensordot(relative, relative.mT, ([1, 2, 3], [1, 2, 3]))
 
         return sum(parallel_map(of_stack, list(self.inverses())), np.zeros((len(matrices),) * 2))
+
+
+def _inverted(matrix: Floats, stack: Stack) -> tuple[Floats, float]:
+    """The inverses of a stack, and the sum of its log-determinants."""
+    count, size = stack.members.shape
+    inverses, reciprocals = np.empty((count, size, size)), np.empty((count, size))
+    stride = stride_of(size)
+    room = aligned_zeros(packed_size(size), LANES), aligned_zeros(BLOCK * stride, LANES)
+    _invert(matrix, np.ascontiguousarray(stack.members), stride, *room, inverses, reciprocals)
+    if not reciprocals.min() > 0:
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return inverses, -2 * float(np.log(reciprocals).sum())
+
+
+@compiled
+def _invert(
+    matrix: Floats, members: Integers, stride: int, factors: Floats, vectors: Floats, out: Floats, reciprocals: Floats
+) -> None:
+    """One subset in each vector lane. `reciprocals` gets those of each factor's diagonal."""
+    count, size = members.shape
+    for first in range(0, count, LANES):
+        lanes = min(LANES, count - first)
+        factors[:] = 0
+        for i in range(size):
+            for lane in range(lanes):
+                own = members[first + lane]
+                row = matrix[own[i]]
+                for j in range(i + 1):
+                    factors[i * (i + 1) // 2 + j, lane] = row[own[j]]
+        factorise(lanes_of(factors), size, 0.0)
+        for start in range(0, size, BLOCK):
+            vectors[:] = 0
+            for i in range(start, min(start + BLOCK, size)):
+                vectors[(i - start) * stride + i] = 1
+            solve_lower(lanes_of(factors), lanes_of(vectors), BLOCK, stride)
+            solve_upper(lanes_of(factors), lanes_of(vectors), BLOCK, stride)
+            for i in range(start, min(start + BLOCK, size)):
+                for lane in range(lanes):
+                    reciprocals[first + lane, i] = factors[i * (i + 3) // 2, lane]
+                    for j in range(size):
+                        out[first + lane, i, j] = vectors[(i - start) * stride + j, lane]

@@ -14,6 +14,7 @@ from kriglet.errors import InputError
 from kriglet.model.effects import Effect
 from kriglet.model.sampling import Sampling
 from kriglet.runtime.workers import HERE
+from kriglet.solvers.blocks import Blocks
 from kriglet.solvers.exact import Exact
 from kriglet.solvers.integrated import Integrated, IntegratedPlan
 from kriglet.solvers.interface import Plan, SitePlan, Solver
@@ -23,7 +24,7 @@ from kriglet.solvers.markov.solver import Markov
 from kriglet.solvers.on_nodes import is_cheap_when_exact
 from kriglet.solvers.panel import Panel, PanelPlan
 from kriglet.solvers.repeats import first_rows
-from kriglet.solvers.replicates import Blocks, ReplicatePlan
+from kriglet.solvers.replicates import ReplicatePlan
 from kriglet.solvers.vecchia.solver import Vecchia
 
 LARGEST_EXACT_DEFAULT = 1000
@@ -35,8 +36,8 @@ _QUICK_VALUES = 200  # beyond these, the first steps of a search leave the effec
 # Under a family, Vecchia's approximation takes groups into its own factor, unless they are as few as this.
 _FEWEST_LATENT = 9
 # Measured costs, in units in which the exact solver's is the cube of the sites: of any layout, however small; of a row
-# under Vecchia's approximation; and in a panel, of each replicate and pair of stations.
-_WORK_OF_LAYOUT, _WORK_OF_NEIGHBORS, _WORK_OF_FILLING = 1e6, 2e4, 4
+# under Vecchia's approximation; and in a panel, of a cube, and of each replicate and pair of stations.
+_WORK_OF_LAYOUT, _WORK_OF_NEIGHBORS, _WORK_OF_CUBE, _WORK_OF_FILLING = 1e6, 2e4, 3, 8
 _MOST_STATIONS = 2000
 _QUICK_SITES, _WORK_OF_INTEGRATING = 300, 10
 
@@ -177,7 +178,7 @@ def _panel_for(solver: Solver | None, blocks: Sampling, noise: Floats | None, pu
         return None
     panel = HERE.remember(partial(Panel.of, blocks), blocks)
     stations, blocks_cubed = len(panel.stations), float((panel.block_sizes**3).sum())
-    together = 2 * stations**3 + blocks_cubed + _WORK_OF_FILLING * stations**2 * len(panel.counts)
+    together = _WORK_OF_CUBE * (2 * stations**3 + blocks_cubed) + _WORK_OF_FILLING * stations**2 * len(panel.counts)
     is_exact = solver or isinstance(default_solver(sizes), Exact)
     apart = _WORK_OF_LAYOUT * len(sizes) + (sizes**3 if is_exact else _WORK_OF_NEIGHBORS * sizes).sum()
     return panel if together < apart and stations <= _MOST_STATIONS else None

@@ -18,9 +18,10 @@ from kriglet.covariances.nodal_process import NodalProcess
 from kriglet.covariances.process import JITTER, Process
 from kriglet.model.effects import FIELD, Effect, EffectProcess, Setting
 from kriglet.model.sampling import Sampling
+from kriglet.solvers.blocks import Blocks
 from kriglet.solvers.interface import Kriged, Kriging, Solver
 from kriglet.solvers.nodal_prior import OnNodes
-from kriglet.solvers.replicates import Blocks, ReplicatePlan
+from kriglet.solvers.replicates import ReplicatePlan
 from kriglet.solvers.values import Values
 
 
