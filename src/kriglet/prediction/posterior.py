@@ -194,13 +194,6 @@ class Posterior:
         return CoarseMap.of(self.model, self.estimate, stacking.fits) if stacking else []
 
     def _all_moments(self, targets: Targets) -> Moments:
-        """The latest are kept, since a total asks for them for its mean, its draws and any ceiling."""
-        latest = vars(self).get("_latest")
-        if latest is None or not all(map(np.array_equal, latest[0], targets)):
-            vars(self)["_latest"] = latest = targets, self._fresh_moments(targets)
-        return Moments(*latest[1].copy())
-
-    def _fresh_moments(self, targets: Targets) -> Floats:
         found, workers = np.empty((len(Moments._fields), len(targets.points))), current_workers(len(targets.points))
         tiles = self._tiles(targets.points, workers.tasks)
         results = workers.stream(Posterior._moments, self, map(targets.take, tiles))
@@ -208,7 +201,7 @@ class Posterior:
             for tile, result in zip(tiles, results, strict=True):
                 found[:, tile] = result
                 advance(len(tile))
-        return found
+        return Moments(*found)
 
     def _moments(self, targets: Targets) -> Moments:
         return self._amended(targets, *self._loadings(targets))

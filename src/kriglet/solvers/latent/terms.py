@@ -16,8 +16,8 @@ from kriglet.model.effect_sum import Covariance, EffectSum
 from kriglet.model.effects import Effect, EffectProcess
 from kriglet.model.sampling import Sampling
 from kriglet.runtime.threads import parallel_map, spans
+from kriglet.solvers.blocks import Blocks
 from kriglet.solvers.latent.visits import across_occasions
-from kriglet.solvers.replicates import Blocks
 from kriglet.solvers.vecchia import conditionals
 from kriglet.solvers.vecchia.neighbors import Listed, Neighbors
 from kriglet.solvers.vecchia.solver import Vecchia
