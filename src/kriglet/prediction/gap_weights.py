@@ -18,7 +18,8 @@ from kriglet.inference.stacking import CoarseFit, Stacking, interpolation
 from kriglet.prediction.coarse_fits import Thinning, coarse_fit
 from kriglet.prediction.posterior import CoarseMap, Posterior, Targets
 from kriglet.prediction.subsets import restricted
-from kriglet.runtime.progress import progress
+from kriglet.runtime.progress import progress, without_progress
+from kriglet.runtime.threads import parallel_map
 
 _THINNING, _FEWEST_ROWS = 8, 200
 _LARGEST_GAPS, _GAP_RATIO = 16, 6  # a largest gap holds one part in so many of the rows
@@ -48,20 +49,25 @@ def _learned(model: Model, estimate: Estimate, doubts_slopes: bool) -> Stacking 
     is_fixed = all(each.kind == NUGGET for each in estimate.setting.free)  # or the variance of groups or a smooth
     if is_fixed or model.observations.info.areas:  # a lattice has no gaps between its areas
         return None
-    rows, fits, fails = model.regression.rows, [], False
+    rows = model.regression.rows
     thinnings = max(0, math.floor(math.log(rows / _FEWEST_ROWS, _THINNING)))
     # On many rows, an eighth of them serves any gap that matters, at an eighth of the cost.
     densest = 0 if doubts_slopes and thinnings < 2 else 1
     if not len(shares := 1 / _THINNING ** np.arange(densest, thinnings + 1)):
         return None
     thinning = Thinning(model)
-    for share in shares:
-        with suppress(InputError, np.linalg.LinAlgError):
-            fit, gain = coarse_fit(thinning, estimate, float(share))
-            fits.append(fit)
-            fails |= gain > (1 + len(fit.setting.values)) * math.log(share * rows) / 2
-    if not (fits and (doubts_slopes or fails)):
+
+    def fitted(share: float) -> tuple[CoarseFit, bool] | None:
+        """Also whether it gains more on its own rows than BIC asks for its parameters."""
+        with suppress(InputError, np.linalg.LinAlgError), without_progress():
+            fit, gain = coarse_fit(thinning, estimate, share)
+            return fit, gain > (1 + len(fit.setting.values)) * math.log(share * rows) / 2
         return None
+
+    found = [each for each in parallel_map(fitted, shares.tolist()) if each]
+    if not (found and (doubts_slopes or any(gains for _, gains in found))):
+        return None
+    fits = [fit for fit, _ in found]
     folds, parts = int(np.clip(_FOLDED_ROWS // rows, _FEWEST_FOLDS, _MOST_FOLDS)), []
     with progress("trying gaps", "folds", total=folds) as advance:
         for held, scored in _gaps(thinning.order, folds):

@@ -34,7 +34,7 @@ from kriglet.prediction.kriged_sums import KrigedSums, SumKriging
 from kriglet.prediction.mixture import members, mixed
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.progress import progress
-from kriglet.runtime.threads import spans
+from kriglet.runtime.threads import parallel_map, spans
 from kriglet.runtime.workers import HERE, current_workers
 from kriglet.solvers.interface import Gaussian, Kriging
 
@@ -270,4 +270,4 @@ class CoarseMap(NamedTuple):
 
     def means(self, targets: Targets) -> Floats:
         of_residuals = Targets(targets.points, targets.design[:, :0], targets.offset + targets.design @ self.trend)
-        return np.mean([each._loadings(of_residuals)[0][:, 0] for each in self.residuals], axis=0)
+        return np.mean(parallel_map(lambda each: each._loadings(of_residuals)[0][:, 0], self.residuals), axis=0)
