@@ -148,7 +148,7 @@ def fit(
         replicate=replicate,
         error_variance=error_variance,
         time=time,
-        drivers=[each.column for each in covariance_covariates(covariance or Matern())],
+        covariance_columns=[each.column for each in covariance_covariates(covariance or Matern())],
         transforms=smoothers(domain),
         areas=lattice.index_of if (lattice := lattice_of(domain)) else None,
         reading=reading,

@@ -72,7 +72,7 @@ class DesignInfo:
     error_variance: str | None
     time: str | None
     has_dates: bool
-    drivers: Mapping[str, Sequence[float]]
+    covariance_columns: Mapping[str, Sequence[float]]
     """The columns on which the covariance depends, each with its mean, deviation, least and greatest value."""
     crs: str | None
     """The reference system, if the coordinates came from a geometry that had one."""
@@ -127,13 +127,13 @@ class DesignInfo:
 
     @property
     def feature_columns(self) -> tuple[str, ...]:
-        """The time, if there is one, and then the drivers."""
-        return (self.time, *self.drivers) if self.time else tuple(self.drivers)
+        """The time, if there is one, and then the columns on which the covariance depends."""
+        return (self.time, *self.covariance_columns) if self.time else tuple(self.covariance_columns)
 
     def features(self, table: pd.DataFrame) -> Floats:
         """Drivers are standardised, and held within the range that the fit saw."""
         columns = [as_times(table[self.time], self.has_dates, self.calendar)] if self.time else []
-        for name, (mean, deviation, least, greatest) in self.drivers.items():
+        for name, (mean, deviation, least, greatest) in self.covariance_columns.items():
             columns.append((as_numbers(table[name]).clip(least, greatest) - mean) / (deviation or 1))
         return np.column_stack(columns) if columns else np.empty((len(table), 0))
 

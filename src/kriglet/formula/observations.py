@@ -112,7 +112,7 @@ def read_observations(
     replicate: str | None = None,
     error_variance: str | None = None,
     time: str | None = None,
-    drivers: Sequence[str] = (),
+    covariance_columns: Sequence[str] = (),
     transforms: Transforms = MappingProxyType({}),
     areas: AreaNumbers | None = None,
     reading: Reading = AS_USUAL,
@@ -125,9 +125,9 @@ def read_observations(
     for option, name in (("replicate", replicate), ("error_variance", error_variance), ("time", time)):
         if not isinstance(name, str | None) or name == "":
             raise InputError(f"{option} must be the name of a column.")
-    needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *drivers)
+    needed = distinct_names(*parsed.columns, *axes, replicate, error_variance, time, *covariance_columns)
     labels = set(parsed.categorical_columns) | ({replicate} - set(parsed.columns) if replicate else set())
-    labels = labels - {*axes, error_variance, time, *drivers} | set(axes if areas else ())
+    labels = labels - {*axes, error_variance, time, *covariance_columns} | set(axes if areas else ())
     whole = as_table(source, needed, labels=labels, reading=reading)
     notes = tuple(whole.attrs.pop("notes", ()))
 
@@ -174,7 +174,7 @@ def read_observations(
         error_variance=error_variance,
         time=time,
         has_dates=has_dates,
-        drivers={name: _summary(as_numbers(table[name])) for name in drivers},
+        covariance_columns={name: _summary(as_numbers(table[name])) for name in covariance_columns},
         crs=None if crs is None else str(crs),
         centroids=axes[:2] == GEOMETRY_COLUMNS and has_polygons(source),
         parsed=parsed,

@@ -81,7 +81,9 @@ class Assembly:
         data, info, space = frame.observations, frame.observations.info, tuple(range(dimension))
         self._readers: list[_Reader] = [lambda _, sites: sites]
         self._width = dimension
-        features = [0] * bool(info.time) + [bool(info.time) + list(info.drivers).index(name) for name in covariates]
+        features = [0] * bool(info.time) + [
+            bool(info.time) + list(info.covariance_columns).index(name) for name in covariates
+        ]
         index = space + self._add(lambda rows, _: rows.features[:, features], len(features))
         [across] = self._add(lambda rows, _: rows.replicate) if info.replicate else [None]
         self.effects = [Effect(FIELD, index, dimension, across)]

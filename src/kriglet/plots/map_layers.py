@@ -93,7 +93,7 @@ def prediction_layer(analysis: Analysis, chart: Chart, new: Any, view: View = AS
         name = original_name(model)
     needed = replace(info, parsed=replace(info.parsed, offsets=())) if _is_per_unit(model) else info
     unknown = [each for each in needed.new_columns if each not in (*info.coords, info.replicate, info.time)]
-    label = info.labelled(name)
+    label, lacks_covariance = info.labelled(name), bool(set(info.covariance_columns) & set(unknown))
     title, transforms = f"Predicted {label}", smoothers(model.specification.domain)
     target: Target = "mean" if is_risk else "observation"
     sites: NewSites | Observations
@@ -103,10 +103,10 @@ def prediction_layer(analysis: Analysis, chart: Chart, new: Any, view: View = AS
         if not len(sites.design):
             raise InputError(f"No new site has values for all of {listing(map(repr, info.new_columns), 12)}.")
         warn_if_unrelated(model, sites)
-    elif is_risk and (info.areas or not chart.has_room_between_sites or set(info.drivers) & set(unknown)):
+    elif is_risk and (info.areas or not chart.has_room_between_sites or lacks_covariance):
         sites, title = data.take(time_slice(info, data)), f"Fitted {label}"
         caption = "The posterior mean at the data's own sites, with the covariates and all effects."
-    elif not chart.has_room_between_sites or set(info.drivers) & set(unknown) or (unknown and _has_every_area(model)):
+    elif not chart.has_room_between_sites or lacks_covariance or (unknown and _has_every_area(model)):
         sites, title = data.take(time_slice(info, data)), f"{label} without its noise"
         target = "mean" if view.is_original else "field"
         caption = "The trend plus the field, at the data's own sites."

@@ -162,7 +162,7 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     info = analysis.model.observations.info
     process = analysis.field
     kinds = kinds_among(process.values)
-    alike = ["place"] * (not info.drivers) + ["direction"] * (not process.stretches)
+    alike = ["place"] * (not info.covariance_columns) + ["direction"] * (not process.stretches)
     error = "a Gaussian field" + (f", the same in every {' and '.join(alike)}," if alike else "")
     if analysis.model.nodes:
         error = "a Whittle-Matérn field on the domain" if RANGE in kinds else "an autoregression among neighbours"
@@ -192,7 +192,7 @@ def assumptions(analysis: Analysis) -> Iterator[str]:
     if "dip" in analysis.parameters.index:
         unit = "be in metres" if analysis.model.specification.domain.geographic else "have the others' unit"
         yield f"The dip takes {info.coords[2]} to {unit} and to point up. For a depth, its direction is reversed."
-    if info.drivers:
+    if info.covariance_columns:
         yield "variance_by and range_by are the factors for one standard deviation of their column."
     lengths = " or ".join(f"variance / {kind}^(2 smoothness)" for kind in (RANGE, SUPPORT) if kind in kinds)
     if lengths:

@@ -83,7 +83,7 @@ class Design(Part):
     time: str | None
     has_dates: bool
     calendar: str | None
-    drivers: dict[str, tuple[float, float, float, float]]
+    drivers: dict[str, tuple[float, float, float, float]]  # the columns on which the covariance depends
     crs: str | None
     centroids: bool
     levels: dict[str, list[Label]]

@@ -33,5 +33,7 @@ def _of_coordinates_alone(model: Model) -> Model:
     """A model on the same sites and domain, which asks new sites for nothing but their coordinates."""
     data = model.observations
     parsed = replace(data.info.parsed, terms=((),), random=(), offsets=())
-    info = replace(data.info, parsed=parsed, random=(), replicate=None, time=None, error_variance=None, drivers={})
+    info = replace(
+        data.info, parsed=parsed, random=(), replicate=None, time=None, error_variance=None, covariance_columns={}
+    )
     return Model(model.specification, replace(data, info=info))
