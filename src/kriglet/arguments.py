@@ -1,8 +1,8 @@
-"""Checks of the numbers and seeds that users pass."""
+"""Checks of the numbers, choices and seeds that users pass."""
 
 import math
 import numbers
-from typing import TypeGuard
+from typing import Any, TypeGuard, get_args
 
 import numpy as np
 
@@ -36,3 +36,9 @@ def seeded_generator(seed: Seed) -> np.random.Generator:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):
         raise InputError(f"seed must be a whole number from 0, or a NumPy generator; got {seed!r}.") from None
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """Refuse a value that is not in the `Literal` type `choices`."""
+    if not isinstance(value, str) or value not in get_args(choices):
+        raise InputError(f"{name} must be {' or '.join(map(repr, get_args(choices)))}; got {value!r}.")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kriglet.arguments import check_choice
 from kriglet.confounding.finding import Effect
 from kriglet.confounding.joint_analysis import JointAnalysis
 from kriglet.confounding.smoothing.terms import smoothers
@@ -15,7 +16,7 @@ from kriglet.covariances.on_domain import simplest_covariance
 from kriglet.covariances.structure import covariance_covariates
 from kriglet.domains.choice import GivenDomain, domain_for, in_angular_unit, lattice_of
 from kriglet.domains.continuous.spaces import Plane
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.formula.observations import Observations, read_observations
 from kriglet.inference.likelihood import Method
 from kriglet.inference.model import Model, Specification

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import pandas as pd
 
-from kriglet.arguments import Seed, seeded_generator
+from kriglet.arguments import Seed, check_choice, seeded_generator
 from kriglet.confounding.joint_analysis import JointAnalysis
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.inference.model import Model
 from kriglet.io.inputs import Inputs, protecting
 from kriglet.io.naming import check_offered, listing, plain_index

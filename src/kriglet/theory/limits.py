@@ -12,8 +12,7 @@ from typing import Literal
 
 from scipy import special
 
-from kriglet.arguments import check_number
-from kriglet.errors import check_choice
+from kriglet.arguments import check_choice, check_number
 from kriglet.theory.arguments import check_dimension, check_smoothness
 
 Kind = Literal["true value", "zero", "attenuated", "infinite", "random"]

@@ -10,13 +10,13 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from kriglet.arguments import is_finite_number
+from kriglet.arguments import check_choice, is_finite_number
 from kriglet.arrays import Floats, Mask
 from kriglet.domains.continuous.spaces import longitude_first
 from kriglet.domains.finite_elements.elements import DescribeRows, Elements, Located
 from kriglet.domains.geometry.features import Features
 from kriglet.domains.geometry.space import Space, could_be_degrees
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.io.axes import names_degrees
 from kriglet.io.inputs import Inputs
 from kriglet.io.naming import listing

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from kriglet.arguments import check_number
+from kriglet.arguments import check_choice, check_number
 from kriglet.arrays import Floats, Integers
 from kriglet.domains.finite_elements.element_domain import reading_state
 from kriglet.domains.finite_elements.elements import DescribeRows
@@ -18,7 +18,7 @@ from kriglet.domains.geometry.polylines import as_points
 from kriglet.domains.lattice.areas import Areas
 from kriglet.domains.lattice.contiguity import Rule, touching, usual_tolerance
 from kriglet.domains.lattice.neighbour_files import names_neighbour_file, read_neighbours
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.io.axes import east_and_north, names_degrees
 from kriglet.io.inputs import Inputs, inputs_of
 from kriglet.io.naming import describe_rows, folded, listing

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from kriglet.errors import InputError, check_choice
+from kriglet.arguments import check_choice
+from kriglet.errors import InputError
 from kriglet.model.families.amounts import Gamma, LogNormal
 from kriglet.model.families.counts import NegativeBinomial, Poisson
 from kriglet.model.families.delta import Delta

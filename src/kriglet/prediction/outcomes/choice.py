@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from kriglet.arguments import check_choice
 from kriglet.arrays import Floats
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.formula.expressions import Call
 from kriglet.formula.response_scale import ResponseScale, response_scale
 from kriglet.inference.model import Model

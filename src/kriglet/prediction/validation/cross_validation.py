@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kriglet.errors import InputError, KrigletWarning, check_choice
+from kriglet.arguments import check_choice
+from kriglet.errors import InputError, KrigletWarning
 from kriglet.inference.far_rows import far_limit
 from kriglet.inference.model import Model
 from kriglet.prediction.fitted_model import FittedModel, parts_of

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from kriglet.arguments import check_choice
 from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.prediction.fitted_model import FittedModel, parts_of, rows_of_part
 from kriglet.prediction.held_out import each_from_the_others
 from kriglet.prediction.outcomes.choice import is_normal, observation

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kriglet.arguments import check_count
+from kriglet.arguments import check_choice, check_count
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.anisotropy import AXES, VERTICAL
 from kriglet.domains.layout import extent
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.io.tables.cells import is_flat

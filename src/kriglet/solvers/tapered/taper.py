@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Literal
 
+from kriglet.arguments import check_choice
 from kriglet.arrays import Floats
 from kriglet.covariances import anisotropy
 from kriglet.covariances.covariance import Family
@@ -14,7 +15,7 @@ from kriglet.covariances.process import Process
 from kriglet.covariances.structure import covariance_of, parameters_of
 from kriglet.covariances.wendland import SMOOTHNESS_LIMITS, Wendland
 from kriglet.covariances.wendland_correlation import least_valid_mu
-from kriglet.errors import InputError, check_choice
+from kriglet.errors import InputError
 from kriglet.model.effects import Effect
 from kriglet.solvers.interface import Solver
 from kriglet.solvers.tapered.pattern import Crowding
