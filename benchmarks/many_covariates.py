@@ -14,10 +14,10 @@ import harness
 import numpy as np
 
 COVARIATES, LEAST_RATIO, MOST_MEGABYTES = 30, 3, 2000
-_WARM_UP_ROWS = 5000
+_WARM_UP_ROWS = 15_000
 
 
-def side(formula, table, streets=None, warm_up=False):
+def side(formula, table, streets=None):
     """It uses only what every release has."""
     import kriglet as kg
 
@@ -27,14 +27,15 @@ def side(formula, table, streets=None, warm_up=False):
         options = {"covariance": kg.Matern(smoothness=1.5), "method": "ml", "check_scales": False}
         return kg.fit(formula, rows, coords=("x", "y"), domain=kg.Network(streets), **options).coefficients
 
-    return partial(fit, table[:_WARM_UP_ROWS] if warm_up else table)
+    return partial(fit, table)
 
 
 def measure(arguments, source, threads):
     """A small run in a process of its own first fills the cache of compiled kernels."""
     with mock.patch.dict(os.environ, PYTHONPATH=str(source)):
-        small = {"formula": "z ~ w1 + w2", "warm_up": True}
-        harness.run("many_covariates.side", arguments | small, threads, once=True)
+        harness.run(
+            "many_covariates.side", arguments | {"table": arguments["table"][:_WARM_UP_ROWS]}, threads, once=True
+        )
         return harness.run("many_covariates.side", arguments, threads, once=True)
 
 

@@ -1,4 +1,4 @@
-"""Covariates split into bands of scale, which add up to them."""
+"""Covariates split into bands of scale, which add up to them. The bands are made anew whenever they are wanted."""
 
 import math
 from collections.abc import Callable, Sequence

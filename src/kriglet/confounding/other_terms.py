@@ -73,15 +73,20 @@ class Cleared:
         columns[:, -1] -= terms.basis @ explained
         self.on_terms[:, -1] -= explained
         self._on_others, whole = others @ (others.T @ self.on_terms), columns.T @ columns
-        self.gram, self._kept = whole - self._on_others.T @ self._on_others, np.eye(len(whole))
-        self.taken = others.shape[1]
-        """The degrees of freedom that this has cost."""
+        # In a root of the Gram matrix, what is cleared goes to zero and not below.
+        lengths = np.sqrt(whole.diagonal().clip(1e-300))
+        values, vectors = np.linalg.eigh((whole - self._on_others.T @ self._on_others) / np.outer(lengths, lengths))
+        root = (vectors * np.sqrt(values.clip(0))).T * lengths
+        self._kept = np.eye(len(whole))
+        self.taken = others.shape[1]  # degrees of freedom
         for each in inaccurate.T:
-            products = self.gram @ each
-            if (square := products @ each) > NEGLIGIBLE**2 * (each @ whole @ each):
-                self._kept -= np.outer(self._kept @ each, products / square)
-                self.gram -= np.outer(products, products / square)
+            left = root @ each
+            if (square := left @ left) > NEGLIGIBLE**2 * (each @ whole @ each):
+                slopes = left @ root / square
+                self._kept -= np.outer(self._kept @ each, slopes)
+                root -= np.outer(left, slopes)
                 self.taken += 1
+        self.gram = root.T @ root
 
     def times(self, weights: Floats) -> Floats:
         weights = self._kept @ weights

@@ -20,7 +20,6 @@ def find_suspects(
 
     The worst mismatch is taken first: a covariate that is merely correlated with it then passes.
     """
-
     values = len(response) * max(map(len, shares.values()))
 
     def whitened(each: Bands) -> Floats:

@@ -96,7 +96,7 @@ class _Terms:
         if kind is Lowess and not heat.has_straight_lines:
             raise ValueError("lowess needs a plane or a region of the globe. blur() follows any domain.")
 
-        known, wanted = _snapshots(checked_array(state["moments"], len(coordinates), 2), moments)
+        known, wanted = _slice_numbers(checked_array(state["moments"], len(coordinates), 2), moments)
         covariate = Covariate(heat.chart(sites), known, checked_array(state["values"], len(coordinates)), heat)
         if fitting:
             covariate.check_varies()
@@ -106,7 +106,7 @@ class _Terms:
         )
 
 
-def _snapshots(fitted: Floats, new: Floats) -> tuple[Integers, Integers]:
+def _slice_numbers(fitted: Floats, new: Floats) -> tuple[Integers, Integers]:
     """Number the pairs of replicate and time. Each is smoothed as a replicate of its own."""
     pairs = np.r_[fitted, new] @ [1, 1j]  # complex numbers sort as rows do, but much faster
     known, wanted = np.split(np.unique(pairs, return_inverse=True)[1], [len(fitted)])

@@ -14,7 +14,7 @@ from kriglet.domains.geometry.topology import pieces, runs
 _SHORT, _MOST_SHRUNK = 1 / 20, 1 / 4
 
 
-class Course:
+class LinearReference:
     """A network's segments laid end to end, stretch by stretch, so that one distance names any place on it.
 
     A stretch runs from one junction or dead end to the next, or round a loop that has neither.
@@ -34,7 +34,7 @@ class Course:
         starts, ends = self.segments.nodes[self.segments.cells[segment].T]
         return starts + fraction[:, None] * (ends - starts)
 
-    def elements(self, edge: float) -> "CourseElements":
+    def elements(self, edge: float) -> "ReferencedElements":
         """Each stretch cut into equal cells, no longer than `edge`."""
         junctions, ends = np.unique(self._stretches, return_inverse=True)
         ends = ends.reshape(-1, 2)
@@ -49,20 +49,22 @@ class Course:
 
         nodes = np.vstack([self.segments.nodes[kept], self.points_at(breaks[inner])])
         boundary = np.isin(np.arange(len(nodes)), node_of[self.segments.boundary[junctions]])
-        return CourseElements(nodes, np.column_stack([start, end]), boundary, self, np.r_[breaks, self.distance[-1]])
+        return ReferencedElements(
+            nodes, np.column_stack([start, end]), boundary, self, np.r_[breaks, self.distance[-1]]
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class CourseElements(Elements):
+class ReferencedElements(Elements):
     """A cell that starts and ends at one node adds its length to that node's mass, and has no stiffness."""
 
-    course: Course
+    reference: LinearReference
     breaks: Floats
-    """Cell k covers the course from breaks[k] to breaks[k + 1]."""
+    """Cell k covers the distances from breaks[k] to breaks[k + 1]."""
 
     def locate(self, points: Floats, describe: DescribeRows) -> Located:
-        snapped = self.course.segments.locate(points, describe)
-        start, end = self.course.distance[snapped.cell], self.course.distance[snapped.cell + 1]
+        snapped = self.reference.segments.locate(points, describe)
+        start, end = self.reference.distance[snapped.cell], self.reference.distance[snapped.cell + 1]
         # The very end of a stretch is also the start of the next, which may lie anywhere.
         cell, fraction = _interval_of(
             np.minimum(start + snapped.weights[:, 1] * (end - start), np.nextafter(end, 0)), self.breaks

@@ -21,7 +21,7 @@ from kriglet.domains.geometry.polylines import Polylines, as_points, numbered
 from kriglet.domains.geometry.space import Space
 from kriglet.domains.geometry.topology import distinct_edges, pieces, weld
 from kriglet.domains.layout import extent
-from kriglet.domains.network.linear_referencing import Course
+from kriglet.domains.network.linear_referencing import LinearReference
 from kriglet.domains.network.stretches import cut
 from kriglet.errors import InputError
 from kriglet.io.inputs import inputs_of
@@ -104,12 +104,15 @@ class _Lines:
             ),
         }
         self.repairs = tuple(f"{what} {numbered('line', where)}." for what, where in faults.items() if len(where))
-        self._course = Course(vertices, distinct)
+        self._reference = LinearReference(vertices, distinct)
         self._pieces = len(np.unique(pieces(distinct, len(vertices))[distinct]))
-        self.size, self.has_boundary = float(self._course.distance[-1]), bool(self._course.segments.boundary.any())
+        self.size, self.has_boundary = (
+            float(self._reference.distance[-1]),
+            bool(self._reference.segments.boundary.any()),
+        )
 
     def elements(self, edge: float) -> Elements:
-        return self._course.elements(edge)
+        return self._reference.elements(edge)
 
     def outline(self) -> Floats:
         return self.drawn.points[self.drawn.segments()[0]]
