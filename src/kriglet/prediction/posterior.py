@@ -59,9 +59,7 @@ class Targets(NamedTuple):
 class Moments(NamedTuple):
     mean: Floats
     variance: Floats
-    # Those of universal kriging with the estimated covariance.
-    plain_mean: Floats
-    plain_variance: Floats
+    plain_variance: Floats  # that of universal kriging with the estimated covariance
 
     @property
     def scale(self) -> Floats:
@@ -209,9 +207,9 @@ class Posterior:
     def _amended(self, targets: Targets, loadings: Floats, rest: Floats) -> Moments:
         plain = loadings[:, 0], np.square(loadings[:, 1:]).sum(axis=1) + rest
         if not self.estimate.alternatives:
-            return self._stacked(targets, Moments(*plain, *plain))
+            return self._stacked(targets, Moments(*plain, plain[1]))
         averaged = mixed(self.estimate, (each._moments(targets)[:2] for each in self._members))
-        return self._stacked(targets, Moments(*averaged, *plain))
+        return self._stacked(targets, Moments(*averaged, plain[1]))
 
     def _stacked(self, targets: Targets, found: Moments) -> Moments:
         if self.effect is not None or (stacking := self.estimate.stacking) is None:

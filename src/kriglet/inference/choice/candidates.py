@@ -37,6 +37,9 @@ _CHEAP_ROWS, _MOST_ROWS_IN_JOB = 2000, 200_000
 # What the winner's search may leave of the log-likelihood, for each parameter. Chance alone moves it by 0.5 for each.
 _LEFT_EACH = 0.2
 SLIGHT_GAIN = 1e-3  # in log-likelihood for each row; it shortens the errors of predictions by a thousandth
+# On real data, a sample's estimates lose up to about this much log-likelihood on all rows. Beyond so many rows, a wrong
+# call that close changes the errors of predictions by less than 0.3%.
+_LOST_BY_SAMPLE, _CLOSE_CALLS_MATTER = 150, 50_000
 
 Start = Values | None  # None stands for the starts of a model that the user gives
 
@@ -118,9 +121,11 @@ def finished(candidate: Candidate) -> Candidate:
 
 
 def is_in_doubt(rival: Candidate, base: Candidate) -> bool:
-    """Whether the sample and all rows disagree on which is better. Then only finished fits can tell."""
+    """Whether only finished fits can tell which is better: it is a close call, or the sample and all rows disagree."""
     if rival.on_sample is None or base.on_sample is None:
         return False
+    if abs(rival.bic - base.bic) / 2 < _LOST_BY_SAMPLE and base.model.regression.rows < _CLOSE_CALLS_MATTER:
+        return True
     loses = rival.bic >= base.bic
     # Another order of the sites gives another sample.
     if not np.array_equal(rival.model.metric, base.model.metric):  # type: ignore[arg-type]
@@ -131,14 +136,15 @@ def is_in_doubt(rival: Candidate, base: Candidate) -> bool:
 
 
 def rival_of(base: Candidate, model: Model, starts: Sequence[Start], is_promising: bool = False) -> Candidate | None:
-    """The likelihood has local optima. Where a fit is dear, a further start is tried only if the earlier ones lose."""
+    """The likelihood has local optima. On very many rows, a further start is tried only if the earlier ones lose."""
     if is_cheap(model):
         return _from_all_starts(base, model, starts, is_promising)
     fits: list[Candidate] = []
     for start in starts:
         with suppress(*SINGULAR):
             fits.append(_unfinished(model, start))
-            if fits[-1].bic < base.bic and None not in starts:  # A search that is blind at one start needs them all.
+            # A search that is blind at one start needs them all.
+            if fits[-1].bic < base.bic and None not in starts and model.regression.rows >= _CLOSE_CALLS_MATTER:
                 break
     return best_of(fits) if fits else None
 
