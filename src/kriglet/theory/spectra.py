@@ -29,6 +29,7 @@ _CLEAR_DECAY = -0.1  # sampling an oscillating tail leaves the growth uncertain 
 def spectral_density(covariance: Covariance | Sum, frequency: ArrayLike, dimension: int = 2) -> Floats:
     """The f for which the covariance at lag h is the integral of `exp(i w.h) f(|w|)` over all angular frequencies w.
 
+    >>> from kriglet import Matern
     >>> float(spectral_density(Matern(variance=1, range=0.2, smoothness=1.5), 5).round(8))
     0.00337619
     """
