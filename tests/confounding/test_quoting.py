@@ -138,3 +138,13 @@ def test_organic_matter_on_the_meuse_is_quoted_as_gls_has_it(meuse):
     assert table.loc["om", "verdict"] == "stable"
     assert list(table.loc["om", ["lower", "upper"]]) == pytest.approx([0.016, 0.071], abs=0.002)
     assert_columns_agree(table)
+
+
+def test_a_suspect_that_proves_stable_keeps_its_slope_beside_one_that_moves(real_data):
+    """Summers are cooler by about 8 degrees for each kilometre of height, at every scale."""
+    summers, stations = (pd.read_csv(real_data / f"colorado/{name}.csv") for name in ("summers", "stations"))
+    table = summers.query("year > 1985").merge(stations, on="site")
+    options = {"replicate": "year", "covariance": kg.Matern(1, 400, 1.3), "persistent": kg.Matern(12, 220, 3.5)}
+    found = kg.fit("tmax ~ elev + precip", table, coords=("lon", "lat"), **options).coefficients
+    assert found.loc["precip", "verdict"] == "depends on scale" and found.loc["elev", "scale_p"] < 0.05
+    assert -0.009 < found.loc["elev", "lower"] < found.loc["elev", "upper"] < -0.007

@@ -113,7 +113,8 @@ def _wide_lines(
 ) -> dict[int, Line]:
     """The equation with these covariates at their broad slopes. It leaves out the slopes that keep their GLS value."""
     assert check.adjusted is not None
-    values, errors = check.adjusted.at_broad_slopes(moved)
+    wide = check.adjusted.at_broad_slopes(moved)
+    values, errors = wide.coefficients, np.sqrt(wide.covariance.diagonal())
     columns = np.arange(len(table))
     is_checked, is_moved = (
         np.isin(columns, list(findings)),

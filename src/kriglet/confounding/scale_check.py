@@ -100,7 +100,7 @@ def _check(
     examined, effects = zip(*map_within_memory(examine, list(bands), largest), strict=True)
     white_design = terms.basis @ terms.coordinates[:, : design.shape[1]]
     with_effects = extended(white_design, [each for each in effects if each is not None])
-    return examined, AdjustedFit.of(model, error, with_effects, white_response)
+    return examined, AdjustedFit.of(model, error, with_effects, white_response, [examined[k] for k in suspects[::-1]])
 
 
 def _refitted(model: Model, setting: Setting, copies: Floats) -> Setting:

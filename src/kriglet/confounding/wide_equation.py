@@ -1,7 +1,7 @@
 """The whole equation over wide areas: the intercept and the other terms that go with the broad slopes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -15,7 +15,10 @@ from kriglet.solvers.interface import Gaussian
 
 @dataclass(frozen=True)
 class AdjustedFit:
-    """The design's coefficients in a model that also holds the fitted effects of the suspect covariates."""
+    """The design's coefficients in a model that also holds the fitted effects of the suspect covariates.
+
+    Beside its own fitted effect, a suspect's coefficient means nothing. It is therefore put at its broad slope.
+    """
 
     coefficients: Floats
     covariance: Floats
@@ -24,7 +27,9 @@ class AdjustedFit:
     constant: Floats  # the combination of the design's columns that is 1 in every row, or zeros
 
     @classmethod
-    def of(cls, model: Model, error: Gaussian, terms: Floats, white_response: Floats) -> "AdjustedFit":
+    def of(
+        cls, model: Model, error: Gaussian, terms: Floats, white_response: Floats, suspects: Iterable[Examined]
+    ) -> "AdjustedFit":
         """`terms` are the design and then those effects, whitened."""
         design, response, count = model.observations.design, model.observations.adjusted, model.regression.terms
         short = linalg.qr(np.column_stack([terms, white_response]), mode="raw", check_finite=False)[1]
@@ -37,17 +42,18 @@ class AdjustedFit:
         ones = regression.columns[:, :-1].sum(axis=0)
         has_constant = ones @ ones > (1 - NEGLIGIBLE) * len(design)
         constant = np.linalg.solve(regression.triangle, ones) * has_constant
-        return cls(coefficients, root @ root.T, design.mean(axis=0), float(response.mean()), constant)
+        fitted = cls(coefficients, root @ root.T, design.mean(axis=0), float(response.mean()), constant)
+        return fitted.at_broad_slopes(suspects)
 
-    def at_broad_slopes(self, covariates: Iterable[Examined]) -> tuple[Floats, Floats]:
-        """All coefficients and their errors. Each covariate's slopes turn about its mean, in the order given."""
+    def at_broad_slopes(self, covariates: Iterable[Examined]) -> "AdjustedFit":
+        """Each covariate's slopes turn about its mean, in the order given."""
         coefficients, covariance = self.coefficients, self.covariance
         for each in covariates:
             kept = np.eye(len(coefficients))
             kept[:, each.columns] -= each.pivot
             coefficients = kept @ coefficients + each.pivot @ [found.broad for found in each.findings]
             covariance = kept @ covariance @ kept.T + each.pivot @ each.covariance @ each.pivot.T
-        return coefficients, np.sqrt(covariance.diagonal())
+        return replace(self, coefficients=coefficients, covariance=covariance)
 
     def holding(self, coefficients: Floats, held: Mask, values: Floats, free: Mask) -> Floats:
         """With the `held` coefficients at `values`, the `free` ones fitted again, and residuals that average zero.
@@ -56,8 +62,6 @@ class AdjustedFit:
         """
         errors, result = np.sqrt(self.covariance.diagonal()), np.where(held, values, coefficients)
         correlation = self.covariance / np.outer(errors, errors)
-        steps = np.linalg.lstsq(correlation[np.ix_(held, held)], ((values - coefficients) / errors)[held], rcond=None)[
-            0
-        ]
+        steps = np.linalg.lstsq(correlation[np.ix_(held, held)], ((values - coefficients) / errors)[held])[0]
         result[free] += errors[free] * (correlation[np.ix_(free, held)] @ steps)
         return result + np.where(free, self.constant, 0) * (self.response_mean - self.design_means @ result)
