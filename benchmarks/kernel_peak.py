@@ -23,7 +23,7 @@ import numpy as np
 from llvmlite import binding
 
 import kriglet as kg
-from kriglet.covariances.table import TERMS
+from kriglet.covariances.tables.table import TERMS
 from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of
 from kriglet.runtime.compilation import compiled
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.polynomial import legendre
 
 import kriglet as kg
-from kriglet.confounding import blurring
-from kriglet.confounding.heat import heat_on
-from kriglet.confounding.scale_space import into_bands
+from kriglet.confounding.blurs import blurring
+from kriglet.confounding.blurs.heat import heat_on
+from kriglet.confounding.blurs.scale_space import into_bands
 from kriglet.covariances.on_domain import process_on
 from kriglet.covariances.structure import parameters_of
 from kriglet.domains.continuous.spaces import EARTH_RADIUS

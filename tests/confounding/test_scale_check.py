@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kriglet as kg
-from kriglet.confounding import blurred_covariates, blurring
-from kriglet.confounding.covariate_fields import CovariateField, fit_fields
-from kriglet.confounding.denoising import Denoising
-from kriglet.confounding.heat import Heat
+from kriglet.confounding.blurs import blurred_covariates, blurring
+from kriglet.confounding.blurs.covariate_fields import CovariateField, fit_fields
+from kriglet.confounding.blurs.denoising import Denoising
+from kriglet.confounding.blurs.heat import Heat
+from kriglet.confounding.blurs.scale_space import Ladder
 from kriglet.confounding.one_slope import OneSlopeTest
 from kriglet.confounding.other_terms import Span
-from kriglet.confounding.scale_space import Ladder
 from kriglet.covariances.process import Process
 from kriglet.covariances.structure import parameters_of
 from kriglet.domains.layout import spatial_order

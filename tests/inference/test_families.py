@@ -15,7 +15,7 @@ from kriglet.inference import model as model_module
 from kriglet.inference.generalised import first_sample
 from kriglet.inference.model import Model, Specification
 from kriglet.inference.objective import objective_of
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.space import SearchSpace
 from kriglet.model.effects import Setting
 from kriglet.model.families.names import family_named
 from kriglet.prediction.posterior import Posterior, Targets

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kriglet.inference.likelihood import Likelihood
-from kriglet.inference.optimiser import Point, maximise
+from kriglet.inference.search.optimiser import Point, maximise
 from kriglet.solvers.interface import Detail
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import kriglet as kg
-from kriglet.prediction import dense_sums, joint
+from kriglet.prediction import joint
+from kriglet.prediction.averages import dense_sums
 
 XY, ROWS, NEW = ["x", "y"], 90, 24
 

@@ -8,7 +8,8 @@ import pytest
 import shapely
 
 import kriglet as kg
-from kriglet.prediction import dense_sums, joint, kriged_sums
+from kriglet.prediction import joint
+from kriglet.prediction.averages import dense_sums, kriged_sums
 
 XY = ["x", "y"]
 TRIANGLE = shapely.Polygon([(0.1, 0.1), (0.6, 0.2), (0.2, 0.7)])

@@ -6,8 +6,9 @@ import pytest
 from scipy import sparse
 
 import kriglet as kg
-from kriglet.covariances.pairs import PairFunctions
-from kriglet.prediction import batches, dense_sums, joint
+from kriglet.covariances.tables.pairs import PairFunctions
+from kriglet.prediction import joint
+from kriglet.prediction.averages import batches, dense_sums
 
 XY = ["x", "y"]
 

@@ -9,7 +9,7 @@ from gridded import north_up, write_tiff
 
 import kriglet as kg
 from kriglet.cli.main import main
-from kriglet.prediction import gaps
+from kriglet.prediction import image_gaps as gaps
 
 AREA = north_up(500_000.1, 5_000_000.7, 0.3)
 

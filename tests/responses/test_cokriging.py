@@ -106,7 +106,7 @@ def test_the_gradient_matches_differences(wide, fixed, component):
     from kriglet.inference.responses.given import given_field, given_nugget
     from kriglet.inference.responses.search import JointSearch
     from kriglet.inference.responses.starts import Starts
-    from kriglet.inference.search_space import SearchSpace
+    from kriglet.inference.search.space import SearchSpace
 
     model = fixed._joint.model
     starts = Starts(model, [each.estimate.setting for each in fixed._joint.responses.values()])
@@ -220,8 +220,8 @@ def test_an_unknown_response_is_refused(fixed):
 
 
 def test_a_rival_that_wins_only_on_the_sample_is_fitted_on_all_rows(fixed):
-    from kriglet.inference.ascent import ROUGH_TOLERANCE
     from kriglet.inference.responses.search import Candidate, JointSearch
+    from kriglet.inference.search.ascent import ROUGH_TOLERANCE
 
     model, given = fixed._joint.model, fixed._joint.estimate.setting.values
     search = JointSearch(model, [each for each in given if each.kind.name == "smoothness"], priors=False)

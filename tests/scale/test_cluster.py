@@ -19,7 +19,8 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import kriglet as kg
 from kriglet.cli.main import main
-from kriglet.prediction import batches, draws
+from kriglet.prediction import draws
+from kriglet.prediction.averages import batches
 from kriglet.runtime import cluster
 from kriglet.runtime.workers import current_workers
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.blurred_covariates import BlurredCovariate
+from kriglet.confounding.blurs.blurred_covariates import BlurredCovariate
+from kriglet.confounding.blurs.scale_space import Ladder
 from kriglet.confounding.other_terms import NEGLIGIBLE, Span
-from kriglet.confounding.scale_space import Ladder
 from kriglet.inference.model import Model
 from kriglet.runtime.threads import Piece, Result, parallel_map, spans
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.covariate_fields import FEWEST_SITES
+from kriglet.confounding.blurs.covariate_fields import FEWEST_SITES
 from kriglet.confounding.covariate_terms import CovariateTerms, Curves, covariate_terms
 from kriglet.formula.expressions import Call, columns_of, walk
 from kriglet.formula.observations import Observations

@@ -9,8 +9,8 @@ from scipy import linalg
 
 from kriglet.arrays import Floats
 from kriglet.confounding.bands import Bands
+from kriglet.confounding.blurs.scale_space import Ladder
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior
-from kriglet.confounding.scale_space import Ladder
 from kriglet.inference.intervals import LEVEL, NORMAL_QUANTILE
 
 Effect = Literal["broad", "fine"]

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import optimize, special
 
 from kriglet.arrays import Floats
-from kriglet.confounding.scale_space import Ladder
+from kriglet.confounding.blurs.scale_space import Ladder
 from kriglet.runtime.threads import spans
 
 # The grid is even in log length and in a coordinate that is the order up to 2, and logarithmic beyond.

@@ -7,16 +7,16 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.confounding.bands import Bands, map_within_memory
-from kriglet.confounding.blurred_covariates import blur_covariates
+from kriglet.confounding.blurs.blurred_covariates import blur_covariates
+from kriglet.confounding.blurs.heat import heat_on
+from kriglet.confounding.blurs.time_slices import time_slices
 from kriglet.confounding.covariate_terms import CovariateTerms
 from kriglet.confounding.eligibility import covariates_to_check
 from kriglet.confounding.finding import Examined, summarise
 from kriglet.confounding.gain_posterior import GainEvidence, GainPosterior, GainPrior, fit_gain
-from kriglet.confounding.heat import heat_on
 from kriglet.confounding.one_slope import OneSlopeTest
 from kriglet.confounding.other_terms import Cleared, Span, extended
 from kriglet.confounding.suspects import find_suspects
-from kriglet.confounding.time_slices import time_slices
 from kriglet.confounding.wide_equation import AdjustedFit
 from kriglet.covariances.matern import Matern
 from kriglet.domains.domain import Domain

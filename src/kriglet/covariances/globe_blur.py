@@ -7,9 +7,9 @@ series.
 import numpy as np
 from scipy import special
 
-from kriglet.covariances import mixture, table
-from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables import mixture, table
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.domains.continuous.spaces import EARTH_RADIUS
 
 _NARROW, _DEGREES = 1e-3, 200  # a width in squared radii, and the terms that the series of any wider one needs

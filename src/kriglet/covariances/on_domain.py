@@ -6,13 +6,13 @@ import numpy as np
 
 from kriglet.covariances.autoregressions import CAR, CAR_DEPENDENCE, SAR_DEPENDENCE, Autoregression, dependence_interval
 from kriglet.covariances.covariance import Covariance
-from kriglet.covariances.intrinsic_process import IntrinsicProcess
-from kriglet.covariances.lattice_process import LatticeProcess
 from kriglet.covariances.matern import RANGE, Matern
+from kriglet.covariances.nodal.intrinsic_process import IntrinsicProcess
+from kriglet.covariances.nodal.lattice_process import LatticeProcess
+from kriglet.covariances.nodal.separable import Separable
+from kriglet.covariances.nodal.whittle_matern import WhittleMatern
 from kriglet.covariances.parameters import TIME_RANGE, VARIANCE, Parameter, Values
 from kriglet.covariances.process import Process
-from kriglet.covariances.separable import Separable
-from kriglet.covariances.whittle_matern import WhittleMatern
 from kriglet.domains.domain import Domain
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError

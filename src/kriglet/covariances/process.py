@@ -10,9 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import anisotropy, mixture
+from kriglet.covariances import anisotropy
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
-from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.parameters import (
     NUGGET,
     RANGE_BY,
@@ -24,7 +23,9 @@ from kriglet.covariances.parameters import (
     join_components,
     split_components,
 )
-from kriglet.covariances.tabulation import tabulated
+from kriglet.covariances.tables import mixture
+from kriglet.covariances.tables.pairs import PairFunctions
+from kriglet.covariances.tables.tabulation import tabulated
 from kriglet.covariances.wendland import SUPPORT
 
 # Noise, as a share of the field's variance, that keeps a very smooth field factorisable.

@@ -8,10 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import table
 from kriglet.covariances.covariance import Anisotropy, Family, microergodic
 from kriglet.covariances.parameters import LENGTH_AT_BOUNDS, SMOOTHNESS_AT_BOUNDS, TIME_RANGE, VARIANCE, Kind
 from kriglet.covariances.search import Search, StrictSearch
+from kriglet.covariances.tables import table
 from kriglet.covariances.wendland_correlation import correlation, default_mu, least_valid_mu
 from kriglet.errors import InputError
 

@@ -10,13 +10,13 @@ from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET, Given, Parameter, Values
 from kriglet.covariances.process import JITTER
 from kriglet.errors import InputError
-from kriglet.inference.ascent import FEW_PARAMETERS, ROUGH_TOLERANCE, Ascent, rough_tolerance
-from kriglet.inference.ascent import field_of as field_of
 from kriglet.inference.likelihood import Method, Regression
 from kriglet.inference.objective import objective_of
-from kriglet.inference.prior import Prior
 from kriglet.inference.responses.together import Together
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.ascent import FEW_PARAMETERS, ROUGH_TOLERANCE, Ascent, rough_tolerance
+from kriglet.inference.search.ascent import field_of as field_of
+from kriglet.inference.search.prior import Prior
+from kriglet.inference.search.space import SearchSpace
 from kriglet.inference.stacking import Stacking
 from kriglet.inference.working import Working
 from kriglet.model.effects import Setting

@@ -13,7 +13,7 @@ from kriglet.arrays import Floats
 from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.inference.objective import objective_of
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.space import SearchSpace
 from kriglet.solvers.interface import Detail
 
 _WIDEST = 1.0  # the standard error of a parameter's logarithm, up to which a straight line describes its effect

@@ -21,7 +21,7 @@ from kriglet.formula.random_terms import RandomTerm
 from kriglet.inference.gls import Estimate
 from kriglet.inference.intervals import LEVEL, NORMAL_QUANTILE, parameter_covariance
 from kriglet.inference.model import Model
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.space import SearchSpace
 
 _STEP = 1e-7
 _FEWEST_DF_OF_SMOOTH = 3  # its first few functions hold nearly all of its variance

@@ -18,8 +18,8 @@ from kriglet.covariances.search import IntervalSearch
 from kriglet.inference.gls import Alternative, Estimate
 from kriglet.inference.model import Model
 from kriglet.inference.objective import objective_of
-from kriglet.inference.prior import Prior
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.prior import Prior
+from kriglet.inference.search.space import SearchSpace
 from kriglet.solvers.interface import Detail
 
 _MOST, _FEWEST = 8, 4

@@ -8,7 +8,7 @@ import warnings
 from dataclasses import replace
 
 from kriglet.covariances.autoregressions import LEVEL_VARIANCE, MIXING
-from kriglet.covariances.intrinsic_process import IntrinsicProcess
+from kriglet.covariances.nodal.intrinsic_process import IntrinsicProcess
 from kriglet.covariances.parameters import NUGGET
 from kriglet.errors import KrigletWarning
 from kriglet.inference.gls import Estimate, loglik_at

@@ -21,7 +21,7 @@ from kriglet.io.naming import listing, plain_index
 from kriglet.io.tables.cells import is_flat
 from kriglet.io.writing import atomic_path, check_writable
 from kriglet.maps.prediction_files import write_predictions
-from kriglet.prediction.blocks import block_averages
+from kriglet.prediction.averages.blocks import block_averages
 from kriglet.prediction.outcomes.outcome import COLUMNS
 from kriglet.prediction.table import Predictor, check_threshold
 from kriglet.runtime.memory import memory_budget

@@ -19,7 +19,7 @@ from kriglet.io.rasters.sampling import Sampler
 from kriglet.io.tables.missing_codes import refuse_undeclared_codes, without_codes
 from kriglet.io.tables.reading import Missing, Reading
 from kriglet.io.tables.times import as_times, holds_dates
-from kriglet.prediction.gaps import krige_gaps
+from kriglet.prediction.image_gaps import krige_gaps
 from kriglet.runtime.threads import single_threaded_blas
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from kriglet.io.rasters.files import Source
 from kriglet.io.rasters.sampling import Sampler
 from kriglet.io.sources import open_source
 from kriglet.io.vectors.geometry import in_stated_system
-from kriglet.prediction.polygons import Polygons
+from kriglet.prediction.averages.polygons import Polygons
 
 Keeps = Callable[[Floats], Mask]
 """Takes the fit's first two coordinates, in the fit's order."""

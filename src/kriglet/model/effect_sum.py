@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import table
 from kriglet.covariances.coregional.process import Coregionalised
-from kriglet.covariances.pairs import PairFunctions, Term
 from kriglet.covariances.parameters import Parameter
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables import table
+from kriglet.covariances.tables.pairs import PairFunctions, Term
 from kriglet.model.effects import INDEPENDENT, Effect, EffectProcess
 
 

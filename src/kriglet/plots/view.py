@@ -13,10 +13,10 @@ from kriglet.errors import InputError
 from kriglet.formula.response_scale import response_scale
 from kriglet.inference.model import Model
 from kriglet.io.naming import listing, suggestion
+from kriglet.prediction.averages.polygons import Polygons
 from kriglet.prediction.columns import check_threshold
 from kriglet.prediction.outcomes.choice import has_original_scale, is_normal, original_name
 from kriglet.prediction.outcomes.outcome import Target
-from kriglet.prediction.polygons import Polygons
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,11 +26,11 @@ from kriglet.inference.gls import Estimate
 from kriglet.inference.model import Model
 from kriglet.inference.stacking import CoarseFit
 from kriglet.model.effects import FIELD
-from kriglet.prediction.batches import in_batches
+from kriglet.prediction.averages.batches import in_batches
+from kriglet.prediction.averages.kriged_sums import KrigedSums, SumKriging
 from kriglet.prediction.coarse_fits import Thinning
 from kriglet.prediction.draws import Errors, Sampler
 from kriglet.prediction.joint import Joint
-from kriglet.prediction.kriged_sums import KrigedSums, SumKriging
 from kriglet.prediction.mixture import members, mixed
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.progress import progress

@@ -16,12 +16,12 @@ from kriglet.formula.response_scale import response_scale
 from kriglet.io.advice import without_advice
 from kriglet.plots.map_layers import Layer
 from kriglet.plots.view import View
+from kriglet.prediction.averages.groups import groups_to_average
+from kriglet.prediction.averages.polygons import Polygons
+from kriglet.prediction.averages.sums import sums
 from kriglet.prediction.fitted_model import parts_of
-from kriglet.prediction.groups import groups_to_average
 from kriglet.prediction.outcomes.choice import is_normal, original_name, original_values, outcome_for
 from kriglet.prediction.outcomes.outcome import Normal
-from kriglet.prediction.polygons import Polygons
-from kriglet.prediction.sums import sums
 from kriglet.prediction.table import Predictor
 from kriglet.prediction.validation.cross_validation import CrossValidation
 from kriglet.report.summary import Summary, Table

@@ -15,8 +15,8 @@ from kriglet.domains.finite_elements.discretised import TOLERATED_ERROR
 from kriglet.formula.random_terms import RandomTerm
 from kriglet.formula.response_scale import response_scale
 from kriglet.inference.choice.extensions import FEWEST_ROWS
+from kriglet.inference.choice.smooth_residuals import are_too_smooth
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
-from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.inference.unsettled import unsettled
 from kriglet.io.advice import with_advice
 from kriglet.io.naming import listing

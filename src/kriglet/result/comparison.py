@@ -11,7 +11,7 @@ import pandas as pd
 
 from kriglet.arguments import Seed, seeded_generator
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.intrinsic_process import IntrinsicProcess
+from kriglet.covariances.nodal.intrinsic_process import IntrinsicProcess
 from kriglet.errors import InputError, KrigletWarning
 from kriglet.inference.gls import Estimate, loglik_at
 from kriglet.inference.model import Model

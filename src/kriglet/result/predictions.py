@@ -15,11 +15,11 @@ from kriglet.io.tables.reading import Missing
 from kriglet.maps.domain_shapes import lines_as_sites, network_lines
 from kriglet.maps.partitions import is_folder_to_folder, predict_partitions
 from kriglet.maps.prediction_files import sites_to_write, write_predictions
+from kriglet.prediction.averages.groups import groups_to_average, groups_to_total
+from kriglet.prediction.averages.sums import sums
 from kriglet.prediction.columns import Columns
-from kriglet.prediction.groups import groups_to_average, groups_to_total
 from kriglet.prediction.outcomes.choice import has_original_scale
 from kriglet.prediction.simulation import simulations
-from kriglet.prediction.sums import sums
 from kriglet.prediction.table import Predictor, Scale, Target, check_threshold, predictions, warn_if_on_other_scale
 from kriglet.prediction.terms.term_effects import TermEffect
 from kriglet.prediction.terms.varying_slopes import SlopePredictor

@@ -12,8 +12,8 @@ from scipy import special
 
 from kriglet.arguments import check_number
 from kriglet.arrays import Floats
-from kriglet.covariances import mixture, table
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.tables import mixture, table
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.errors import InputError
 
 # Beyond this order the mixture of Gaussians loses digits, and the gain is close to a Gaussian blur anyway.

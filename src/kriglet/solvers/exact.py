@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.errors import InputError
 from kriglet.linalg import dense
 from kriglet.model.effect_sum import Covariance, parts_of

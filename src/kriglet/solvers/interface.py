@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.domains.nodal import Nodal
 from kriglet.errors import InputError
 from kriglet.model.effect_sum import Covariance

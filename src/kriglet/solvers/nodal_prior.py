@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.nodal_process import NodalProcess, SpatialFactor
-from kriglet.covariances.time_precision import renewed_share
+from kriglet.covariances.nodal.process import NodalProcess, SpatialFactor
+from kriglet.covariances.nodal.time_precision import renewed_share
 from kriglet.model.effects import Effect
 from kriglet.runtime.threads import spans
 from kriglet.solvers.markov.occasions import Occasions, moments_of

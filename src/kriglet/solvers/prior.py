@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.nodal.process import NodalProcess
 from kriglet.covariances.process import JITTER, Process
 from kriglet.model.effects import FIELD, Effect, EffectProcess, Setting
 from kriglet.model.sampling import Sampling

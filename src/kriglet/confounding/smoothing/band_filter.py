@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.covariate_fields import FEWEST_SITES, CovariateField
-from kriglet.confounding.scale_space import Ladder, into_bands
+from kriglet.confounding.blurs.covariate_fields import FEWEST_SITES, CovariateField
+from kriglet.confounding.blurs.scale_space import Ladder, into_bands
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.covariances.covariance import check_parameter
 from kriglet.covariances.matern import Matern

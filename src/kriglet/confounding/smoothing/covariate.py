@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.heat import Heat
+from kriglet.confounding.blurs.heat import Heat
 from kriglet.domains.layout import spatial_order
 from kriglet.solvers.interface import Plan
 from kriglet.solvers.planning import plan_field

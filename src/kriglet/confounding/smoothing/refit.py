@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from kriglet.confounding.analysis import Analysis
+from kriglet.confounding.blurs.heat import heat_on
 from kriglet.confounding.covariate_terms import covariate_terms, is_spline
 from kriglet.confounding.finding import DEPENDS, Finding
-from kriglet.confounding.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import longest_length
 from kriglet.confounding.smoothing.terms import smoothers
 from kriglet.domains.layout import scaled

@@ -11,7 +11,7 @@ import numpy as np
 
 from kriglet.arguments import check_number
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.heat import heat_on
+from kriglet.confounding.blurs.heat import heat_on
 from kriglet.confounding.smoothing.band_filter import BandFilter
 from kriglet.confounding.smoothing.covariate import Covariate
 from kriglet.confounding.smoothing.lowess import Lowess

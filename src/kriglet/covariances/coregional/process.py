@@ -19,12 +19,13 @@ from typing import Any
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import anisotropy, table
+from kriglet.covariances import anisotropy
 from kriglet.covariances.coregional.loadings import LOADING, entries, is_entry, leaders, place_of, root_of
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
-from kriglet.covariances.pairs import PairFunctions, Term
 from kriglet.covariances.parameters import NUGGET, TIME_RANGE, Kind, Parameter, Values, split_components
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables import table
+from kriglet.covariances.tables.pairs import PairFunctions, Term
 
 _STEP = 1e-5  # in a logarithm, for the derivatives of a pair's shape
 

@@ -11,7 +11,7 @@ from kriglet.arrays import Floats
 from kriglet.covariances.evaluation.look_up import look_up, look_up_four, look_up_two
 from kriglet.covariances.evaluation.runs import is_non_stationary, locate_run, row_among, with_factors
 from kriglet.covariances.evaluation.terms import Bundled
-from kriglet.covariances.table import WIDEST_BUNDLE
+from kriglet.covariances.tables.table import WIDEST_BUNDLE
 from kriglet.linalg.lanes import Pointer, advance, filled, in_registers
 from kriglet.runtime.compilation import compiled_part
 

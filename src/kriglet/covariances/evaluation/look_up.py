@@ -1,11 +1,11 @@
-"""The look-up of eight squared distances at once, in the tables that `covariances/table.py` lays out."""
+"""The look-up of eight squared distances at once, in the tables that `covariances/tables/table.py` lays out."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from kriglet.covariances.table import OCTAVES, PIECE_BITS, PIECES, PIECES_PER_OCTAVE, TERMS, WIDEST_BUNDLE
+from kriglet.covariances.tables.table import OCTAVES, PIECE_BITS, PIECES, PIECES_PER_OCTAVE, TERMS, WIDEST_BUNDLE
 from kriglet.linalg.lanes import LANES, VECTOR, array_data, exchanged, shuffle, splat
 from kriglet.runtime.compilation import intrinsic
 

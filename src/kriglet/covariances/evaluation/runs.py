@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from kriglet.arrays import Floats
 from kriglet.covariances.evaluation.look_up import locate, look_up
 from kriglet.covariances.evaluation.terms import Listing
-from kriglet.covariances.table import WIDEST_BUNDLE, folded, key_of
+from kriglet.covariances.tables.table import WIDEST_BUNDLE, folded, key_of
 from kriglet.linalg.lanes import LANES, Lanes, Pointer, advance, aligned_zeros, filled, if_above, root
 from kriglet.runtime.compilation import compiled_part
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances import table
+from kriglet.covariances.tables import table
 from kriglet.linalg.lanes import aligned_empty
 
 MOST_AXES = 4

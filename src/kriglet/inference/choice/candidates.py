@@ -15,7 +15,6 @@ from kriglet.covariances.names import PERSISTENT
 from kriglet.covariances.parameters import (
     Values,
 )
-from kriglet.inference.ascent import FEW_PARAMETERS
 from kriglet.inference.gls import (
     LEAST_SPATIAL_GAIN,
     Estimate,
@@ -28,6 +27,7 @@ from kriglet.inference.model import Model
 from kriglet.inference.objective import objective_of
 from kriglet.inference.persistence import stations_recur
 from kriglet.inference.refinement import fit_model, fit_roughly, in_order_of_range
+from kriglet.inference.search.ascent import FEW_PARAMETERS
 from kriglet.runtime.workers import HERE, Workers, current_workers
 from kriglet.solvers.interface import Detail
 

@@ -37,9 +37,9 @@ from kriglet.inference.choice.candidates import (
     rival_of,
     workers_for_candidates,
 )
+from kriglet.inference.choice.layers import sloping_start
 from kriglet.inference.gls import loglik_at
 from kriglet.inference.intervals import parameter_covariance
-from kriglet.inference.layers import sloping_start
 from kriglet.inference.objective import objective_of
 from kriglet.linalg.equilibration import unit_diagonal_scales
 from kriglet.solvers.interface import Detail

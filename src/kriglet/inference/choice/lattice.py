@@ -14,13 +14,13 @@ from kriglet.covariances.matern import Matern
 from kriglet.covariances.parameters import NUGGET
 from kriglet.errors import InputError
 from kriglet.inference.choice.candidates import is_cheap
+from kriglet.inference.choice.smooth_residuals import are_too_smooth
 from kriglet.inference.feasibility import check_feasible
 from kriglet.inference.gls import Estimate
 from kriglet.inference.identification import areas_recur
 from kriglet.inference.intervals import parameter_covariance
 from kriglet.inference.model import Model
 from kriglet.inference.refinement import fit_model
-from kriglet.inference.smooth_residuals import are_too_smooth
 from kriglet.inference.unbounded import is_unbounded
 from kriglet.runtime.workers import current_workers
 

@@ -19,7 +19,7 @@ from kriglet.inference.generalised.laplace import Laplace
 from kriglet.inference.generalised.propagation import Propagation
 from kriglet.inference.generalised.regression import FamilyRegression
 from kriglet.inference.likelihood import Likelihood, Method, likelihood
-from kriglet.inference.optimiser import Point, maximise
+from kriglet.inference.search.optimiser import Point, maximise
 from kriglet.model.dispersion import needs_nugget, shows_scale
 from kriglet.model.effects import Setting
 from kriglet.model.families.family import RowLikelihood

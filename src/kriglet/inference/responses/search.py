@@ -10,12 +10,12 @@ import numpy as np
 from kriglet.covariances.coregional.process import Coregionalised
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Given, Parameter, Values
-from kriglet.inference.ascent import rough_tolerance
 from kriglet.inference.choice.candidates import SINGULAR, SLIGHT_GAIN, is_cheap, winner_tolerance
 from kriglet.inference.gls import Estimate, estimate, loglik_at
 from kriglet.inference.objective import objective_of
 from kriglet.inference.responses.stacked import SHARED, StackedModel
 from kriglet.inference.responses.starts import Start
+from kriglet.inference.search.ascent import rough_tolerance
 from kriglet.linalg.equilibration import unit_diagonal_scales
 from kriglet.model.effects import Setting
 from kriglet.solvers.interface import Detail

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from kriglet.arrays import Floats, Integers, Mask
-from kriglet.covariances.time_precision import renewed_share
+from kriglet.covariances.nodal.time_precision import renewed_share
 from kriglet.model.effects import Effect
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.matern import SMOOTHNESS
-from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.nodal.process import NodalProcess
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Parameter
 from kriglet.covariances.process import Process
 from kriglet.domains.operator import Operator

@@ -15,10 +15,10 @@ import pandas as pd
 from scipy import sparse
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.nodal_process import SpatialFactor
+from kriglet.covariances.nodal.precision import Block, Precision
+from kriglet.covariances.nodal.process import SpatialFactor
+from kriglet.covariances.nodal.time_precision import TimePrecision
 from kriglet.covariances.parameters import NUGGET, TIME_RANGE, VARIANCE, Parameter
-from kriglet.covariances.precision import Block, Precision
-from kriglet.covariances.time_precision import TimePrecision
 from kriglet.domains.operator import Operator
 from kriglet.model.effects import Effect
 from kriglet.solvers.markov.occasions import Occasions, moments_of

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from kriglet.arrays import Floats
 from kriglet.covariances.anisotropy import STRETCHES
-from kriglet.covariances.listed_pairs import at_pairs
-from kriglet.covariances.pairs import PairFunctions
 from kriglet.covariances.parameters import TIME_RANGE
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables.listed_pairs import at_pairs
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.covariances.wendland import SUPPORT
 from kriglet.errors import InputError
 from kriglet.runtime.memory import memory_budget

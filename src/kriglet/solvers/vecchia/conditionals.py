@@ -6,7 +6,7 @@ from operator import add
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.linalg.lanes import LANES, aligned_empty, aligned_zeros, whole_lanes
 from kriglet.model.effect_sum import Covariance
 from kriglet.runtime.threads import parallel_map, spans

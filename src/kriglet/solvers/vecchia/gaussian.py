@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.linalg.probing import mean_of_probes
 from kriglet.model.effect_sum import Covariance, EffectSum, parts_of

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.listed_pairs import at_pairs
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables.listed_pairs import at_pairs
 from kriglet.solvers.vecchia.tree import SiteTree
 
 # The field's semivariance from a cell's centre to its sites, over the variance of the noise in the cell's mean.

@@ -66,7 +66,7 @@ class Polygons:
 
     def fill(self, model: Model) -> tuple[pd.DataFrame, Integers, Floats]:
         """New sites that cover the polygons and inherit their attributes; each one's polygon; and its weight."""
-        from kriglet.prediction.polygon_points import PolygonPoints  # it needs shapely
+        from kriglet.prediction.averages.polygon_points import PolygonPoints  # it needs shapely
 
         info = model.observations.info
         try:

@@ -19,7 +19,7 @@ from kriglet.linalg import dense
 from kriglet.linalg.conjugate_gradients import dots
 from kriglet.model.effects import Setting
 from kriglet.prediction import joint
-from kriglet.prediction.batches import Batch
+from kriglet.prediction.averages.batches import Batch
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.threads import parallel_map, spans
 from kriglet.solvers.planning import LARGEST_EXACT_DEFAULT

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from kriglet.arrays import Floats
 from kriglet.covariances.autoregressions import CAR_DEPENDENCE, SAR_DEPENDENCE, dependence_interval
-from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.nodal.precision import Block
+from kriglet.covariances.nodal.process import NodalProcess
 from kriglet.covariances.parameters import VARIANCE, Kind, Parameter, Values
-from kriglet.covariances.precision import Block
 from kriglet.domains.lattice.area_graph import AreaGraph
 from kriglet.domains.operator import Operator
 from kriglet.linalg.sparse import SparsePattern

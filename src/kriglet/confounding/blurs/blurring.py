@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.copies import Copies
-from kriglet.confounding.denoising import Denoising
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.confounding.blurs.copies import Copies
+from kriglet.confounding.blurs.denoising import Denoising
 from kriglet.covariances.process import Process
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.domains.continuous.globe_grid import GlobeGrid
 from kriglet.domains.continuous.heat_grid import HeatGrid
 from kriglet.domains.layout import extent, local_spacings

@@ -9,7 +9,7 @@ from kriglet.arrays import Floats, Integers
 from kriglet.errors import KrigletWarning
 from kriglet.inference.model import Model
 from kriglet.io.naming import listing
-from kriglet.prediction.polygons import Polygons
+from kriglet.prediction.averages.polygons import Polygons
 
 _PROBES, _MOST_SITES = 100, 2000
 # So many times the usual hole's radius reaches 98% of the ground among random sites, and all of it on a grid.
@@ -18,7 +18,7 @@ _REACH, _ENOUGH = 1.5, 0.85
 
 def warn_if_partly_covered(model: Model, polygons: Polygons, coordinates: Floats, holding: Integers, noun: str) -> None:
     """`holding` lists the polygons that hold a site. The others have no result, and are reported as such."""
-    from kriglet.prediction.polygon_points import PolygonPoints  # it needs shapely
+    from kriglet.prediction.averages.polygon_points import PolygonPoints  # it needs shapely
 
     if not len(holding) or len(model.observations.info.coords) != 2:
         return

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.blurring import Blurring, Blurs
-from kriglet.confounding.copies import Copies
-from kriglet.confounding.scale_space import Ladder
+from kriglet.confounding.blurs.blurring import Blurring, Blurs
+from kriglet.confounding.blurs.copies import Copies
+from kriglet.confounding.blurs.scale_space import Ladder
 from kriglet.covariances.globe_blur import blurred_on_globe
 from kriglet.covariances.process import Process
 from kriglet.domains.continuous.globe_grid import GlobeGrid

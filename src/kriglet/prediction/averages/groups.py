@@ -17,8 +17,8 @@ from kriglet.inference.model import Model
 from kriglet.io.naming import FilePlaces, describe_rows
 from kriglet.io.tables.cells import as_numbers, is_flat
 from kriglet.io.tables.missing_codes import refuse_undeclared_codes
-from kriglet.prediction.polygon_cover import warn_if_partly_covered
-from kriglet.prediction.polygons import Polygons
+from kriglet.prediction.averages.polygon_cover import warn_if_partly_covered
+from kriglet.prediction.averages.polygons import Polygons
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kriglet.arrays import Floats
+from kriglet.covariances.nodal.precision import Block, Precision
 from kriglet.covariances.parameters import NUGGET, Parameter, Values
-from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
 from kriglet.domains.nodal import Nodal
 from kriglet.domains.operator import Operator

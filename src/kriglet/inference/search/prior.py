@@ -10,7 +10,7 @@ from kriglet.arrays import Floats
 from kriglet.covariances.parameters import Parameter, Penalty, Values
 from kriglet.covariances.priors import LEAST_SHARE
 from kriglet.inference.likelihood import Likelihood
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.space import SearchSpace
 
 _STEP = 1e-4
 

@@ -5,7 +5,7 @@ import numpy as np
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.evaluation.runs import Run, evaluate, make_scratch
 from kriglet.covariances.evaluation.terms import Listing
-from kriglet.covariances.pairs import PairFunctions
+from kriglet.covariances.tables.pairs import PairFunctions
 from kriglet.linalg.lanes import LANES, advance, aligned_zeros, lanes_of, whole_lanes
 from kriglet.runtime.compilation import compiled
 from kriglet.runtime.threads import parallel_map, spans

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances.nodal_process import FINE_ORDER, NodalProcess, SpatialFactor
+from kriglet.covariances.nodal.precision import Precision
+from kriglet.covariances.nodal.process import FINE_ORDER, NodalProcess, SpatialFactor
 from kriglet.covariances.parameters import NUGGET, TIME_RANGE, Kind, Values, join_components, split_components
-from kriglet.covariances.precision import Precision
 from kriglet.covariances.process import Process
 from kriglet.domains.operator import Operator
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from kriglet.arrays import Floats
 from kriglet.covariances.autoregressions import LEVEL_VARIANCE, MIXING
-from kriglet.covariances.centred_precision import CentredBlock, CentredPrecision
-from kriglet.covariances.lattice_process import LatticeProcess
-from kriglet.covariances.nodal_process import FINE_ORDER
+from kriglet.covariances.nodal.centred_precision import CentredBlock, CentredPrecision
+from kriglet.covariances.nodal.lattice_process import LatticeProcess
+from kriglet.covariances.nodal.precision import Block, Precision
+from kriglet.covariances.nodal.process import FINE_ORDER
 from kriglet.covariances.parameters import NUGGET, VARIANCE, Values
-from kriglet.covariances.precision import Block, Precision
 from kriglet.covariances.process import Process
 from kriglet.domains.lattice.area_graph import WIDEST_LEVEL
 from kriglet.domains.operator import Operator

@@ -14,9 +14,9 @@ from scipy import special
 
 from kriglet.arrays import Floats, Integers
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
-from kriglet.covariances.nodal_process import NodalProcess
+from kriglet.covariances.nodal.precision import Block
+from kriglet.covariances.nodal.process import NodalProcess
 from kriglet.covariances.parameters import VARIANCE, Kind, Values, split_components
-from kriglet.covariances.precision import Block
 from kriglet.domains.operator import Operator
 from kriglet.linalg.rational import fractional_power
 

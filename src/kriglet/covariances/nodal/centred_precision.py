@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
-from kriglet.covariances.precision import Block, Precision
+from kriglet.covariances.nodal.precision import Block, Precision
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from kriglet.inference.model import Model
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.linalg.lanes import whole_lanes
 from kriglet.model.effects import Setting
-from kriglet.prediction.batches import Batch
-from kriglet.prediction.dense_sums import DenseSums
+from kriglet.prediction.averages.batches import Batch
+from kriglet.prediction.averages.dense_sums import DenseSums
 from kriglet.prediction.joint import Joint
 from kriglet.prediction.own_effects import OwnEffects
 from kriglet.runtime.threads import spans

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from kriglet.arrays import Floats
-from kriglet.covariances import table
+from kriglet.covariances.tables import table
 
 _STEPS_PER_OCTAVE = 4  # the trapezoid rule in log(width) is then exact to rounding, up to smoothness 10
 _STEP = np.log(2) / _STEPS_PER_OCTAVE

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.covariances import anisotropy, mixture
+from kriglet.covariances import anisotropy
 from kriglet.covariances.evaluation.terms import Total
 from kriglet.covariances.matern import RANGE, SMOOTHNESS
-from kriglet.covariances.pairs import PairFunctions, Term
 from kriglet.covariances.parameters import TIME_RANGE, VARIANCE, VARIANCE_BY, Parameter
+from kriglet.covariances.tables import mixture
+from kriglet.covariances.tables.pairs import PairFunctions, Term
 from kriglet.covariances.wendland import SUPPORT, Wendland
 
 if TYPE_CHECKING:

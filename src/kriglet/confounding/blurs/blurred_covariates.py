@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from kriglet.arrays import Floats, Integers
-from kriglet.confounding.copies import Copies
-from kriglet.confounding.covariate_fields import CovariateField, fit_fields
+from kriglet.confounding.blurs.copies import Copies
+from kriglet.confounding.blurs.covariate_fields import CovariateField, fit_fields
+from kriglet.confounding.blurs.heat import Heat
 from kriglet.confounding.covariate_terms import CovariateTerms, Curve, Curves
-from kriglet.confounding.heat import Heat
 from kriglet.inference.gls import LEAST_SPATIAL_GAIN
 from kriglet.inference.model import Model
 from kriglet.linalg.rows import put_rows

@@ -8,12 +8,12 @@ import numpy as np
 from kriglet.arrays import Floats
 from kriglet.covariances.parameters import NUGGET, Values
 from kriglet.covariances.process import Process
-from kriglet.inference.least_nugget import least_nugget, unresolved_share
 from kriglet.inference.likelihood import Regression
 from kriglet.inference.objective import Objective
-from kriglet.inference.optimiser import Optimum, Point, maximise
-from kriglet.inference.prior import Prior
-from kriglet.inference.search_space import SearchSpace
+from kriglet.inference.search.least_nugget import least_nugget, unresolved_share
+from kriglet.inference.search.optimiser import Optimum, Point, maximise
+from kriglet.inference.search.prior import Prior
+from kriglet.inference.search.space import SearchSpace
 from kriglet.model.effects import Setting
 from kriglet.solvers.interface import Detail, Plan
 

@@ -15,8 +15,8 @@ from kriglet.arguments import check_count
 from kriglet.arrays import Floats
 from kriglet.errors import InputError, KrigletWarning
 from kriglet.formula.design_info import NewSites
-from kriglet.prediction.batches import Batch, in_batches
-from kriglet.prediction.groups import Groups
+from kriglet.prediction.averages.batches import Batch, in_batches
+from kriglet.prediction.averages.groups import Groups
 from kriglet.prediction.outcomes.outcome import COLUMNS, TAILS, chance_above, with_limits
 from kriglet.prediction.posterior import Targets
 from kriglet.prediction.relatedness import warn_if_unrelated

@@ -1,0 +1,1 @@
+"""Blurred copies of the covariates, from which the scale check forms its bands."""

@@ -1,0 +1,1 @@
+"""Processes on meshes, networks and lattices, and their sparse precisions."""

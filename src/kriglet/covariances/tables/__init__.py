@@ -1,0 +1,1 @@
+"""Covariances and their derivatives as look-up tables."""

@@ -1,0 +1,1 @@
+"""Averages and totals over groups of sites, polygons and blocks."""
