@@ -113,7 +113,7 @@ def models_of_version_2() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, An
     yield "varying", "growth ~ varying(rain) + s(depth, k=6)", curved, {"covariance": matern}
     read_anew = survey(sites[row // 2] + rng.normal(0, 1e-5, sites.shape))
     yield "stations", "growth ~ rain", read_anew, {"replicate": "year", "persistent": matern, "covariance": matern}
-    coarse = {"domain": kg.Mesh.polygon(SQUARE, resolution=0.2), "covariance": matern, "nugget": 0}
+    coarse = {"domain": kg.Mesh.polygon(SQUARE, resolution=0.2), "covariance": kg.Matern(1, 0.2, 1.5), "nugget": 0}
     yield "between_nodes", "growth ~ rain", plane, coarse
     yield "depths", "growth ~ rain", plane.assign(z=100 * plane["depth"]), {"coords": ("x", "y", "z")}
 

@@ -47,7 +47,7 @@ def test_the_mean_of_a_percentage_with_many_zeros_is_credible(rows):
 @pytest.mark.parametrize("target", ["observation", "mean", "field"])
 def test_draws_sums_exceedance_and_rasters_agree_with_the_calibrated_prediction(zeros, target):
     (fit, new), options = (zeros[0], zeros[1][:20]), {"scale": "original", "target": target}
-    predicted, draws = fit.predict(new, threshold=10, **options), fit.simulate(new, 20_000, seed=0, **options)
+    predicted, draws = fit.predict(new, threshold=10, **options), fit.simulate(new, 60_000, seed=0, **options)
     assert draws.mean(axis=1).to_numpy() == pytest.approx(predicted["mean"], rel=0.03, abs=0.15)
     assert draws.std(axis=1).to_numpy() == pytest.approx(predicted["se"], rel=0.08, abs=0.1)
     assert (draws > 10).mean(axis=1).to_numpy() == pytest.approx(predicted["exceedance"], abs=0.015)

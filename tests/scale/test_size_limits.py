@@ -53,7 +53,7 @@ def stop_if_admitted(monkeypatch):
     def stop(*_):
         raise InterruptedError
 
-    monkeypatch.setattr("kriglet.inference.procedure.fit_model", stop)
+    monkeypatch.setattr("kriglet.pipeline.fit_with_best_overdispersion", stop)
 
 
 def test_terms_that_will_not_be_checked_need_no_room_for_it(pixels, monkeypatch, stop_if_admitted):

@@ -42,6 +42,7 @@ class Resolvents:
 
         If these functions change little below a higher `least`, the lowest shifts get no weight, and so cost nothing.
         """
+        least = min(least, self.matrix.bound / _MARGIN)  # Even a function that is all but level needs some shifts.
         first = max(0, len(self._shifts) - whole_lanes(int(np.count_nonzero(self._shifts > least / _MARGIN))))
         basis = self._shifts[first:] / (self._shifts[first:] + self.samples[:, None]) / tolerated[:, None]
         unit = 1 / np.linalg.norm(basis, axis=0)
@@ -60,7 +61,11 @@ class Resolvents:
         count = vectors.shape[0]
         products = InverseProducts(self.matrix.rows, self.matrix.columns, self.matrix.points, vectors)
         find, at_once = partial(products, *self.matrix.entries), 3 * LANES if count <= _FEW_VECTORS else LANES
-        return _OfEachShift(self._shifts, count * (count + 1) // 2, find, at_once).weighted
+        quick = _OfEachShift(self._shifts, width := count * (count + 1) // 2, find, at_once)
+        # The lowest shift serves a range beyond the domain, where the field's level has a vast variance. Kriging
+        # subtracts that from what `quadratic_forms` gives, so both must come from one factor and round alike.
+        careful = _OfEachShift(self._shifts, width, partial(_through_factors, self.matrix, vectors), 1)
+        return lambda weights: (careful if weights[..., 0].any() else quick).weighted(weights)
 
     def quadratic_forms(self, weights: Floats, vectors: sparse.csr_array) -> Floats:
         """v' f(S) v for each row v, whose entries must all be linked to each other in S."""
@@ -69,6 +74,11 @@ class Resolvents:
     @cached_property
     def _entries(self) -> "_OfEachShift":
         return _OfEachShift(self._shifts, len(self.matrix.rows), partial(_selected_inverses, self.matrix), 1)
+
+
+def _through_factors(matrix: Shifted, vectors: sparse.csr_array, reciprocals: Floats) -> Floats:
+    whitened = (matrix.factor(1.0, each).whiten(vectors.T.toarray()) for each in reciprocals)
+    return np.array([(each.T @ each)[np.tril_indices(vectors.shape[0])] for each in whitened])
 
 
 def _selected_inverses(matrix: Shifted, reciprocals: Floats) -> Floats:

@@ -161,9 +161,6 @@ class Posterior:
         kriging = self.gaussian.kriging(columns, self.effect, for_draws)
         return self._own_effects.kriging(self.gaussian, columns, kriging) if self._own_effects else kriging
 
-    def _joint(self, points: Floats) -> Joint:
-        return Joint.of(self.model, self.estimate.setting, points, self._own_effects)
-
     def _tiles(self, points: Floats, fewest: int = 1) -> list[Integers]:
         """Targets that are near each other and, as far as can be, in one replicate."""
         if not len(points):

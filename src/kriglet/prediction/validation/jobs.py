@@ -58,9 +58,9 @@ def _fitted_without(data: Observations, parts: list[Part], unseen: Mask) -> list
         rest = without(model, unseen[rows_of_part(data, number)])
         try:
             with warnings.catch_warnings(action="ignore", category=KrigletWarning):  # the full fit has given them
-                fitted = fit_as_specified(rest)
                 # A fold amends universal kriging in the ways that the full fit does.
-                estimate = fitted.estimate if whole.alternatives else fitted.estimate.plain
+                fitted = fit_as_specified(rest, amends=bool(whole.alternatives))
+                estimate = fitted.estimate
                 if whole.stacking:
                     estimate = with_stacking(fitted.model, estimate, doubts_slopes=True)
         except InputError:
