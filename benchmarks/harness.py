@@ -79,8 +79,9 @@ def peak_megabytes(process: int | str = "self") -> float:
 
 def _serve(side: str, exchange: Path) -> None:
     module, function = side.rsplit(".", 1)
+    prepare = getattr(importlib.import_module(module), function)  # first, since it may define the arguments' classes
     arguments, once = pickle.loads(exchange.read_bytes())
-    work = getattr(importlib.import_module(module), function)(**arguments)
+    work = prepare(**arguments)
     times: list[float] = []
     while sum(times) < _REPEAT_FOR_SECONDS or (len(times) == 1 and times[0] < 4 * _REPEAT_FOR_SECONDS):
         start = time.perf_counter()

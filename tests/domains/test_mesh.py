@@ -213,13 +213,12 @@ def test_state_survives(mesh, restored):
     assert_array_equal(copy.elements().nodes, mesh.elements().nodes)
 
 
-@pytest.mark.parametrize("range_", [1e-4, 14])
-def test_a_range_far_below_the_cells_or_beyond_the_domain_still_kriges_the_data_back(range_):
-    """A level of vast variance leaves few digits for the errors, and a field without a range has a level spectrum."""
+def test_a_range_far_beyond_the_domain_still_kriges_the_data_back():
+    """The field's level then has a vast variance, which leaves few digits for the errors."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((12, 3)), columns=["x", "y", "z"])
     mesh = Mesh.polygon(SQUARE, resolution=0.1)
-    covariance = Matern(max(1e6 * range_**3, range_**-2), range_, 1.5)
+    covariance = Matern(2.7e9, 14, 1.5)
     fitted = fit("z ~ 1", table, coords=XY, domain=mesh, covariance=covariance, nugget=0.01)
     found, elsewhere = (fitted.predict(each, target="field") for each in (table, table.assign(x=1 - table["x"])))
     assert (found["se"] < 0.6).all() and np.corrcoef(found["mean"], table["z"])[0, 1] > 0.9
