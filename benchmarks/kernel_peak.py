@@ -23,7 +23,6 @@ import numpy as np
 from llvmlite import binding
 
 import kriglet as kg
-from kriglet.covariances.tables.table import TERMS
 from kriglet.linalg.lanes import LANES, aligned_zeros, lanes_of
 from kriglet.runtime.compilation import compiled
 
@@ -38,6 +37,8 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi
 
 def operations_for_a_site(neighbors, components, columns, derivatives):
     """In the plane. Each table takes a polynomial for a pair, and each bundle of four a distance and a position."""
+    from kriglet.covariances.tables.table import TERMS  # A release runs this file too, and may lack it.
+
     size, tables = neighbors + 1, 3 * components - 1  # one derivative in a variance follows from the others
     pairs, solve, dot, polynomial = size * neighbors / 2, size**2, 2 * size, 2 * (TERMS - 1)
     weigh = columns * (dot + 2 * columns)
