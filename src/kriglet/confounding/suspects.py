@@ -20,12 +20,7 @@ def find_suspects(
 
     The worst mismatch is taken first: a covariate that is merely correlated with it then passes.
     """
-    values = len(response) * max(map(len, shares.values()))
-
-    def whitened(each: Bands) -> Floats:
-        return error.whiten(each.copies()).astype(np.float32 if each.covariate.is_compact else float, copy=False)
-
-    copies = dict(zip(bands, map_within_memory(whitened, list(bands.values()), values), strict=True))
+    copies = _whitened_copies(bands, {k: len(each) for k, each in shares.items()}, error, len(response))
     terms, count, level = design, design.coordinates.shape[1], _SUSPECT / len(bands)
     suspects: dict[int, SlopeTest] = {}
     while rest := {k: (copies[k], shares[k]) for k in bands if k not in suspects}:
@@ -47,6 +42,18 @@ def find_suspects(
         without = Span(terms.basis @ others, others.T @ terms.coordinates[:, owners != k])
         suspects[k] = OneSlopeTest(without, response, error.inflation)(copies[k], shares[k])
     return list(suspects), suspects
+
+
+def _whitened_copies(
+    bands: Mapping[int, Bands], widths: Mapping[int, int], error: Gaussian, rows: int
+) -> dict[int, Floats]:
+    """They share one array, because the system gets a large one back when it is freed, and many small ones seldom."""
+    ends = rows * np.cumsum(list(widths.values()))
+    whole = np.empty(ends[-1], np.float32 if any(each.covariate.is_compact for each in bands.values()) else float)
+    copies = {k: part.reshape(rows, -1) for k, part in zip(widths, np.split(whole, ends[:-1]), strict=True)}
+    values = rows * max(widths.values())
+    map_within_memory(lambda k: np.copyto(copies[k], error.whiten(bands[k].copies())), list(bands), values)
+    return copies
 
 
 def _clearest(
