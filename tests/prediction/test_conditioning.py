@@ -10,6 +10,7 @@ import pytest
 import kriglet as kg
 from kriglet.prediction.posterior import Posterior, Targets
 from kriglet.solvers import planning
+from kriglet.solvers.vecchia import kriging
 
 XY = ["x", "y"]
 
@@ -70,3 +71,21 @@ def test_many_values_are_kriged_as_if_they_were_integrated_out(kind, monkeypatch
     assert np.mean((mean - exact["mean"]) ** 2 / exact["se"] ** 2) < 0.01
     assert np.mean(variance / exact["se"] ** 2) == pytest.approx(1, abs=0.05)
     np.testing.assert_allclose(np.sqrt(variance), exact["se"], rtol=0.2)
+
+
+def test_the_search_leaves_nothing_in_the_means_of_many_groups(monkeypatch):
+    rng = np.random.default_rng(2)
+    sites, group = rng.random((8000, 2)), rng.integers(400, size=8000)
+    values = 3 * np.sin(20 * sites).prod(axis=1) + rng.normal(0, 0.7, 400)[group] + rng.normal(0, 0.3, 8000)
+    monkeypatch.setattr(planning, "MOST_INTEGRATED", 100)
+    table = pd.DataFrame(sites, columns=XY).assign(g=group, z=values)
+    fit = kg.fit("z ~ (1 | g)", table, coords=XY, covariance=kg.Matern(smoothness=1.5))
+    residuals = (values - fit.coefficients["estimate"].iloc[0])[:, None]
+    model, setting = fit._model, fit._estimate.setting
+
+    def means():
+        return model.gaussian(setting).kriging(residuals, "(1 | g)", True)(model.points).means
+
+    usual = means()
+    monkeypatch.setattr(kriging, "_LEFT_AT_SITES", 1e-14)
+    assert np.abs(usual - means()).max() < 0.002 * 0.3 / 20**0.5

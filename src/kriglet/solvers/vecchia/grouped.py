@@ -10,20 +10,18 @@ and a few conjugate gradients of its own solve that small system.
 
 from collections.abc import Callable
 
-import numpy as np
 from scipy import sparse
 
 from kriglet.arrays import Floats
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.solvers.vecchia.factor import VecchiaFactor
 
-_PROBES = 32  # for the diagonal of Z' M Z
-_LEFT, _MOST_STEPS = 1e-3, 200  # of r' V^-1 r
+# Of r' V^-1 r. What this search leaves is hidden from the outer one, and stays in the groups' means.
+_LEFT, _MOST_STEPS = 1e-5, 200
 
 
 def around_groups(fields: VecchiaFactor, projector: sparse.csr_array) -> Callable[[Floats], Floats]:
-    noise = np.random.default_rng(0).standard_normal((projector.shape[0], _PROBES))
-    diagonal = 1 + np.square(projector.T @ fields.whitening.times(noise, transposed=True)).mean(axis=1, keepdims=True)
+    diagonal = 1 + fields.whitening.column_squares(projector)[:, None]
 
     def multiply(values: Floats) -> Floats:
         return values + projector.T @ fields.solve(projector @ values)

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from kriglet.arrays import Floats, Integers, Mask
 from kriglet.linalg.rows import put_rows, take_rows
@@ -33,7 +34,8 @@ class ShardedMatrix:
 
     def solve(self, columns: Floats, transposed: bool = False) -> Floats:
         shards, border = self.shards, self._border
-        solved = np.array(columns, dtype=float, order="C")
+        # Only the solve that starts at the border writes to its columns.
+        solved = np.array(columns, dtype=float, order="C", copy=None if transposed else True)
 
         def solve_border() -> None:
             part = take_rows(solved, border.rows)
@@ -45,7 +47,7 @@ class ShardedMatrix:
         given = Parts(solved, shards.own if transposed else shards.members)
         work = partial(_solve_interior, transposed=transposed)
         parts = shards.workers.run(work, shards.held, border.divisions, self.weights, given)
-        solved = self.shards.joined(parts, shards.members if transposed else shards.own, solved)
+        solved = shards.joined(parts, shards.members) if transposed else shards.joined(parts, shards.own, solved)
         if transposed:
             solve_border()
         return solved
@@ -53,9 +55,12 @@ class ShardedMatrix:
     def diagonal(self) -> Floats:
         return self.shards.joined(self.shards.workers.run(_diagonal, self.weights), self.shards.own)
 
-    def column_squares(self) -> Floats:
-        shards = self.shards
-        return self.shards.joined(shards.workers.run(_column_squares, shards.held, self.weights), shards.members)
+    def column_squares(self, right: sparse.csr_array | None = None) -> Floats:
+        """The sum of squares of each column of W, or of W times `right`."""
+        shards, run = self.shards, self.shards.workers.run
+        if right is None:
+            return shards.joined(run(_column_squares, shards.held, self.weights), shards.members)
+        return sum(run(_squares_of_product, shards.held, self.weights, [right[each] for each in shards.members]))
 
     @property
     def _border(self) -> "_Border":
@@ -129,3 +134,9 @@ def _diagonal(weights: Floats) -> Floats:
 
 def _column_squares(shard: Shard, weights: Floats) -> Floats:
     return _product(shard, np.square(weights), np.ones((len(weights), 1)), transposed=True)[:, 0]
+
+
+def _squares_of_product(shard: Shard, weights: Floats, right: sparse.csr_array) -> Floats:
+    starts = np.arange(0, weights.size + 1, weights.shape[1])
+    own = sparse.csr_array((weights.ravel(), shard.sets.clip(0).ravel(), starts), (len(weights), right.shape[0]))
+    return (own @ right).power(2).sum(axis=0)
