@@ -1,5 +1,6 @@
 """The text of a file."""
 
+import codecs
 import gzip
 import zlib
 from pathlib import Path
@@ -30,7 +31,7 @@ def read_as_utf8(path: Path, reading: Reading) -> tuple[bytes, list[str]]:
         raise InputError("The file is empty.")
     if "\0" in text:
         raise InputError(f"The file is not plain text. {_ADVICE}")
-    content = text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}").encode()
+    content = (content if encoding == "utf-8" else text.encode()).removeprefix(codecs.BOM_UTF8)
     content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
     if encoding != "cp1252" or reading.encoding or reading.encoding_of_fit or text.isascii():
         return content, []
