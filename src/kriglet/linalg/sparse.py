@@ -89,11 +89,13 @@ class SparseFactor:
         return self._apply(columns, self._multiply_transposed if transposed else self._multiply)
 
     def inverse_forms(self, rows: sparse.csr_array) -> Floats:
-        """c' A^-1 c for each sparse row c. Rows whose entries lie close together reach few fronts, so keep them so."""
-        ordered = rows[:, self._tree.order]
+        """c' A^-1 c for each sparse row c."""
+        ordered, result = rows[:, self._tree.order].sorted_indices(), np.empty(rows.shape[0])
+        # Rows that begin in one front reach the same few others, so they are taken together.
+        by_first_entry = np.argsort(np.append(ordered.indices, 0)[ordered.indptr[:-1]], kind="stable")
 
-        def run(some: slice) -> Floats:
-            part = ordered[some].tocoo()
+        def run(some: slice) -> None:
+            part = ordered[by_first_entry[some]].tocoo()
             block, reached = np.zeros(part.shape[::-1]), np.zeros(part.shape[1], dtype=bool)
             block[part.col, part.row], reached[part.col] = part.data, True
             forms = np.zeros(part.shape[0])
@@ -102,9 +104,10 @@ class SparseFactor:
                     self._substitute(front, block)
                     reached[front.border] = True
                     forms += np.square(block[front.columns]).sum(axis=0)
-            return forms
+            result[by_first_entry[some]] = forms
 
-        return np.concatenate(parallel_map(run, spans(rows.shape[0], TILE)))
+        parallel_map(run, spans(rows.shape[0], TILE))
+        return result
 
     def selected_inverse(self) -> Floats:
         """A^-1 at the pattern's entries."""

@@ -66,7 +66,8 @@ def _by_values(analysis: Analysis) -> str:
 
 def _by_tails(analysis: Analysis) -> str:
     model, estimate = analysis.model.pilot, analysis.estimate
-    if len(model.sites) > MOST_HELD_OUT and not model.family:
+    # On nodes fewer rows would spare nothing, since the factor is that of all nodes.
+    if len(model.sites) > MOST_HELD_OUT and not model.family and not model.nodes:
         beyond = np.ones(len(model.sites), dtype=bool)
         beyond[spatial_order(model.sites)[:MOST_HELD_OUT]] = False
         model = without(model, beyond)

@@ -14,7 +14,7 @@ from kriglet.prediction.fitted_model import FittedModel, Part, parts_of
 from kriglet.prediction.posterior import Posterior, Targets
 from kriglet.runtime.workers import HERE, using
 
-_DRAWS = 499
+_DRAWN_VALUES, _FEWEST_DRAWS, _MOST_DRAWS = 5_000_000, 99, 499
 
 
 def morans_i(fit: FittedModel, random: np.random.Generator) -> pd.DataFrame:
@@ -32,14 +32,18 @@ def _table(part: Part, random: np.random.Generator) -> pd.DataFrame:
     values = averaging @ (
         data.adjusted if model.family is None else model.family.start_eta(data.outcomes) - data.offset
     )
+    draws = int(np.clip(_DRAWN_VALUES // len(data.response), _FEWEST_DRAWS, _MOST_DRAWS))
     rows = {
         "response": _of_least_squares(values, np.ones((len(values), 1)), weights),
         "least_squares": _of_least_squares(values, averaging @ data.design, weights),
-        "fit": _of_fit(part, averaging, weights, random),
+        "fit": _of_fit(part, averaging, weights, draws, random),
     }
     table = pd.DataFrame.from_dict(rows, "index", columns=["moran", "expected", "sd"]).rename_axis("of")
     z = (table["moran"] - table["expected"]) / table["sd"]
-    return table.assign(z=z, p=special.ndtr(-z))
+    table = table.assign(z=z, p=special.ndtr(-z))
+    # Student's t allows for the chance error of a mean and a deviation that come from draws.
+    table.loc["fit", "p"] = special.stdtr(draws - 1, -z["fit"] / np.sqrt(1 + 1 / draws))
+    return table
 
 
 def _cells(model: Model) -> tuple[sparse.csr_array, sparse.csr_array]:
@@ -83,7 +87,7 @@ def _of_least_squares(values: Floats, design: Floats, weights: sparse.csr_array)
 
 
 def _of_fit(
-    part: Part, averaging: sparse.csr_array, weights: sparse.csr_array, random: np.random.Generator
+    part: Part, averaging: sparse.csr_array, weights: sparse.csr_array, count: int, random: np.random.Generator
 ) -> tuple[float, float, float]:
     """Of each row's error when it is held out. Neighbours predict each other, so their errors are opposed even if the
     model is right, and what to expect is found on data drawn from the model."""
@@ -105,5 +109,5 @@ def _of_fit(
 
     with using(HERE):  # The statistic holds a factorisation, which is too large to send.
         draws = Draws([posterior.sampler(Targets.of(model, data), conditional=False)])
-        drawn = np.concatenate([each for _, each in draws.batches(of_fresh_data, _DRAWS, random)])
+        drawn = np.concatenate([each for _, each in draws.batches(of_fresh_data, count, random)])
     return float(statistic(data.adjusted[:, None])[0]), drawn.mean(), drawn.std(ddof=1)
