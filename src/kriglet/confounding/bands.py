@@ -1,7 +1,6 @@
 """Covariates split into bands of scale, which add up to them. The bands are made anew whenever they are wanted."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +11,9 @@ from kriglet.confounding.blurs.blurred_covariates import BlurredCovariate
 from kriglet.confounding.blurs.scale_space import Ladder
 from kriglet.confounding.other_terms import NEGLIGIBLE, Span
 from kriglet.inference.model import Model
-from kriglet.runtime.threads import Piece, Result, parallel_map, spans
+from kriglet.runtime.threads import spans
 
 _BANDS_IN_GROUP = 3
-_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 10_000_000, 2
 # In the test: that of the first direction, as a squared t, and the weight of a smooth's bend beside it.
 _HEAD_START, _SHARE_OF_BEND = 10, 0.25
 
@@ -144,9 +142,3 @@ class Bands:
         else:
             shares = np.square(gls[0] / gls[1]) + np.r_[_HEAD_START, np.full(further, 1 / further)]
         return np.repeat(shares / shares.max(), self.ladder.few_copies.shape[1])
-
-
-def map_within_memory(work: Callable[[Piece], Result], pieces: Sequence[Piece], values_each: int) -> list[Result]:
-    """As `parallel_map`, for pieces with arrays of so many values. Any threads that are left over work within them."""
-    at_once = max(_FEWEST_AT_ONCE, _VALUES_AT_ONCE // values_each)
-    return [each for some in spans(len(pieces), at_once) for each in parallel_map(work, pieces[some])]

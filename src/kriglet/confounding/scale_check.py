@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.bands import Bands, map_within_memory
+from kriglet.confounding.bands import Bands
 from kriglet.confounding.blurs.blurred_covariates import blur_covariates
 from kriglet.confounding.blurs.heat import heat_on
 from kriglet.confounding.blurs.time_slices import time_slices
@@ -24,7 +24,7 @@ from kriglet.domains.layout import scaled
 from kriglet.inference.gls import estimate_roughly
 from kriglet.inference.model import Model
 from kriglet.model.effects import Setting
-from kriglet.runtime.threads import parallel_map, spans
+from kriglet.runtime.threads import map_within_memory, parallel_map, spans
 from kriglet.solvers.interface import Gaussian, Plan
 
 _EVEN_ODDS = 0.05  # the p-value at which the ordinary model has as much prior weight as all other gains

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from kriglet.arrays import Floats
-from kriglet.confounding.bands import Bands, map_within_memory
+from kriglet.confounding.bands import Bands
 from kriglet.confounding.one_slope import OneSlopeTest, SlopeTest
 from kriglet.confounding.other_terms import Span
+from kriglet.runtime.threads import map_within_memory
 from kriglet.solvers.interface import Gaussian
 
 _SUSPECT = 0.1  # for all covariates together: the p-value below which a covariate's copies join the model

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
+_VALUES_AT_ONCE, _FEWEST_AT_ONCE = 10_000_000, 2
 _this_thread = threading.local()
 _controller = cache(ThreadpoolController)
 
@@ -34,6 +35,12 @@ def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
         return [work(piece) for piece in pieces]
     with ThreadPoolExecutor(threads, initializer=allow_threads, initargs=(-(-allowed // threads),)) as pool:
         return list(pool.map(work, pieces))
+
+
+def map_within_memory(work: Callable[[Piece], Result], pieces: Sequence[Piece], values_each: int) -> list[Result]:
+    """As `parallel_map`, for pieces with arrays of so many values. Any threads that are left over work within them."""
+    at_once = max(_FEWEST_AT_ONCE, _VALUES_AT_ONCE // values_each)
+    return [each for some in spans(len(pieces), at_once) for each in parallel_map(work, pieces[some])]
 
 
 def allow_threads(count: int) -> None:

@@ -20,9 +20,9 @@ from kriglet.prediction.averages.batches import Batch
 from kriglet.prediction.averages.dense_sums import DenseSums
 from kriglet.prediction.joint import Joint
 from kriglet.prediction.own_effects import OwnEffects
-from kriglet.runtime.threads import spans
+from kriglet.runtime.threads import map_within_memory, spans
 
-_VALUES_AT_ONCE = 4_000_000
+_VALUES_AT_ONCE = 2_000_000
 _TOLERANCE, _ROUNDING, _MOST_STEPS = 1e-3, 1e-12, 300
 
 
@@ -52,8 +52,15 @@ class SumKriging:
         if len(rest := np.flatnonzero(np.isnan(found[1]))):
             batch = Batch.of(weights).take(rest)
             joint = Joint.of(self._model, self._setting, points[batch.targets], self._own)
-            for some in spans(len(rest), whole_lanes(1 + _VALUES_AT_ONCE // max(joint.size, joint.rows))):
-                is_settled &= self._search(joint, batch.weights[some].T.toarray(order="C"), rest[some], found)
+            # This makes the factors, which the searches then share.
+            joint.data_covariance_times(self._solve(np.zeros((joint.rows, 1))))
+
+            def search(some: slice) -> bool:
+                return self._search(joint, batch.weights[some].T.toarray(order="C"), rest[some], found)
+
+            length = max(joint.size, joint.rows)
+            at_once = whole_lanes(1 + _VALUES_AT_ONCE // length)
+            is_settled = all(map_within_memory(search, spans(len(rest), at_once), length * at_once))
         return KrigedSums(found[0], found[1].clip(0), is_settled)
 
     @cached_property
