@@ -12,9 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kriglet.covariances.names import PERSISTENT
-from kriglet.covariances.parameters import (
-    Values,
-)
+from kriglet.covariances.parameters import Values
 from kriglet.inference.gls import (
     LEAST_SPATIAL_GAIN,
     Estimate,
