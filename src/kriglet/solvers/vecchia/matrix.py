@@ -60,7 +60,8 @@ class ShardedMatrix:
         shards, run = self.shards, self.shards.workers.run
         if right is None:
             return shards.joined(run(_column_squares, shards.held, self.weights), shards.members)
-        return sum(run(_squares_of_product, shards.held, self.weights, [right[each] for each in shards.members]))
+        parts = [right[each] for each in shards.members]
+        return np.sum(run(_squares_of_product, shards.held, self.weights, parts), axis=0)
 
     @property
     def _border(self) -> "_Border":
