@@ -10,6 +10,7 @@ import shapely
 import kriglet as kg
 from kriglet.prediction import joint
 from kriglet.prediction.averages import dense_sums, kriged_sums
+from kriglet.solvers.vecchia.gaussian import VecchiaGaussian
 
 XY = ["x", "y"]
 TRIANGLE = shapely.Polygon([(0.1, 0.1), (0.6, 0.2), (0.2, 0.7)])
@@ -195,6 +196,26 @@ def test_a_longer_search_changes_nothing(noisy_fit, monkeypatch):
     other = noisy_fit.average(new, by=new["x"] // 0.25, target="field")
     assert not other.equals(usual)
     np.testing.assert_allclose(other["se"], usual["se"], rtol=0.01)
+
+
+def test_searches_side_by_side_agree_and_make_no_factors_of_their_own(noisy_fit, monkeypatch, tmp_path):
+    new = grid(12)
+    together = noisy_fit.average(new, by=new.index // 4, target="field")
+    noisy_fit.save(tmp_path / "model")
+    counts = []
+
+    def backwards_without_factors(search, pieces, _):
+        counts.append(len(pieces))
+        with monkeypatch.context() as patch:
+            patch.setattr(VecchiaGaussian.factor, "func", lambda _: pytest.fail("A search made a factor."))
+            return [search(piece) for piece in pieces[::-1]]
+
+    monkeypatch.setattr(kriged_sums, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(kriged_sums, "map_within_memory", backwards_without_factors)
+    apart = kg.load(tmp_path / "model").average(new, by=new.index // 4, target="field")
+    assert max(counts) > 1
+    np.testing.assert_allclose(apart["se"], together["se"], rtol=0.01)
+    assert (abs(apart["mean"] - together["mean"]) < 0.05 * together["se"]).all()
 
 
 def test_unsettled_errors_are_announced(noisy_fit, monkeypatch):

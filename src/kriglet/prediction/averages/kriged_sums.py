@@ -52,8 +52,9 @@ class SumKriging:
         if len(rest := np.flatnonzero(np.isnan(found[1]))):
             batch = Batch.of(weights).take(rest)
             joint = Joint.of(self._model, self._setting, points[batch.targets], self._own)
-            # This makes the factors, which the searches then share.
-            joint.data_covariance_times(self._solve(np.zeros((joint.rows, 1))))
+            # One step makes the factors now, or each search would make its own. A column of zeros would need none.
+            is_related = np.isin(np.arange(joint.rows), joint.related)
+            joint.data_covariance_times(self._solve(is_related[:, None].astype(float)))
 
             def search(some: slice) -> bool:
                 return self._search(joint, batch.weights[some].T.toarray(order="C"), rest[some], found)
