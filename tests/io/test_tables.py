@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import kriglet as kg
 from kriglet.errors import InputError
 from kriglet.io.naming import describe_rows
 from kriglet.io.sources import as_table
@@ -99,6 +100,12 @@ def test_rows_are_indexed_as_by_pandas_and_messages_give_lines(body, lines, deli
 def test_files_that_are_refused(content, message, saved):
     with pytest.raises(InputError, match=message):
         as_table(saved(content), ["x", "zinc"])
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8"])
+def test_a_byte_order_mark_alone_is_an_empty_file(encoding, saved):
+    with pytest.raises(InputError, match="is empty"):
+        kg.fit("zinc ~ 1", saved(b"\xef\xbb\xbf\r\n"), coords="x", encoding=encoding)
 
 
 def test_paths_that_are_refused(saved, tmp_path):

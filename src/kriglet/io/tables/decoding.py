@@ -24,7 +24,7 @@ def read_as_utf8(path: Path, reading: Reading) -> tuple[bytes, list[str]]:
     if not (encoding := reading.encoding or _encoding(content, reading)):
         raise InputError(f"The file is not plain text in a usual encoding. {_ADVICE}")
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
         raise InputError(f"The file is not in the encoding {encoding!r} ({error}). {_ADVICE}") from error
     if not text or text.isspace():
