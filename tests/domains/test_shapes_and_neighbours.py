@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import kriglet as kg
 from kriglet.cli.main import main
+from kriglet.prediction.validation import moran
 
 SIDE = 7
 
@@ -96,6 +97,23 @@ def test_morans_i_against_dense_formulas(fit, areas):
     held_out = fit.residuals("quantile").to_numpy()
     assert table.loc["fit", "moran"] == pytest.approx(held_out @ weights @ held_out / (held_out @ held_out))
     assert table.loc["least_squares", "p"] < 1e-4 and abs(table.loc["fit", "z"]) < 2.5
+
+
+def test_morans_p_from_few_draws_holds_its_level(areas, monkeypatch):
+    monkeypatch.setattr(moran, "_MOST_DRAWS", 4)
+    known = {"covariance": kg.BYM2(1, 0.5), "nugget": 0.2, "check_scales": False}
+    options = {"coords": "id", "domain": kg.Lattice.from_polygons(squares()), **known}
+    fit, rng = kg.fit("z ~ w", areas, **options), np.random.default_rng(0)
+    of_fit = moran._of_fit
+
+    def with_a_draw_as_data(*arguments):
+        """The mean and deviation of two draws give those draws, and a draw is data for which the model is right."""
+        _, mean, sd = of_fit(*arguments[:3], 2, rng)
+        return mean + rng.choice([-1, 1]) * sd / np.sqrt(2), *of_fit(*arguments)[1:]
+
+    monkeypatch.setattr(moran, "_of_fit", with_a_draw_as_data)
+    rows = pd.DataFrame([fit.morans_i(seed=seed).loc["fit"] for seed in range(300)])
+    assert 0.02 < (rows["p"] < 0.05).mean() < 0.085 < (rows["z"] > 1.645).mean()
 
 
 def test_a_centred_field_gains_nothing_from_fitting_the_mean_exactly(areas):

@@ -13,7 +13,7 @@ from kriglet.prediction.outcomes.choice import observation
 from kriglet.runtime.threads import single_threaded_blas
 
 MOST_HELD_OUT = 20_000
-"""The rows on which a summary's checks rest, since it must print at once. Cross-validation takes any number."""
+"""Beyond so many rows a summary spares what it can of its checks, to print at once. Cross-validation takes all."""
 
 _SUSPECTS = 500
 

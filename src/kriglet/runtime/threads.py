@@ -38,7 +38,10 @@ def parallel_map(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
 
 
 def map_within_memory(work: Callable[[Piece], Result], pieces: Sequence[Piece], values_each: int) -> list[Result]:
-    """As `parallel_map`, for pieces with arrays of so many values. Any threads that are left over work within them."""
+    """As `parallel_map`, for pieces with arrays of so many values: as many at once as fit, but at least two.
+
+    Any threads that are left over work within the pieces.
+    """
     at_once = max(_FEWEST_AT_ONCE, _VALUES_AT_ONCE // values_each)
     return [each for some in spans(len(pieces), at_once) for each in parallel_map(work, pieces[some])]
 

@@ -21,11 +21,12 @@ def choose_covariance(
     tried = [Candidate(*each) for each in lattice_candidates(simplest.model, simplest.estimate, nugget)] or [simplest]
     first = best_of(tried)
     # A model with a persistent part is fitted on all rows, so its rivals must be too.
-    tried.insert(0, simplest := first if persistent is None else finished(first))
+    simplest = first if persistent is None else finished(first)
+    tried.insert(0, simplest)
     if persistent is None:
         best = _best_field(first, simplest, tried)
     else:
-        best = _with_or_without(persistent, first, simplest, tried)
+        best = _best_with_persistent_part(persistent, first, simplest, tried)
     scores: dict[str, float] = {}
     for each in tried:
         name = names.describe(each.estimate.setting.values)
@@ -44,7 +45,9 @@ def _best_field(first: Candidate, simplest: Candidate, tried: list[Candidate]) -
     return tried[-1]
 
 
-def _with_or_without(persistent: Matern, first: Candidate, simplest: Candidate, tried: list[Candidate]) -> Candidate:
+def _best_with_persistent_part(
+    persistent: Matern, first: Candidate, simplest: Candidate, tried: list[Candidate]
+) -> Candidate:
     """As `_best_field`, but each field that could win is also tried with the persistent part."""
     if stations_recur(simplest.model):
         # The deviations from the stations' means tell of the field far more cheaply than the whole model.

@@ -16,7 +16,7 @@ from kriglet.arrays import Floats
 from kriglet.linalg.conjugate_gradients import ConjugateGradients, dots
 from kriglet.solvers.vecchia.factor import VecchiaFactor
 
-# Of r' V^-1 r. What this search leaves is hidden from the outer one, and stays in the groups' means.
+# The share of r' V^-1 r that this search may leave. The outer search cannot see it, so it stays in the groups' means.
 _LEFT, _MOST_STEPS = 1e-5, 200
 
 

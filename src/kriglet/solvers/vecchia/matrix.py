@@ -34,7 +34,7 @@ class ShardedMatrix:
 
     def solve(self, columns: Floats, transposed: bool = False) -> Floats:
         shards, border = self.shards, self._border
-        # Only the solve that starts at the border writes to its columns.
+        # The transposed solve only reads its columns, so it needs no copy.
         solved = np.array(columns, dtype=float, order="C", copy=None if transposed else True)
 
         def solve_border() -> None:
@@ -139,5 +139,6 @@ def _column_squares(shard: Shard, weights: Floats) -> Floats:
 
 def _squares_of_product(shard: Shard, weights: Floats, right: sparse.csr_array) -> Floats:
     starts = np.arange(0, weights.size + 1, weights.shape[1])
+    # A missing neighbour has the index -1 and the weight zero, so any column will do for it.
     own = sparse.csr_array((weights.ravel(), shard.sets.clip(0).ravel(), starts), (len(weights), right.shape[0]))
     return (own @ right).power(2).sum(axis=0)
