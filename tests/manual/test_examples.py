@@ -26,6 +26,7 @@ MODULES = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, stand_ins, tmp_path, monkeypatch):
     folder, names = stand_ins

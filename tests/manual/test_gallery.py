@@ -41,6 +41,7 @@ def drill_holes(dip, bearing, metal, ore_blocks, covered):
     assert 0.9 < covered.estimate < 0.99
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("study", "check"),
     list(zip(STUDIES, (soil, disease_map, survey_index, climate_stations, drill_holes), strict=True)),

@@ -24,6 +24,8 @@ from kriglet.prediction.averages import batches
 from kriglet.runtime import cluster
 from kriglet.runtime.workers import current_workers
 
+pytestmark = pytest.mark.long
+
 XY = ("x", "y")
 PLAIN = {"coords": XY, "covariance": kg.Matern(), "check_scales": False}
 

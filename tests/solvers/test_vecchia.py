@@ -103,6 +103,7 @@ for count, covariance in ((390, None), (5000, kg.Matern())):
 """
 
 
+@pytest.mark.long
 def test_the_thread_count_changes_no_digit(monkeypatch, capsys):
     environment = os.environ | {"NUMBA_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "3"}
     on_three = subprocess.check_output([sys.executable, "-c", _ANALYSIS], env=environment, text=True)
