@@ -66,7 +66,7 @@ def write(folder, sites, new_sites=0):
 
 
 def show_recovery(found):
-    truth = SLOPES | TRUTH | {"microergodic": TRUTH["variance"] / TRUTH["range"] ** (2 * TRUTH["smoothness"])}
+    truth = SLOPES | TRUTH
     print(found.loc[list(truth)].assign(truth=list(truth.values())).to_string(float_format="{:.6g}".format))
 
 
