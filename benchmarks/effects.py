@@ -3,6 +3,7 @@
 A peer's memory is that of its main process, without any workers.
 """
 
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -99,8 +100,11 @@ def cells(case, limit):
     ours = harness.run(f"kriglet_side.{case.work}", case.arguments)
     theirs, peer, ratio, memory = None, "", "", f"{ours.megabytes:.0f}"
     if case.peer and limit:
-        theirs = harness.run_within(f"{case.peer.lower()}_side.{case.work}", case.arguments | case.for_peer, limit)
-        peer, ratio = f"{case.peer} over {limit:g} s", f"over {int(10 * limit / ours.seconds) / 10:g}x"
+        try:
+            theirs = harness.run_within(f"{case.peer.lower()}_side.{case.work}", case.arguments | case.for_peer, limit)
+            peer, ratio = f"{case.peer} over {limit:g} s", f"over {int(10 * limit / ours.seconds) / 10:g}x"
+        except subprocess.CalledProcessError:  # GPBoost can crash on many groups; the other rows still count.
+            peer = f"{case.peer} crashed"
     if theirs:
         peer, ratio = f"{case.peer} {theirs.seconds:.3g} s ({theirs.threads})", f"{theirs.seconds / ours.seconds:.1f}x"
         memory += f" / {theirs.megabytes:.0f}"
